@@ -1,0 +1,69 @@
+"""What the parser says about a text.
+
+A call is `CallBegin`, one or more `ArgumentFragment`s, then `CallEnd`. Until `CallEnd`, the fragments so far end
+inside an open JSON string. A call that is cut or turns out unreadable gets a `Problem` and no `CallEnd`.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Outcome = Literal["clean", "repaired", "cut", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """A piece of the answer's prose."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    """A piece of the reasoning."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class CallBegin:
+    """A call has begun. Its first fragment follows in the same batch of events."""
+
+    index: int
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class ArgumentFragment:
+    """The next piece of a call's arguments, as JSON text."""
+
+    index: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class CallEnd:
+    """A whole call. It has `failed` if it does not fit a declared tool, and is then passed on as written."""
+
+    index: int
+    name: str
+    arguments: str
+    outcome: Outcome
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """A repair or a failure. `offset` counts characters from 0; `line` and `column` count from 1."""
+
+    code: str
+    repaired: bool
+    offset: int
+    line: int
+    column: int
+    expected: str
+    tool: str | None = None
+    key: str | None = None
+    found: str = ""
+    """The start of the model's text at this place. It may hold a value, so logs leave it out by default."""
+
+
+Event = Text | Reasoning | CallBegin | ArgumentFragment | CallEnd | Problem
