@@ -1,0 +1,47 @@
+"""Writing to a terminal that text from a model, a file or a server must not control."""
+
+import json
+import os
+import sys
+import unicodedata
+from typing import Literal
+
+Style = Literal["bold", "dim", "red", "green", "yellow"]
+
+_STYLE_CODES: dict[Style, int] = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
+# Controls, format characters (which can reverse a line), lone surrogates, and line and paragraph separators.
+_UNSAFE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+
+
+def printable(text: str, keep: str = "\n\t") -> str:
+    """Escape every control character but those in `keep`."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char.encode("unicode_escape").decode() if _is_unsafe(char) and char not in keep else char for char in text
+    )
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """The start of `text`, safe to put inside a line."""
+    return printable(text if len(text) <= limit else text[:limit] + "...", keep="")
+
+
+def paint(text: str, style: Style) -> str:
+    """Colour `text` if standard output is a terminal that wants colour."""
+    if not sys.stdout.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return text
+    return f"\x1b[{_STYLE_CODES[style]}m{text}\x1b[0m"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def print_json(value: object) -> None:
+    """Print a `--json` report. It is ASCII, so it holds no control character in any encoding."""
+    print(json.dumps(value, indent=2).replace("\x7f", "\\u007f"))
+
+
+def _is_unsafe(char: str) -> bool:
+    return unicodedata.category(char) in _UNSAFE_CATEGORIES
