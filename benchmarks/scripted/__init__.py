@@ -1,0 +1,61 @@
+"""Real vLLM around a scripted model, which says what its prompt tells it to. For tests and paced benchmarks only."""
+
+import contextlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from benchmarks.scripted.marker import script
+from benchmarks.scripted.vocabulary import Vocabulary, load_tokenizer
+from hermes_xml.cli.launch import CHAT_TEMPLATE, THREE_DRAFTS, LocalServer, local_server
+
+__all__ = ["MODEL", "THREE_DRAFTS", "Vocabulary", "load_tokenizer", "script", "scripted_server"]
+
+MODEL = "scripted"
+PACE_VARIABLE = "SCRIPTED_TOKENS_PER_SECOND"
+_CONTEXT_LENGTH = 2**19
+_CHECKOUT = Path(__file__).resolve().parents[2]
+
+
+@contextlib.contextmanager
+def scripted_server(
+    *flags: str, env: Mapping[str, str] | None = None, vocabulary: Vocabulary = "small", pace: float | None = None
+) -> Iterator[LocalServer]:
+    """`local_server` with the scripted model. `pace` is in tokens a second for each request."""
+    search_path = [(env or {}).get("PYTHONPATH"), str(_CHECKOUT), os.environ.get("PYTHONPATH")]
+    environment = {
+        **(env or {}),
+        "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
+        PACE_VARIABLE: str(pace or 0),
+    }
+    worker = ("--worker-cls", "benchmarks.scripted.worker.ScriptedWorker", "--served-model-name", MODEL)
+    with tempfile.TemporaryDirectory(prefix="scripted-") as folder:
+        _write_model(Path(folder), vocabulary)
+        with local_server(folder, *worker, *flags, env=environment) as server:
+            yield server
+
+
+def _write_model(folder: Path, vocabulary: Vocabulary) -> None:
+    """A tokenizer, the chat template and just enough of a configuration for vLLM. There are no weights."""
+    tokenizer = load_tokenizer(vocabulary)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    tokenizer_config = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "eos_token": "<|im_end|>",
+        "clean_up_tokenization_spaces": False,
+        "chat_template": CHAT_TEMPLATE.read_text(encoding="utf-8"),
+    }
+    config = {
+        "architectures": ["LlamaForCausalLM"],
+        "model_type": "llama",
+        "hidden_size": 64,
+        "num_attention_heads": 1,
+        "num_hidden_layers": 1,
+        "max_position_embeddings": _CONTEXT_LENGTH,
+        "vocab_size": tokenizer.get_vocab_size(),
+        "eos_token_id": tokenizer.token_to_id("<|im_end|>"),
+    }
+    (folder / "tokenizer_config.json").write_text(json.dumps(tokenizer_config))
+    (folder / "config.json").write_text(json.dumps(config))

@@ -1,0 +1,92 @@
+"""The forward pass: plain transformers, with a cache for each request."""
+
+import copy
+import os
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers import AutoModelForCausalLM, DynamicCache
+from transformers.cache_utils import DynamicLayer
+
+from hermes_xml.server.cpu.sampling import Sampler
+from hermes_xml.server.cpu.sequence import MaskRow
+
+_LONGEST_NGRAM = 3
+
+
+class Model:
+    """The weights, and the last prompt's cache: requests with the same tools share most of their prompt."""
+
+    def __init__(self, model_config: Any) -> None:
+        self._network = AutoModelForCausalLM.from_pretrained(
+            model_config.model,
+            revision=model_config.revision,
+            trust_remote_code=model_config.trust_remote_code,
+            dtype=torch.float32,
+        ).eval()
+        _, cache = self.forward([0], None, 1)
+        # Recurrent and sliding-window layers forget, so they can take back neither a draft nor a prompt's end.
+        self.can_rewind = isinstance(cache, DynamicCache) and all(type(x) is DynamicLayer for x in cache.layers)
+        self._last_prompt: list[int] = []
+        self._last_cache: Any = None
+
+    def forward(self, tokens: list[int], cache: Any, rows: int) -> tuple[list[torch.Tensor], Any]:
+        """The logits after each of the last `rows` tokens, and the grown cache."""
+        with torch.no_grad():
+            result = self._network(torch.tensor([tokens]), past_key_values=cache, use_cache=True, logits_to_keep=rows)
+        return list(result.logits[0, -rows:]), result.past_key_values
+
+    def prefill(self, prompt: list[int]) -> tuple[list[torch.Tensor], Any]:
+        shared = len(os.path.commonprefix([self._last_prompt, prompt[:-1]]))  # type: ignore[type-var]
+        cache = _rewound(self._last_cache, len(self._last_prompt) - shared) if shared else None
+        logits, cache = self.forward(prompt[shared:], cache, 1)
+        if self.can_rewind:
+            self._last_prompt, self._last_cache = list(prompt), copy.deepcopy(cache)
+        return logits, cache
+
+
+class ModelSource:
+    """One request's `TokenSource`. It drafts by n-gram lookup and checks the drafts in one forward pass."""
+
+    def __init__(self, model: Model, prompt: list[int], params: Any) -> None:
+        self._model = model
+        self._sampler = Sampler(params, len(prompt))
+        self._tokens = list(prompt)
+        self._logits, self._cache = model.prefill(prompt)
+        self._cached = len(prompt)
+        self._guesses: list[int] = []
+
+    def choose(self, mask: MaskRow | None, drafts: list[int]) -> int:
+        if not self._logits:
+            self._guesses = list(drafts) if self._model.can_rewind else []
+            fresh = [self._tokens[-1], *self._guesses]
+            cache = _rewound(self._cache, self._cached - len(self._tokens) + 1)
+            self._logits, self._cache = self._model.forward(fresh, cache, len(fresh))
+            self._cached = len(self._tokens) + len(self._guesses)
+        return self._sampler.sample(self._logits[0], mask, self._tokens)
+
+    def logprobs(self) -> NDArray[np.float32]:
+        return np.asarray(self._logits[0].log_softmax(-1), dtype=np.float32)
+
+    def accept(self, token: int, forced: bool) -> None:
+        self._tokens.append(token)
+        self._logits = self._logits[1:] if self._guesses[:1] == [token] else []
+        self._guesses = self._guesses[1:]
+
+    def draft(self, count: int) -> list[int]:
+        tokens = self._tokens
+        padding = [tokens[-1]] * count
+        for size in range(_LONGEST_NGRAM, 0, -1):
+            tail = tokens[-size:]
+            for end in range(len(tokens) - 1, size - 1, -1):
+                if tokens[end - size : end] == tail:
+                    return (tokens[end : end + count] + padding)[:count]
+        return padding
+
+
+def _rewound(cache: Any, count: int) -> Any:
+    if count:
+        cache.crop(-count)
+    return cache

@@ -1,0 +1,181 @@
+"""The worker that stands in for a GPU: it applies the mask, checks drafts and hands back tokens."""
+
+import dataclasses
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from vllm.v1.outputs import (
+    EMPTY_MODEL_RUNNER_OUTPUT,
+    AsyncModelRunnerOutput,
+    DraftTokenIds,
+    LogprobsLists,
+    ModelRunnerOutput,
+)
+from vllm.v1.worker.worker_base import CompilationTimes
+
+from hermes_xml.server.cpu.budget import ThinkingBudget
+from hermes_xml.server.cpu.sequence import MaskRow, TokenSource
+
+_WANTS_INDEX = any(field.name == "req_id_to_index" for field in dataclasses.fields(ModelRunnerOutput))
+
+
+@dataclasses.dataclass
+class _Request:
+    source: TokenSource
+    budget: ThinkingBudget | None
+    top_logprobs: int | None
+    drafts: list[int] = dataclasses.field(default_factory=list)
+
+    def step(self, masks: list[MaskRow | None]) -> tuple[list[int], list[NDArray[np.float32]]]:
+        """Sample a token for each mask until one differs from its draft."""
+        tokens, logprobs = [], []
+        for position, mask in enumerate(masks):
+            drafts = self.drafts[position : len(masks) - 1]
+            token = self.source.choose(mask, drafts)
+            if self.top_logprobs is not None:
+                logprobs.append(self.source.logprobs())
+            forced = None if self.budget is None else self.budget.forced_token()
+            if forced is not None:
+                token = forced
+            if self.budget is not None:
+                self.budget.accept(token)
+            self.source.accept(token, forced is not None)
+            tokens.append(token)
+            if drafts[:1] != [token]:
+                break
+        return tokens, logprobs
+
+
+class _PendingOutput(AsyncModelRunnerOutput):  # type: ignore[misc]
+    """Output that is collected later, as a GPU's is. Without it vLLM 0.20 never overlaps steps or sees a draft."""
+
+    def __init__(self, output: Any, ready_at: float) -> None:
+        self._output, self._ready_at = output, ready_at
+
+    def get_output(self) -> Any:
+        time.sleep(max(0.0, self._ready_at - time.monotonic()))
+        return self._output
+
+    def get_kv_connector_output(self) -> None:
+        return None
+
+
+class CpuWorker:
+    """A subclass may supply another model through `load_model` and `open_source`, and a pace in `step_seconds`."""
+
+    step_seconds = 0.0
+    """The least time that a forward pass takes. As on a GPU, the engine works on meanwhile."""
+
+    def __init__(self, vllm_config: Any, **_: Any) -> None:
+        self.config = vllm_config
+        speculation = vllm_config.speculative_config
+        self.draft_count: int = speculation.num_speculative_tokens if speculation else 0
+        self._requests: dict[str, _Request] = {}
+        self._widths: dict[str, int] = {}
+        self._drafts: dict[str, list[int]] = {}
+        self._busy_until = 0.0
+
+    def load_model(self, **_: Any) -> None:
+        from hermes_xml.server.cpu.model import Model
+
+        # vLLM's API server and engine need a core too, and torch's threads spin while they wait for one.
+        torch.set_num_threads(max(1, torch.get_num_threads() - 1))
+        self._model = Model(self.config.model_config)
+
+    def open_source(self, prompt: list[int], params: Any) -> TokenSource:
+        from hermes_xml.server.cpu.model import ModelSource
+
+        return ModelSource(self._model, prompt, params)
+
+    def execute_model(self, scheduled: Any) -> Any:
+        started = time.monotonic()
+        for request_id in scheduled.finished_req_ids:
+            self._requests.pop(request_id, None)
+        for new in scheduled.scheduled_new_reqs:
+            prompt, params = list(new.prompt_token_ids), new.sampling_params
+            source = self.open_source(prompt, params)
+            self._requests[new.req_id] = _Request(source, self._budget(prompt, params), params.logprobs)
+        if not scheduled.total_num_scheduled_tokens:
+            return EMPTY_MODEL_RUNNER_OUTPUT
+        drafts = scheduled.scheduled_spec_decode_tokens
+        self._widths = {name: len(drafts.get(name, ())) + 1 for name in scheduled.num_scheduled_tokens}
+        self._busy_until = max(self._busy_until, started) + self.step_seconds
+        return None
+
+    def sample_tokens(self, grammar_output: Any) -> Any:
+        # A mask that comes after the forward pass has ended holds up this step and all that follow.
+        self._busy_until = max(self._busy_until, time.monotonic())
+        masks = self._masks(grammar_output)
+        steps, self._drafts = [], {}
+        for name, width in self._widths.items():
+            request = self._requests[name]
+            steps.append(request.step(masks.get(name) or [None] * width))
+            if self.draft_count:
+                request.drafts = self._drafts[name] = request.source.draft(self.draft_count)
+
+        names = list(self._widths)
+        index = {"req_id_to_index": {name: row for row, name in enumerate(names)}} if _WANTS_INDEX else {}
+        counts = [count for name in names if (count := self._requests[name].top_logprobs) is not None]
+        logprobs = _logprob_table(steps, counts) if counts else None
+        output = ModelRunnerOutput(req_ids=names, sampled_token_ids=[s[0] for s in steps], logprobs=logprobs, **index)
+        pending = _PendingOutput(output, self._busy_until)
+        return pending if self.config.scheduler_config.async_scheduling else pending.get_output()
+
+    def take_draft_token_ids(self) -> Any:
+        return DraftTokenIds(list(self._drafts), [list(drafts) for drafts in self._drafts.values()])
+
+    def _masks(self, grammar_output: Any) -> dict[str, list[MaskRow | None]]:
+        if grammar_output is None:
+            return {}
+        names, rows = grammar_output.structured_output_request_ids, grammar_output.grammar_bitmask
+        padded = len(rows) == len(names) * (self.draft_count + 1)  # vLLM 0.35 pads each request's rows.
+        masks, row = {}, 0
+        for name in names:
+            masks[name] = list(rows[row : row + self._widths[name]])
+            row += self.draft_count + 1 if padded else self._widths[name]
+        return masks
+
+    def _budget(self, prompt: list[int], params: Any) -> ThinkingBudget | None:
+        tags, budget = self.config.reasoning_config, params.thinking_token_budget
+        if budget is None or budget < 0 or tags is None or not tags.enabled:
+            return None
+        return ThinkingBudget(budget, tags.reasoning_start_token_ids, tags.reasoning_end_token_ids, prompt)
+
+    def get_supported_tasks(self) -> tuple[str, ...]:
+        return ("generate",)
+
+    def get_supported_kv_cache_layouts(self) -> list[str]:
+        return ["LBNHC"]
+
+    def get_kv_cache_spec(self) -> dict[str, Any]:
+        """No layers, so the scheduler allocates no blocks and never preempts."""
+        return {}
+
+    get_kv_cache_layer_configs = get_kv_cache_spec
+
+    def compile_or_warm_up_model(self) -> Any:
+        return CompilationTimes(0.0, 0.0)
+
+    def _nothing_to_do(self, *_: Any, **__: Any) -> None:
+        return None
+
+    init_device = initialize_from_config = initialize_cache = check_health = shutdown = _nothing_to_do
+    reset_mm_cache = reset_encoder_cache = execute_dummy_batch = synchronize_device = _nothing_to_do
+    set_kv_cache_layout = get_kv_connector_handshake_metadata = disable_extensible_kv_cache = _nothing_to_do
+
+
+def _logprob_table(steps: list[tuple[list[int], list[NDArray[np.float32]]]], counts: list[int]) -> Any:
+    """A row for each token of the requests that asked: the sampled token, then the likeliest ones."""
+    ids, values, ranks, starts = [], [], [], [0]
+    for tokens, rows in steps:
+        for token, row in zip(tokens, rows, strict=False):
+            count = len(row) if min(counts) < 0 else min(max(counts), len(row))
+            columns = [token, *torch.from_numpy(row).topk(count).indices.tolist()]
+            ids.append(columns)
+            values.append(row[columns])
+            ranks.append(int((row > row[token]).sum()) + 1)
+        starts.append(len(ids))
+    return LogprobsLists(np.array(ids), np.array(values), np.array(ranks), starts)
