@@ -1,0 +1,76 @@
+# Each target sets up what it needs in .venv, starting from python3, make and git.
+
+PYTHON ?= python3
+CURRENT := 0.35.0
+VERSIONS ?= 0.20.2 0.27.1 $(CURRENT)
+
+BIN := .venv/bin
+FOLDERS := cli grammar logits parsing server
+# The environment that holds a version of vLLM.
+environment = $(if $(filter $(CURRENT),$(1)),.venv,.matrix/$(1))
+ALL_ENVIRONMENTS := $(foreach version,$(VERSIONS),$(call environment,$(version))/.installed)
+
+# vLLM takes several times as long to start with no bytecode cache.
+unexport PYTHONDONTWRITEBYTECODE
+
+.NOTPARALLEL:
+.PHONY: help setup demo test test-matrix lint bench bench-paced bench-real bench-parts soak
+
+help:
+	@echo "make demo         a small real model calls tools on a real vLLM, with the mask off and on"
+	@echo "make test         all tests, on vLLM $(CURRENT)"
+	@echo "make test-matrix  the live tests on each of vLLM $(VERSIONS)"
+	@echo "make lint         ruff and mypy --strict"
+	@echo "make bench        bench-paced, bench-real and bench-parts; results go to build/bench/"
+	@echo "make soak         2,000 mixed requests on each of vLLM $(VERSIONS)"
+	@echo "ARGS='...' is passed to the command behind a target."
+
+setup: .venv/.installed
+
+demo: setup
+	$(BIN)/hermes-xml demo $(ARGS)
+
+test: setup
+	$(BIN)/python -m pytest $(ARGS)
+
+test-matrix: $(ALL_ENVIRONMENTS)
+	$(call on_each_version,-m pytest tests/live $(ARGS))
+
+# mypy needs the folders in their installed shape.
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@mkdir -p build/types/hermes_xml
+	@for folder in $(FOLDERS); do ln -sfn ../../../$$folder build/types/hermes_xml/$$folder; done
+	MYPYPATH=build/types $(BIN)/mypy --strict -p hermes_xml -p benchmarks
+
+bench: bench-paced bench-real bench-parts
+
+bench-paced bench-real bench-parts: bench-%: setup
+	$(BIN)/python -m benchmarks.$* $(ARGS)
+
+soak: $(ALL_ENVIRONMENTS)
+	$(call on_each_version,-m benchmarks.soak $(ARGS))
+
+define on_each_version
+@failed=; $(foreach version,$(VERSIONS),echo "== vLLM $(version)"; \
+	$(call environment,$(version))/bin/python $(1) || failed="$$failed $(version)";) \
+	test -z "$$failed" || { echo "Failed on vLLM$$failed" >&2; exit 1; }
+endef
+
+# uv, not pip: pip can pick a CPU build of torch that breaks vLLM's torchvision.
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "vLLM $(CURRENT) needs Python 3.11 or newer, and $(PYTHON) is $$($(PYTHON) --version 2>&1)." >&2; \
+		echo "Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/.installed: pyproject.toml constraints/vllm-$(CURRENT).txt | $(BIN)/uv
+	$(BIN)/uv pip install --python $(BIN)/python -c constraints/vllm-$(CURRENT).txt -e '.[vllm,dev]'
+	@touch $@
+
+.matrix/%/.installed: pyproject.toml constraints/vllm-%.txt | $(BIN)/uv
+	test -x $(@D)/bin/python || $(BIN)/uv venv --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --python $(@D)/bin/python -c constraints/vllm-$*.txt -e '.[vllm,test]'
+	@touch $@
