@@ -38,7 +38,7 @@ _HOST = "127.0.0.1"
 _START_SECONDS = 600
 _STOP_SECONDS = 10
 _ERROR_LINE = re.compile(r"(?:\b[\w.]*(?:Error|Exception): |\berror: |Value error, ).+")
-_SECOND_HAND_ERROR = re.compile(r"See root cause above|validation errors? for")
+_SECOND_HAND_ERROR = re.compile(r"root cause|validation errors? for")
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ class CpuPlatform(Platform):  # type: ignore[misc]
             raise ValueError("the hermes-xml CPU platform has no tensor or pipeline parallelism")
         if parallel.worker_cls == "auto":
             parallel.worker_cls = _WORKER
+        parallel.distributed_executor_backend = "uni"  # Each engine has one worker, under data parallelism too.
         vllm_config.cache_config.enable_prefix_caching = False
 
         # With no paged cache vLLM never splits a prompt, so one step must have room for the longest.

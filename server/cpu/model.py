@@ -1,7 +1,6 @@
 """The forward pass: plain transformers, with a cache for each request."""
 
 import copy
-import os
 from typing import Any
 
 import numpy as np
@@ -39,7 +38,9 @@ class Model:
         return list(result.logits[0, -rows:]), result.past_key_values
 
     def prefill(self, prompt: list[int]) -> tuple[list[torch.Tensor], Any]:
-        shared = len(os.path.commonprefix([self._last_prompt, prompt[:-1]]))  # type: ignore[type-var]
+        shared, longest = 0, min(len(self._last_prompt), len(prompt) - 1)
+        while shared < longest and prompt[shared] == self._last_prompt[shared]:
+            shared += 1
         cache = _rewound(self._last_cache, len(self._last_prompt) - shared) if shared else None
         logits, cache = self.forward(prompt[shared:], cache, 1)
         if self.can_rewind:
