@@ -1,0 +1,17 @@
+# vLLM's own image with the plugin installed. Build it from the root of the repository:
+#   docker build -f deploy/Dockerfile -t hermes-xml .
+ARG VLLM_VERSION=0.35.0
+FROM vllm/vllm-openai:v${VLLM_VERSION}
+
+COPY pyproject.toml README.md LICENSE /tmp/hermes-xml/
+COPY cli /tmp/hermes-xml/cli
+COPY grammar /tmp/hermes-xml/grammar
+COPY logits /tmp/hermes-xml/logits
+COPY parsing /tmp/hermes-xml/parsing
+COPY server /tmp/hermes-xml/server
+RUN uv pip install --no-cache --python "$(command -v python3)" /tmp/hermes-xml && rm -rf /tmp/hermes-xml
+
+# For a model whose own template was replaced: --chat-template /etc/hermes-xml/chat_template.jinja
+COPY grammar/chat_template.jinja /etc/hermes-xml/
+
+ENTRYPOINT ["vllm", "serve"]

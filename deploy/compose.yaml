@@ -1,0 +1,58 @@
+# Carnice-V2-27b (AutoRound INT4) on two RTX 3090s. Not yet run on that card: docs/deployment.md says how to confirm it.
+#   docker compose -f deploy/compose.yaml up --build
+name: hermes-xml
+
+services:
+  vllm:
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+      args:
+        VLLM_VERSION: ${VLLM_VERSION:-0.35.0}
+    command:
+      - wasifb/Carnice_V2_27B_INT4_BF16MTP
+      - --served-model-name=carnice
+      - --enable-auto-tool-choice
+      - --tool-call-parser=hermes_xml
+      - --reasoning-parser=hermes_xml
+      - --quantization=auto_round
+      - --dtype=float16
+      - --tensor-parallel-size=2
+      - --disable-custom-all-reduce
+      - --kv-cache-dtype=fp8_e5m2
+      - --max-model-len=131072
+      - --max-num-seqs=2
+      - '--speculative-config={"method":"mtp","num_speculative_tokens":3}'
+      # MTP can corrupt a cached prefix, after which every call fails until a restart.
+      - --no-enable-prefix-caching
+      - '--default-chat-template-kwargs={"enable_thinking":false}'
+      - '--override-generation-config={"temperature":0.6}'
+      - --host=0.0.0.0
+    ports:
+      # This machine only. Set VLLM_API_KEY before you open it to others.
+      - 127.0.0.1:8000:8000
+    environment:
+      - HERMES_XML_CONSTRAIN
+      - HF_TOKEN
+      - VLLM_API_KEY
+      - VLLM_NO_USAGE_STATS=1
+      # For cards with no NVLink bridge.
+      - NCCL_P2P_DISABLE=1
+    volumes:
+      - ${HF_HOME:-~/.cache/huggingface}:/root/.cache/huggingface
+      - compiled:/root/.cache/vllm
+    ipc: host
+    restart: unless-stopped
+    healthcheck:
+      test: [CMD, python3, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/health')"]
+      start_period: 30m
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - driver: nvidia
+              count: 2
+              capabilities: [gpu]
+
+volumes:
+  compiled:
