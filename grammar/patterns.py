@@ -1,0 +1,205 @@
+"""A schema's `pattern` as a deterministic automaton.
+
+Written out a rule to a state, it has no ambiguity for the matcher to follow and no dead ends for a model to enter.
+"""
+
+import importlib
+import sys
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+from hermes_xml.grammar.rules import LAST_CODE_POINT, Ranges, invert, merge, ranges_of
+
+_regex_syntax: Any = importlib.import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
+
+MAX_STATES = 160
+_MAX_NODES = 2_000
+_MAX_PATTERN_LENGTH = 1_000
+
+EVERYTHING: Ranges = ((0, LAST_CODE_POINT),)
+# As ECMAScript has them, which JSON Schema follows.
+_CATEGORIES = {
+    "DIGIT": ranges_of("0123456789"),
+    "WORD": merge([(48, 57), (65, 90), (95, 95), (97, 122)]),
+    "SPACE": ranges_of(" \t\n\r\f\v"),
+}
+
+
+class Unsupported(Exception):
+    """The message says why the pattern cannot be enforced."""
+
+
+@dataclass(frozen=True)
+class State:
+    accepts: bool
+    moves: tuple[tuple[Ranges, int], ...]
+
+
+@lru_cache(maxsize=256)
+def automaton(pattern: str, min_length: int = 0, max_length: int | None = None) -> tuple[State, ...]:
+    """The states that accept each string in which `pattern` occurs. The first is the start."""
+    if len(pattern) > _MAX_PATTERN_LENGTH:
+        raise Unsupported("it is too long")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = _regex_syntax.parse(pattern.replace("(?<", "(?P<").replace("(?P<=", "(?=").replace("(?P<!", "(?!"))
+        if tree.state.flags & ~_regex_syntax.SRE_FLAG_UNICODE:
+            raise Unsupported("it sets flags")
+        return _prune(_determinise(_Graph(tree), min_length, max_length))
+    except (_regex_syntax.error, RecursionError, OverflowError):
+        raise Unsupported("its syntax is not supported") from None
+
+
+class _Graph:
+    """The pattern as a nondeterministic automaton. An edge is a set of characters, an anchor, or None."""
+
+    def __init__(self, tree: Any) -> None:
+        self.edges: list[list[tuple[Ranges | str | None, int]]] = []
+        self.start, self.end = self._node(), self._node()
+        # A pattern may match anywhere in the string.
+        self.edges[self.start].append((EVERYTHING, self.start))
+        self.edges[self.end].append((EVERYTHING, self.end))
+        self.edges[self._sequence(tree, self.start)].append((None, self.end))
+
+    def _node(self) -> int:
+        if len(self.edges) > _MAX_NODES:
+            raise Unsupported("it has too many states")
+        self.edges.append([])
+        return len(self.edges) - 1
+
+    def _step(self, node: int, label: Ranges | str | None) -> int:
+        target = self._node()
+        self.edges[node].append((label, target))
+        return target
+
+    def _sequence(self, items: Any, node: int) -> int:
+        node = self._step(node, None)
+        for operation, argument in items:
+            node = self._item(operation.name, argument, node)
+        return node
+
+    def _item(self, operation: str, argument: Any, node: int) -> int:
+        if operation in ("LITERAL", "NOT_LITERAL", "ANY", "IN"):
+            return self._step(node, _characters(operation, argument))
+        if operation == "AT" and "BOUNDARY" not in argument.name:
+            return self._step(node, "^" if "BEGINNING" in argument.name else "$")
+        if operation == "SUBPATTERN" and not argument[1] and not argument[2]:
+            return self._sequence(argument[3], node)
+        end = self._node()
+        if operation == "BRANCH":
+            for branch in argument[1]:
+                self.edges[self._sequence(branch, node)].append((None, end))
+        elif operation in ("MAX_REPEAT", "MIN_REPEAT"):
+            self._repeat(*argument, node=node, end=end)
+        else:
+            raise Unsupported("it has a lookaround, a back-reference, a word boundary or a flag")
+        return end
+
+    def _repeat(self, low: int, high: int, body: Any, *, node: int, end: int) -> None:
+        for _ in range(low):
+            node = self._sequence(body, node)
+        if high == _regex_syntax.MAXREPEAT:
+            node = self._step(node, None)
+            self.edges[self._sequence(body, node)].append((None, node))
+        else:
+            for _ in range(high - low):
+                self.edges[node].append((None, end))
+                node = self._sequence(body, node)
+        self.edges[node].append((None, end))
+
+    def closure(self, nodes: set[int], anchors: str) -> set[int]:
+        """The nodes reached with no character, where `anchors` hold."""
+        reached, waiting = set(nodes), list(nodes)
+        while waiting:
+            for label, target in self.edges[waiting.pop()]:
+                if target not in reached and (label is None or (isinstance(label, str) and label in anchors)):
+                    reached.add(target)
+                    waiting.append(target)
+        return reached
+
+
+def _characters(operation: str, argument: Any) -> Ranges:
+    if operation == "ANY":
+        return invert(ranges_of("\n"))
+    if operation == "RANGE":
+        return (argument,)
+    if operation == "CATEGORY":
+        ranges = _CATEGORIES[argument.name.rpartition("_")[2]]
+        return invert(ranges) if "NOT" in argument.name else ranges
+    if operation == "IN":
+        ranges = merge(r for op, value in argument if op.name != "NEGATE" for r in _characters(op.name, value))
+        return invert(ranges) if argument[0][0].name == "NEGATE" else ranges
+    return ((argument, argument),) if operation == "LITERAL" else invert(((argument, argument),))
+
+
+def _determinise(graph: _Graph, min_length: int, max_length: int | None) -> list[State]:
+    def place(nodes: set[int], length: int, anchors: str = "") -> tuple[frozenset[int], bool, int]:
+        nodes = graph.closure(nodes, anchors)
+        accepts = graph.end in graph.closure(nodes, anchors + "$") and length >= min_length
+        moving = (node for node in nodes if any(isinstance(label, tuple) for label, _ in graph.edges[node]))
+        counted = length if max_length is not None else min(length, min_length)
+        return frozenset([graph.end] if graph.end in nodes else moving), accepts, counted
+
+    places = [place({graph.start}, 0, "^")]
+    numbers = {places[0]: 0}
+    states = []
+    for nodes, accepts, length in places:
+        edges = [(label, to) for node in nodes for label, to in graph.edges[node] if isinstance(label, tuple)]
+        moves: dict[int, list[tuple[int, int]]] = {}
+        for targets, ranges in _partition(edges if length != max_length else []).items():
+            target = place(set(targets), length + 1)
+            if target not in numbers:
+                if len(places) > 2 * MAX_STATES:
+                    raise Unsupported("it has too many states")
+                numbers[target] = len(places)
+                places.append(target)
+            moves.setdefault(numbers[target], []).extend(ranges)
+        states.append(State(accepts, tuple((merge(ranges), target) for target, ranges in moves.items())))
+    return states
+
+
+def _partition(edges: list[tuple[Ranges, int]]) -> dict[frozenset[int], list[tuple[int, int]]]:
+    """The characters, grouped by the nodes that they lead to."""
+    changes: dict[int, set[int]] = {}
+    for number, (ranges, _) in enumerate(edges):
+        for low, high in ranges:
+            changes.setdefault(low, set()).add(number)
+            changes.setdefault(high + 1, set()).add(number)
+    groups: dict[frozenset[int], list[tuple[int, int]]] = {}
+    active: set[int] = set()
+    points = sorted(changes)
+    for low, after in pairwise(points):
+        active ^= changes[low]
+        groups.setdefault(frozenset(edges[number][1] for number in active), []).append((low, after - 1))
+    return groups
+
+
+def _prune(states: list[State]) -> tuple[State, ...]:
+    """Drop the states from which no string is accepted, and join those that accept the same strings."""
+    live = {number for number, state in enumerate(states) if state.accepts}
+    while more := {n for n, s in enumerate(states) if n not in live and any(to in live for _, to in s.moves)}:
+        live |= more
+    if 0 not in live:
+        raise Unsupported("no string fits it")
+    group = dict.fromkeys(sorted(live), 0)
+    while True:
+        kinds: dict[State, int] = {}
+        refined = {number: kinds.setdefault(_regroup(states[number], group), len(kinds)) for number in group}
+        if refined == group:
+            break
+        group = refined
+    if len(kinds) > MAX_STATES:
+        raise Unsupported("it has too many states")
+    return tuple(kinds)
+
+
+def _regroup(state: State, group: dict[int, int]) -> State:
+    moves: dict[int, Ranges] = {}
+    for ranges, target in state.moves:
+        if target in group:
+            moves[group[target]] = merge(moves.get(group[target], ()) + ranges)
+    return State(state.accepts, tuple(sorted((ranges, target) for target, ranges in moves.items())))

@@ -1,0 +1,70 @@
+"""The strict reference parser: hermes_xml.lark, loaded by lark. It is for tests and diagnosis, not for serving."""
+
+import re
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from hermes_xml.grammar.markup import PROSE_EXCLUDES, VALUE_EXCLUDES
+from hermes_xml.grammar.rules import load, source
+
+if TYPE_CHECKING:
+    import lark
+
+
+class StrictCall(NamedTuple):
+    name: str
+    parameters: list[tuple[str, str]]
+    """Each key, with its value as it was written."""
+
+
+class FormatError(ValueError):
+    """The text departs from the strict format. `offset` counts from 0; `line` and `column` from 1."""
+
+    def __init__(self, text: str, offset: int, expected: str) -> None:
+        self.offset = offset
+        self.line = text.count("\n", 0, offset) + 1
+        self.column = offset - text.rfind("\n", 0, offset)
+        self.expected = expected
+        super().__init__(f"line {self.line}, column {self.column}: expected {expected}")
+
+
+def parse_strict(text: str) -> list[StrictCall]:
+    """The calls of a text that keeps to the format exactly. It knows neither tools nor code fences."""
+    import lark
+
+    try:
+        tree = _parser().parse(text)
+    except lark.UnexpectedInput as error:
+        at_end = isinstance(error, lark.UnexpectedEOF)
+        names = getattr(error, "expected" if at_end else "allowed", None) or ()
+        expected = " or ".join(sorted({_describe(name) for name in names})) or "the end of the text"
+        raise FormatError(text, len(text) if at_end else error.pos_in_stream or 0, expected) from None
+    functions = (node for node in tree.iter_subtrees_topdown() if node.data == "function")
+    return [StrictCall(str(node.children[0]), [_parameter(p) for p in node.children[1:]]) for node in functions]
+
+
+def _parameter(node: "lark.Tree[lark.Token]") -> tuple[str, str]:
+    texts = {token.type: str(token) for token in node.scan_values(lambda _: True)}
+    return texts["KEY"], texts.get("VALUE_TEXT", "")
+
+
+def _describe(terminal: str) -> str:
+    pattern = _parser().get_terminal(terminal).pattern
+    return repr(pattern.value) if pattern.type == "str" else terminal.lower().replace("_", " ")
+
+
+def _until(*stops: str) -> str:
+    return "/((?!" + "|".join(stops).replace("/", r"\/") + r")[\s\S])+/"
+
+
+@cache
+def _parser() -> "lark.Lark":
+    import lark
+
+    def spell(excludes: tuple[str, ...]) -> list[str]:
+        return [re.escape(text).replace("\\\n", r"\n").replace("\\\r", r"\r") for text in excludes]
+
+    rules = load("hermes_xml.lark")
+    mention = lark.Lark(f"start: MENTION\nMENTION: {rules['MENTION']}").get_terminal("MENTION").pattern.to_regexp()
+    free_text = {"FREE_TEXT": _until(*spell(PROSE_EXCLUDES), mention), "VALUE_TEXT": _until(*spell(VALUE_EXCLUDES))}
+    return lark.Lark(source(rules | free_text), parser="earley", lexer="dynamic")

@@ -1,0 +1,122 @@
+"""Write Lark rules. Text from a request enters a grammar only through `literal` and `char_class`."""
+
+import json
+import re
+from collections.abc import Iterable
+from functools import cache
+from importlib.resources import files
+
+Ranges = tuple[tuple[int, int], ...]
+"""Code points, as sorted inclusive ranges that do not touch."""
+
+LAST_CODE_POINT = 0x10FFFF
+EMPTY = ""
+
+_DEFINITION = re.compile(r"^(\w+): (.*)$", re.MULTILINE)
+
+
+@cache
+def load(*file_names: str) -> dict[str, str]:
+    """The rules of our .lark files, one a line. A later file replaces rules of the same name."""
+    texts = (files("hermes_xml.grammar").joinpath(name).read_text(encoding="utf-8") for name in file_names)
+    return dict(rule for text in texts for rule in _DEFINITION.findall(text))
+
+
+def source(rules: dict[str, str]) -> str:
+    return "".join(f"{name}: {body}\n" for name, body in rules.items())
+
+
+def literal(text: str) -> str:
+    # xgrammar ends a string at NUL.
+    pieces = (json.dumps(piece, ensure_ascii=False) if piece else EMPTY for piece in text.split("\0"))
+    return r" /[\u0000]/ ".join(pieces).strip()
+
+
+def join(*parts: str) -> str:
+    return " ".join(part for part in parts if part)
+
+
+def merge(ranges: Iterable[tuple[int, int]]) -> Ranges:
+    merged: list[tuple[int, int]] = []
+    for low, high in sorted(ranges):
+        if merged and low <= merged[-1][1] + 1:
+            merged[-1] = merged[-1][0], max(high, merged[-1][1])
+        else:
+            merged.append((low, high))
+    return tuple(merged)
+
+
+def ranges_of(chars: Iterable[str]) -> Ranges:
+    return merge((ord(char), ord(char)) for char in chars)
+
+
+def invert(ranges: Ranges) -> Ranges:
+    edges = [-1, *(edge for pair in ranges for edge in pair), LAST_CODE_POINT + 1]
+    return tuple((a + 1, b - 1) for a, b in zip(edges[::2], edges[1::2], strict=True) if a + 1 < b)
+
+
+def subtract(ranges: Ranges, removed: Ranges) -> Ranges:
+    return invert(merge(invert(ranges) + removed))
+
+
+def contains(ranges: Ranges, char: str) -> bool:
+    return any(low <= ord(char) <= high for low, high in ranges)
+
+
+_PRINTABLE: Ranges = ((0x20, 0x7E),)
+_SURROGATES: Ranges = ((0xD800, 0xDFFF),)
+
+
+def char_class(ranges: Ranges) -> str:
+    """The body of a regular expression that matches one of the code points."""
+    # xgrammar 0.2.5 can negate only ASCII.
+    negated = bool(ranges) and ranges[-1][0] <= 0x80 and ranges[-1][1] == LAST_CODE_POINT and bool(invert(ranges))
+    listed = invert(ranges) if negated else subtract(ranges, _SURROGATES)
+    # xgrammar reads a digit after \xHH as part of it, so the escaped ranges come last.
+    unprintable = subtract(listed, _PRINTABLE)
+    spans = (
+        _class_char(low) if low == high else f"{_class_char(low)}-{_class_char(high)}"
+        for low, high in subtract(listed, unprintable) + unprintable
+    )
+    return f"[{'^' * negated}{''.join(spans)}]"
+
+
+def _class_char(code: int) -> str:
+    if 0x20 <= code <= 0x7E:
+        return "\\" + chr(code) if chr(code) in "\\[]^-/" else chr(code)
+    return f"\\u{code:04x}" if code <= 0xFFFF else chr(code)
+
+
+class Rules:
+    """The rules made for one request. Rules with the same body are made once."""
+
+    def __init__(self) -> None:
+        self.bodies: dict[str, str] = {}
+        self._names: dict[str, str] = {}
+        self._count = 0
+
+    def reserve(self, stem: str) -> str:
+        """A name for a rule that is defined later."""
+        self._count += 1
+        return f"{stem}_{self._count}"
+
+    def define(self, name: str, choices: Iterable[str]) -> None:
+        self.bodies[name] = _body(choices)
+
+    def add(self, stem: str, *choices: str) -> str:
+        body = _body(choices)
+        if body not in self._names:
+            name = self._names[body] = self.reserve(stem)
+            self.bodies[name] = body
+        return self._names[body]
+
+    def shared(self, stem: str, *choices: str) -> str:
+        """A rule of plain text that xgrammar compiles once, and does not copy into the rules that begin with it."""
+        return self.add(stem, self.add(stem, *choices))
+
+
+def _body(choices: Iterable[str]) -> str:
+    unique = dict.fromkeys(choices)
+    if EMPTY not in unique:
+        return " | ".join(unique)
+    return f"({' | '.join(choice for choice in unique if choice)})?" if len(unique) > 1 else '""'

@@ -1,0 +1,111 @@
+"""The types of a signature. A `Shape` is a union of the options below; grammar and parser both work from it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import NamedTuple
+
+
+class Bound(NamedTuple):
+    value: Decimal
+    exclusive: bool
+
+
+class Note(NamedTuple):
+    """A keyword that is not enforced, or only in part, and why."""
+
+    keyword: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Constant:
+    """One scalar. Null and the booleans are always given so."""
+
+    value: None | bool | int | float | str
+
+
+@dataclass(frozen=True)
+class Number:
+    integer: bool
+    low: Bound | None = None
+    high: Bound | None = None
+
+
+@dataclass(frozen=True)
+class String:
+    min_length: int = 0
+    max_length: int | None = None
+    patterns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    prefix: tuple["Shape", ...]
+    items: "Shape"
+    min_items: int = 0
+    max_items: int | None = None
+    constant: bool = False
+    """It stands for an enum's value, so its length is part of its type."""
+
+
+@dataclass(frozen=True, eq=False)
+class Object:
+    properties: Mapping[str, "Shape"]
+    required: frozenset[str]
+    patterns: tuple[tuple[str, "Shape"], ...]
+    additional: "Shape | None"
+    """The shape of other keys' values; None if there may be no other keys."""
+    min_keys: int = 0
+    max_keys: int | None = None
+    clashes: tuple[frozenset[str], ...] = ()
+    """Sets of keys that may not all be given."""
+    dependencies: tuple[tuple[str, frozenset[str]], ...] = ()
+    key_pattern: str | None = None
+
+    @property
+    def closed(self) -> bool:
+        return self.additional is None and not self.patterns
+
+
+Option = Constant | Number | String | Array | Object
+
+
+class Reading(NamedTuple):
+    options: tuple[Option, ...]
+    notes: tuple[Note, ...] = ()
+
+
+class Shape:
+    """The values that a schema allows. It is read on first use, so that a schema may refer to itself."""
+
+    def __init__(self, read: Callable[[], Reading], *, free: bool = False) -> None:
+        self._read = read
+        self.free = free
+        """It takes any JSON value."""
+
+    @cached_property
+    def reading(self) -> Reading:
+        return self._read()
+
+    @property
+    def options(self) -> tuple[Option, ...]:
+        return self.reading.options
+
+
+def _anything() -> Reading:
+    scalars = (Constant(None), Constant(True), Constant(False), Number(integer=False), String())
+    return Reading((*scalars, Array((), ANY), Object({}, frozenset(), (), ANY)))
+
+
+ANY: Shape = Shape(_anything, free=True)
+
+
+def possible(options: Iterable[Option]) -> list[Option]:
+    """The options without those objects that require a key which can have no value."""
+    return [
+        option
+        for option in options
+        if not isinstance(option, Object) or all(option.properties[key].options for key in option.required)
+    ]
