@@ -1,6 +1,7 @@
 """The forward pass: plain transformers, with a cache for each request."""
 
 import copy
+import inspect
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,10 @@ class Model:
             trust_remote_code=model_config.trust_remote_code,
             dtype=torch.float32,
         ).eval()
+        # transformers renamed this argument during its fifth major version.
+        self._cache_name = (
+            "cache" if "cache" in inspect.signature(self._network.forward).parameters else "past_key_values"
+        )
         _, cache = self.forward([0], None, 1)
         # Recurrent and sliding-window layers forget, so they can take back neither a draft nor a prompt's end.
         self.can_rewind = isinstance(cache, DynamicCache) and all(type(x) is DynamicLayer for x in cache.layers)
@@ -34,8 +39,10 @@ class Model:
     def forward(self, tokens: list[int], cache: Any, rows: int) -> tuple[list[torch.Tensor], Any]:
         """The logits after each of the last `rows` tokens, and the grown cache."""
         with torch.no_grad():
-            result = self._network(torch.tensor([tokens]), past_key_values=cache, use_cache=True, logits_to_keep=rows)
-        return list(result.logits[0, -rows:]), result.past_key_values
+            result = self._network(
+                torch.tensor([tokens]), use_cache=True, logits_to_keep=rows, **{self._cache_name: cache}
+            )
+        return list(result.logits[0, -rows:]), result[self._cache_name]
 
     def prefill(self, prompt: list[int]) -> tuple[list[torch.Tensor], Any]:
         shared, longest = 0, min(len(self._last_prompt), len(prompt) - 1)

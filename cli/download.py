@@ -1,0 +1,23 @@
+"""Fetch a model before a server starts, so that a failure has one clear message."""
+
+from pathlib import Path
+
+from hermes_xml.cli.errors import CommandError
+from hermes_xml.cli.terminal import one_line
+
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+_NEEDED_FILES = ["config.json", "generation_config.json", "*token*", "*.safetensors", "*.safetensors.index.json"]
+
+
+def fetch_model(name: str) -> str:
+    """The folder that holds the model `name`, which is a folder itself or a Hugging Face repository."""
+    if Path(name).is_dir():
+        return name
+    from huggingface_hub import snapshot_download
+
+    try:
+        return str(snapshot_download(name, allow_patterns=_NEEDED_FILES))
+    except Exception as error:  # The hub's errors, and its HTTP library's, differ from version to version.
+        cause = one_line(" ".join(str(error).split()), 400)
+        raise CommandError(f"cannot download the model {name}: {cause}") from error

@@ -1,0 +1,32 @@
+import json
+
+import pytest
+
+from hermes_xml.cli import demo, demo_engines, launch
+from hermes_xml.cli.main import main
+
+
+@pytest.fixture
+def without_vllm(monkeypatch):
+    monkeypatch.setattr(launch, "has_vllm", lambda: False)
+    monkeypatch.setattr(demo, "PROMPTS", ["Switch the kitchenette light on."])
+
+
+def test_without_vllm_the_demo_says_so_and_still_masks(without_vllm, capsys):
+    assert main(["demo", "--json"]) == 0
+    output = capsys.readouterr()
+    report = json.loads(output.out)
+    assert "vLLM is not installed" in output.err
+    assert report["engine"] == "transformers"
+    assert [report["requests"][0][mode]["valid"] for mode in ("mask_off", "mask_on")] == [False, True]
+
+
+def test_a_masked_reply_with_no_valid_call_fails_the_demo(without_vllm, monkeypatch, capsys):
+    monkeypatch.setattr(demo_engines, "MAX_TOKENS", 3)
+    assert main(["demo"]) == 1
+    assert "0/1 with it on" in capsys.readouterr().out
+
+
+def test_a_model_that_cannot_be_fetched_gets_a_message(capsys):
+    assert main(["demo", "--model", "not/a/model name"]) == 2
+    assert "cannot download the model not/a/model name" in capsys.readouterr().err
