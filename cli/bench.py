@@ -1,0 +1,83 @@
+"""`hermes-xml bench`: what the mask costs on a live server."""
+
+import argparse
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from hermes_xml.cli.errors import CommandError
+from hermes_xml.cli.terminal import print_json
+
+_WORKLOADS = ("short", "parallel", "file", "prose")
+_MOST = 10_000
+_EPILOG = """\
+examples:
+  hermes-xml bench http://127.0.0.1:8000 --output overhead.json
+  hermes-xml bench http://127.0.0.1:8000 --concurrency 1 2 --tools my_tools.json
+
+Run it while the server is otherwise idle. It never runs a tool, and connects only to the URL.
+An API key is taken from VLLM_API_KEY, else from OPENAI_API_KEY."""
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= _MOST:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 to {_MOST}, not {text!r}")
+    return int(text)
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "bench",
+        help="measure what the mask costs on a live server",
+        description="Send the same requests masked and unmasked, by turns, and compare their speed.",
+        epilog=_EPILOG,
+    )
+    add = parser.add_argument
+    add("url", metavar="URL", help="the server, with or without /v1")
+    add("--model", metavar="NAME", help="default: the server's first")
+    add("--level", choices=("types", "schema"), default="types", help="of the masked requests; default: types")
+    add("--stock", action="store_true", help="the server runs vLLM's own parser: mask by sending strict tools")
+    add("--workloads", nargs="+", choices=_WORKLOADS, default=_WORKLOADS, help="default: all")
+    add("--concurrency", nargs="+", type=positive, default=[1, 8, 32], metavar="N", help="default: 1 8 32")
+    add("--rounds", type=positive, default=5, metavar="N", help="pairs of waves for each row; default: 5")
+    add("--tools", metavar="FILE", help="offer these tools beside the workloads' four")
+    add("--tool-count", type=positive, default=21, metavar="N", help="else generate tools up to N; default: 21")
+    add("--max-tokens", type=positive, metavar="N", help="cut each reply here; default: 128 to 768, by workload")
+    add("--timeout", type=positive, default=600, metavar="SECONDS", help="of silence; default: 600")
+    add("--output", type=Path, metavar="FILE", help="also write the results here, as JSON")
+    add("--json", action="store_true", help="print JSON in place of the tables")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from hermes_xml.cli.overhead.client import TimedServer
+    from hermes_xml.cli.overhead.measure import Settings, measure
+    from hermes_xml.cli.overhead.report import serving_tables
+    from hermes_xml.cli.request import read_request
+
+    output = arguments.output
+    if output and (output.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK)):
+        raise CommandError(f"cannot write to {output}")
+    settings = Settings(
+        model=arguments.model,
+        level=arguments.level,
+        stock=arguments.stock,
+        workloads=list(dict.fromkeys(arguments.workloads)),
+        concurrency=arguments.concurrency,
+        rounds=arguments.rounds,
+        tool_count=arguments.tool_count,
+        tools=read_request(arguments.tools).tools if arguments.tools else [],
+        max_tokens=arguments.max_tokens,
+    )
+    result = measure(TimedServer(arguments.url, arguments.timeout), settings)
+    if arguments.json:
+        print_json(result)
+    else:
+        print(serving_tables(result))
+    if output:
+        try:
+            output.write_text(json.dumps(result, indent=2))
+        except OSError as error:
+            raise CommandError(f"cannot write to {output}: {error.strerror}") from error
+    return 0

@@ -1,0 +1,52 @@
+import math
+
+import pytest
+
+from benchmarks.isolated import isolated
+from benchmarks.lookahead import expected_steps
+from hermes_xml.cli.overhead.client import Stream
+from hermes_xml.cli.overhead.figures import Wave, percentile, ratio_interval, summarise
+from hermes_xml.cli.probing.client import Reply
+
+
+def wave(first, gap, tokens):
+    arrivals = [(first + gap * index, index + 1) for index in range(tokens)]
+    return Wave([Stream(Reply(), list(range(tokens)), arrivals)], valid=1, drafted=4, accepted=3)
+
+
+def test_only_the_shorter_replys_length_is_compared():
+    longer = wave(0.1, 0.010, 21)
+    longer.streams[0].arrivals[-1] = (9.0, 21)
+    row = summarise([{"unmasked": longer, "masked": wave(0.3, 0.020, 11)}])
+    assert row["unmasked"]["tokens_per_second"] == pytest.approx(100)
+    assert row["ratio"]["mean"] == pytest.approx(0.5)
+    assert row["ratio_with_first_token"]["mean"] == pytest.approx(0.2 / 0.5)
+    assert (row["same_tokens"], row["masked"]["draft_acceptance"]) == (0, 0.75)
+
+
+def test_a_reply_of_one_chunk_has_no_speed():
+    assert summarise([{"unmasked": wave(0.1, 0, 1), "masked": wave(0.1, 0, 1)}])["ratio"] is None
+
+
+def test_the_interval_is_students_on_logarithms():
+    interval = ratio_interval([math.exp(-0.1), 1, math.exp(0.1)])
+    assert math.log(interval["high"]) == pytest.approx(4.303 * 0.1 / math.sqrt(3))
+    assert interval["low"] * interval["high"] == pytest.approx(1)
+
+
+def test_percentiles_are_by_nearest_rank():
+    assert [percentile(range(1, 201), share) for share in (0.5, 0.99)] == [100, 198]
+
+
+def test_forced_tokens_save_forward_passes():
+    assert expected_steps([0] * 8, acceptance=0) == 8
+    assert expected_steps([0] * 8, acceptance=1) == 2
+    assert expected_steps([2, 1, 0, 0], acceptance=0) == 2
+
+
+def test_a_failed_measurement_keeps_its_earlier_figures():
+    def measurement():
+        yield {"first": 1}
+        raise ValueError("refused")
+
+    assert isolated(measurement, cpu_seconds=5) == {"first": 1, "stopped": "ValueError: refused"}
