@@ -24,13 +24,13 @@ class Alphabet:
     characters: Ranges
     end: str
     rest: str | None = None
-    escape: str | None = None
+    escapes: tuple[str, ...] = ()
     may_be_empty: bool = False
 
 
 TOOL_NAMES = Alphabet(ranges_of([*_USUAL, *".:/@+$#"]), ">\n")
 TAG_KEYS = Alphabet(invert(ranges_of("<>\r\n")), ">\n")
-JSON_KEYS = Alphabet(invert(JSON_ESCAPED), '"', "json_string_rest", "json_escape", may_be_empty=True)
+JSON_KEYS = Alphabet(invert(JSON_ESCAPED), '"', "json_string_rest", (r'"\\" json_after_backslash',), may_be_empty=True)
 
 
 def other_word(rules: Rules, words: Iterable[str], alphabet: Alphabet) -> str:
@@ -42,8 +42,8 @@ def other_word(rules: Rules, words: Iterable[str], alphabet: Alphabet) -> str:
     rest = alphabet.rest or rules.add("word", f"/{char_class(alphabet.characters)}*/ {end}")
     # This choice also lets xgrammar accept most tokens at once, without trying them on the trie.
     foreign = subtract(alphabet.characters, ranges_of(own))
-    ways_out = [f"/{char_class(foreign)}/"] * bool(foreign) + [alphabet.escape or ""] * bool(alphabet.escape)
-    unusual = [rules.add("unusual", *(f"{own_run} {way} {rest}" for way in ways_out))] if ways_out else []
+    ways_out = [f"/{char_class(foreign)}/ {rest}"] * bool(foreign) + list(alphabet.escapes)
+    unusual = [rules.add("unusual", *(f"{own_run} {way}" for way in ways_out))] if ways_out else []
 
     root: Trie = {} if alphabet.may_be_empty else {_WHOLE: {}}
     for word in words:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import threading
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Any
@@ -26,6 +27,7 @@ class Reader:
         self._brancher = Brancher(schema["$defs"], budget=20_000 + 2 * size)
         self._shapes: dict[frozenset[int], Shape] = {}
         self._exact: dict[str, Schema] = {}
+        self._lock = threading.Lock()  # a grammar may be built while another request's output is parsed
         self.root = Shape(lambda: self._read([schema], root=True))
 
     def _shape(self, schemas: Iterable[Schema]) -> Shape:
@@ -41,6 +43,10 @@ class Reader:
         return self._brancher.target(schema) if schema.keys() == {"$ref"} else schema
 
     def _read(self, schemas: list[Schema], root: bool = False) -> Reading:
+        with self._lock:
+            return self._read_branches(schemas, root)
+
+    def _read_branches(self, schemas: list[Schema], root: bool) -> Reading:
         notes: list[Note] = []
         options: dict[Any, Option] = {}
         for branch in self._brancher.all_of(schemas, notes):

@@ -88,7 +88,7 @@ class Strings:
         choices = [f"{_QUOTE} {_JSON_PLAIN}{_times(low, high)} {_QUOTE}"]
         if high != 0:
             before = _times(0, None if high is None else high - 1)
-            choices.append(rf'{_QUOTE} {_JSON_PLAIN}{before} "\\" json_escaped json_string_rest')
+            choices.append(rf'{_QUOTE} {_JSON_PLAIN}{before} "\\" json_after_backslash')
         return self._rules.add("counted", *choices)
 
     def _counts(self, string: String, partly: str, report: Report) -> tuple[int, int | None] | None:

@@ -18,10 +18,10 @@ _CACHE_ENTRIES = 256
 # No special token can begin in it: "<|" is not followed by e, i or v.
 _JSON_STRING = r"""
 root ::= chars
-chars ::= [^"\\<\0-\x1f] chars | "\"" | "\\" escape chars | "<" bracket (=[ \n,:}\]])
-bracket ::= [^"\\<|\0-\x1f] chars | "\"" | "\\" escape chars | "<" bracket | "|" bar (=[ \n,:}\]])
-bar ::= [^"\\<eiv\0-\x1f] chars | "\"" | "\\" escape chars | "<" bracket (=[ \n,:}\]])
-escape ::= ["\\/bfnrt] | "u" [0-9a-fA-F] [0-9a-fA-F] [0-9a-fA-F] [0-9a-fA-F]
+chars ::= [^"\\<\0-\x1f] chars | "\"" | "\\" escape | "<" bracket (=[ \n,:}\]])
+bracket ::= [^"\\<|\0-\x1f] chars | "\"" | "\\" escape | "<" bracket | "|" bar (=[ \n,:}\]])
+bar ::= [^"\\<eiv\0-\x1f] chars | "\"" | "\\" escape | "<" bracket (=[ \n,:}\]])
+escape ::= ["\\/bfnrt] chars | "u" [0-9a-fA-F] [0-9a-fA-F] [0-9a-fA-F] [0-9a-fA-F] chars (=[ \n,:}\]])
 """
 
 

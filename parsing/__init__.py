@@ -1,0 +1,20 @@
+"""One incremental parser for strict and drifted Hermes-XML."""
+
+from hermes_xml.parsing.causes import CAUSES, Cause
+from hermes_xml.parsing.events import ArgumentFragment, CallBegin, CallEnd, Event, Problem, Reasoning, Text
+from hermes_xml.parsing.parser import Parser, Reply, parse
+
+__all__ = [
+    "CAUSES",
+    "ArgumentFragment",
+    "CallBegin",
+    "CallEnd",
+    "Cause",
+    "Event",
+    "Parser",
+    "Problem",
+    "Reasoning",
+    "Reply",
+    "Text",
+    "parse",
+]

@@ -1,0 +1,81 @@
+"""The cause codes. They are stable: logs, metrics and clients rely on them."""
+
+from typing import NamedTuple
+
+from hermes_xml.parsing.cursor import Source
+from hermes_xml.parsing.events import Problem
+
+_FOUND_LENGTH = 40
+
+
+class Cause(NamedTuple):
+    repaired: bool
+    """The call arrived as the model meant it."""
+    meaning: str
+    remedy: str
+
+
+_MASK = "Turn the mask on, and look for drifted calls in the history."
+_NOTHING = "Nothing. If it is frequent, look for drifted calls in the history."
+_TEMPLATE = "Check that the chat template teaches the XML form: `hermes-xml check --template`."
+_ANSWER = "Answer the call with an error, so that the model tries again."
+
+CAUSES: dict[str, Cause] = {
+    "drifted_opener": Cause(True, "An opening tag was garbled, as in `<parameter key>`.", _MASK),
+    "drifted_closer": Cause(True, "A closing tag was garbled, or named after the key.", _NOTHING),
+    "missing_closer": Cause(True, "A closing tag was left out.", _NOTHING),
+    "extra_tag": Cause(True, "A tag was doubled or out of place.", _MASK),
+    "missing_wrapper": Cause(True, "The call had no `<tool_call>` of its own.", _NOTHING),
+    "layout": Cause(True, "Tags were glued to a value, indented, on one line, or ended with CRLF.", _NOTHING),
+    "child_tag": Cause(True, "A parameter was written as an element named after its key.", _MASK),
+    "json_body": Cause(True, "The arguments were a JSON object inside `<function>`.", _TEMPLATE),
+    "json_call": Cause(True, "The call was JSON, or `function:` and `arguments:` lines.", _TEMPLATE),
+    "loose_value": Cause(True, "A value was padded, quoted, escaped twice, or a Python literal.", _MASK),
+    "repeated_key": Cause(True, "A key was given twice. The last value wins.", _NOTHING),
+    "call_in_reasoning": Cause(True, "The turn ended on a call inside the reasoning.", "Nothing."),
+    "undeclared_tool": Cause(False, "The name is not among the tools. The call is passed on.", _ANSWER),
+    "undeclared_key": Cause(False, "The tool has no such key. The call is passed on.", _ANSWER),
+    "missing_key": Cause(False, "A required key is missing. The call is passed on.", _ANSWER),
+    "wrong_type": Cause(False, "A value is not of its type. The call is passed on.", _ANSWER),
+    "invalid_value": Cause(False, "A value is outside an enum, a bound or a pattern. The call is passed on.", _ANSWER),
+    "unchecked_call": Cause(
+        False,
+        "The call was too large, or a pattern too slow, to check in full. The call is passed on.",
+        "Validate the arguments in the tool, or simplify the pattern.",
+    ),
+    "cut_call": Cause(
+        False,
+        "The call never ended, and is not delivered.",
+        "Raise `max_tokens`, and check that no `stop` string occurs in a call.",
+    ),
+    "unreadable_call": Cause(False, "The block could not be read as a call, and comes back as content.", _MASK),
+    "repeated_call": Cause(
+        False,
+        "A call is the same as the one before it. Both are passed on.",
+        "If the model is looping, send `parallel_tool_calls=false`.",
+    ),
+    "empty_turn": Cause(
+        False,
+        "The turn has no content and no call.",
+        "Raise `max_tokens` if the reasoning used it all; otherwise send the request again.",
+    ),
+    "internal_error": Cause(
+        False, "The parser failed. The rest of the text comes back as content.", "Report it, with the raw output."
+    ),
+}
+
+
+class Finding(NamedTuple):
+    """A problem before it has a line and a column."""
+
+    code: str
+    offset: int
+    expected: str
+    tool: str | None = None
+    key: str | None = None
+
+    def locate(self, source: Source, read_to: int) -> Problem:
+        found = source.slice(self.offset, min(self.offset + _FOUND_LENGTH, read_to))
+        line, column = source.line_and_column(self.offset)
+        repaired = CAUSES[self.code].repaired
+        return Problem(self.code, repaired, self.offset, line, column, self.expected, self.tool, self.key, found)

@@ -1,0 +1,134 @@
+"""Read calls and arguments that were written as JSON. They are held until they are whole."""
+
+import re
+
+from hermes_xml.grammar.markup import is_encodable
+from hermes_xml.grammar.toolset import Toolset
+from hermes_xml.parsing.call import Call
+from hermes_xml.parsing.cursor import INDENT, WHITE_SPACE, Cursor, Reads
+from hermes_xml.parsing.loose_json import LooseJson, items, loads, members, read_whole
+from hermes_xml.parsing.tags import Kind, ends_in_tag, peek_tag
+
+NAME_LABELS = ("function", "name", "tool", "tool_name")
+ARGUMENT_LABELS = ("arguments", "parameters", "args", "input")
+_IGNORED_FIELDS = frozenset({"id", "type", "index"})
+_UNESCAPED = {'\\"': '"', "\\\\": "\\", "\\n": "\n", "\\t": "\t", "\\r": "\r"}
+_NO_BACKSLASH = re.compile(r"[^\\]{1,256}")
+_NAME = re.compile(r"[^\s<>{}(),]*")
+_COMMAS = re.compile(r"[ \t\r\n,]*")
+
+
+class Unreadable(Exception):
+    """The block is not a call that can be read. The message says what was expected."""
+
+
+class Cut(Exception):
+    """The text ended, or another call began, before this one was complete."""
+
+
+def read_json(cursor: Cursor) -> Reads[str]:
+    """The object, array or string that comes next, as strict JSON."""
+    start = cursor.offset
+    cursor.index += 1
+    yield from cursor.skip(WHITE_SPACE)
+    escaped = (yield from cursor.sees("\\")) and cursor.source.slice(start, start + 1) == "{"
+    cursor.seek(start)
+    reader = LooseJson()
+    while not (reader.done or reader.failed):
+        if not (char := (yield from cursor.peek())):
+            # A model that stopped after its closing tag was not cut: a quote is missing.
+            if not cursor.cut and cursor.since(max(start, cursor.offset - 20)).rstrip().endswith("</tool_call>"):
+                raise Unreadable("valid JSON")
+            raise Cut
+        if not escaped:
+            cursor.index = reader.feed(cursor.window, cursor.index)
+        elif char == "\\":
+            pair = yield from cursor.peek(2)
+            reader.feed(_UNESCAPED.get(pair, pair))
+            cursor.index += len(pair)
+        elif run := _NO_BACKSLASH.match(cursor.window, cursor.index):
+            cursor.index += reader.feed(run[0])
+    if reader.failed:
+        tag = yield from peek_tag(cursor)
+        if tag is None and (yield from ends_in_tag(cursor)):
+            raise Cut
+        if not (tag and tag.closes and tag.kind is not Kind.CHILD and reader.between_members):
+            raise Unreadable("valid JSON")
+    return "".join(reader.pieces) + reader.closing()
+
+
+def take_label(cursor: Cursor, labels: tuple[str, ...]) -> Reads[bool]:
+    for label in labels:
+        if (yield from cursor.take(label + ":")):
+            return True
+    return False
+
+
+def argument_members(value: str) -> list[tuple[str, str]]:
+    """The members of an arguments object, which may stand in a string, escaped once or twice."""
+    for _ in range(2):
+        if value.startswith('"'):
+            text = loads(value).strip() or "{}"
+            reader = read_whole(text) or read_whole(f'"{text}"')
+            value = "".join(reader.pieces) if reader else "?"
+    if value != "null" and not value.startswith("{"):
+        raise Unreadable("the arguments as a JSON object")
+    return [] if value == "null" else members(value)
+
+
+def add_arguments(call: Call, arguments: list[tuple[str, str]], offset: int) -> None:
+    for key, value in arguments:
+        call.claim(key, offset)
+        call.put(key, value)
+
+
+def read_json_calls(cursor: Cursor, toolset: Toolset) -> Reads[list[Call]]:
+    """A call in Hermes JSON, or a list of them."""
+    offset = cursor.offset
+    text = yield from read_json(cursor)
+    calls = [_call_from(item, toolset, offset) for item in ([text] if text.startswith("{") else items(text))]
+    if not calls:
+        raise Unreadable("a call")
+    # A brace that came too early leaves the last arguments outside.
+    after = cursor.offset
+    yield from cursor.skip(_COMMAS)
+    if "," in cursor.since(after) and (yield from cursor.peek()) in ('"', "'"):
+        raise Unreadable("the call's last brace after its last argument")
+    cursor.seek(after)
+    return calls
+
+
+def _call_from(text: str, toolset: Toolset, offset: int) -> Call:
+    fields = dict(members(text)) if text.startswith("{") else {}
+    if fields.get("function", "").startswith("{") and fields.keys() <= {"function", *_IGNORED_FIELDS}:
+        fields = dict(members(fields["function"]))
+    label = next((label for label in ("name", *NAME_LABELS) if fields.get(label, "").startswith('"')), None)
+    if label is None or not (name := loads(fields.pop(label))) or not is_encodable(name):
+        raise Unreadable('a "name"')
+    call = Call(toolset, name, offset, send=None)
+    call.note("json_call", offset, "<function=NAME>")
+    label = next((label for label in ARGUMENT_LABELS if label in fields), None)
+    if label is not None and fields.keys() - {label} <= _IGNORED_FIELDS:
+        add_arguments(call, argument_members(fields[label]), offset)
+    elif fields.keys() <= call.declared and label is None:  # the arguments stand beside the name
+        add_arguments(call, list(fields.items()), offset)
+    elif label is not None or not fields.keys() <= _IGNORED_FIELDS:
+        raise Unreadable('"name" and "arguments" alone')
+    return call
+
+
+def read_labelled_call(cursor: Cursor, toolset: Toolset) -> Reads[list[Call]]:
+    """A `function:` line and an `arguments:` line. The cursor is just past the first label."""
+    yield from cursor.skip(INDENT)
+    offset = cursor.offset
+    call = Call(toolset, (yield from cursor.skip(_NAME)).strip("\"'`"), offset, send=None)
+    call.note("json_call", offset, "<function=NAME>")
+    yield from cursor.skip(_COMMAS)
+    labelled = yield from take_label(cursor, ARGUMENT_LABELS)
+    yield from cursor.skip(WHITE_SPACE)
+    if call.name and (yield from cursor.peek()) in ("{", '"', "'"):
+        add_arguments(call, argument_members((yield from read_json(cursor))), offset)
+    elif not (call.name and (tag := (yield from peek_tag(cursor))) and tag.ends(Kind.CALL)):
+        partial = not labelled and (yield from cursor.ends_within(*(label + ":" for label in ARGUMENT_LABELS)))
+        raise Cut if partial or (yield from ends_in_tag(cursor)) else Unreadable("arguments: {...}")
+    return [call]

@@ -1,0 +1,146 @@
+"""The incremental parser: text in, events out. It does no I/O, and raises for no text."""
+
+from dataclasses import dataclass, field
+
+from hermes_xml.grammar.markup import THINK_CLOSE, THINK_OPEN
+from hermes_xml.grammar.toolset import Toolset
+from hermes_xml.grammar.turn import ReasoningState
+from hermes_xml.parsing.causes import Finding
+from hermes_xml.parsing.cursor import WHITE_SPACE, Cursor, Reads, Source
+from hermes_xml.parsing.events import CallEnd, Event, Problem, Reasoning, Text
+from hermes_xml.parsing.outputs import Answer, Output, Thought
+from hermes_xml.parsing.prose import ProseReader
+
+
+class Parser:
+    """Reads one assistant turn. Any split of the text gives the same calls, content, reasoning and problems.
+
+    With no `toolset`, nothing is a call. `reasoning` says where the prompt left the model. With `whole_calls`, a call
+    is sent in one fragment once it is complete. Without `split_reasoning`, the reasoning and its tags are `Text`.
+    """
+
+    def __init__(
+        self,
+        toolset: Toolset | None,
+        *,
+        reasoning: ReasoningState = "closed",
+        whole_calls: bool = False,
+        split_reasoning: bool = True,
+    ) -> None:
+        self._toolset = toolset
+        self._split = split_reasoning
+        self._source = Source()
+        self._events: list[Event] = []
+        self._answer = Answer(self._source, self._events, whole_calls)
+        self._cursor = Cursor(self._source, 0)
+        self._prose: ProseReader | None = None
+        self._steps = self._turn(reasoning)
+        self._broken = False
+
+    def feed(self, text: str) -> list[Event]:
+        if self._cursor.ended:
+            raise RuntimeError("the turn is finished; make a new Parser for the next")
+        if not text:
+            return []
+        if self._broken:
+            return [Text(text)]
+        self._source.append(text)
+        self._cursor.feed(text)
+        return self._resume()
+
+    def finish(self, cut: bool = False) -> list[Event]:
+        """End the turn. `cut` says that it did not end by the model's own stop token."""
+        self._cursor.ended, self._cursor.cut = True, cut
+        return self._resume()
+
+    def _resume(self) -> list[Event]:
+        try:
+            next(self._steps, None)
+        except Exception as error:  # one turn's fault must not end its stream, or lose its text
+            self._broken = True
+            start, end = self._prose.passed_on if self._prose else 0, self._source.length
+            finding = Finding("internal_error", start, f"no {type(error).__name__}")
+            self._events += [finding.locate(self._source, end), Text(self._source.slice(start, end))]
+        events = self._events.copy()
+        self._events.clear()
+        return events
+
+    def _read(self, cursor: Cursor, output: Output) -> Reads[None]:
+        self._prose = ProseReader(cursor, self._toolset, output)
+        return self._prose.read()
+
+    def _turn(self, reasoning: ReasoningState) -> Reads[None]:
+        cursor, answer = self._cursor, self._answer
+        opened = reasoning != "closed" and (yield from self._think_tag())
+        thought = Thought(self._source, self._events, self._split)
+        if opened or reasoning == "open":
+            yield from self._reasoning(thought)
+            answer.before_first, answer.drops_line_breaks = thought.drop_drafts, self._split
+        yield from self._read(cursor, answer)
+        thought.end_turn(answer, cursor.cut)
+        answer.finish()
+
+    def _think_tag(self) -> Reads[bool]:
+        cursor = self._cursor
+        yield from cursor.skip(WHITE_SPACE)
+        if not (yield from cursor.take(THINK_OPEN)):
+            cursor.seek(0)
+            return False
+        if not self._split:
+            self._events.append(Text(cursor.since(0)))
+        return True
+
+    def _reasoning(self, thought: Thought) -> Reads[None]:
+        """Read to </think>. It ends the reasoning wherever it stands, since a budget may have forced it there."""
+        outer = self._cursor
+        inner = Cursor(self._source, outer.offset)
+        steps = self._read(inner, thought)
+        while True:
+            window = outer.window
+            end = window.find(THINK_CLOSE, outer.index)
+            closed = end >= 0
+            if not closed:
+                end = window.rfind("<", max(outer.index, len(window) - len(THINK_CLOSE)))
+                if end < 0 or outer.ended or not THINK_CLOSE.startswith(window[end:]):
+                    end = len(window)
+            inner.feed(window[outer.index : end])
+            inner.ended, inner.cut = closed or outer.ended, outer.cut and not closed
+            outer.index = end + len(THINK_CLOSE) * closed
+            next(steps, None)
+            if closed:
+                thought.close("" if self._split else THINK_CLOSE)
+            if inner.ended:
+                return
+            yield
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A whole turn. Calls that were cut or unreadable are among the problems, not the calls."""
+
+    content: str = ""
+    reasoning: str = ""
+    calls: list[CallEnd] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def parse(
+    text: str,
+    toolset: Toolset | None,
+    *,
+    reasoning: ReasoningState = "closed",
+    cut: bool = False,
+    split_reasoning: bool = True,
+) -> Reply:
+    """Read a whole turn: the streaming parser, fed once."""
+    parser = Parser(toolset, reasoning=reasoning, whole_calls=True, split_reasoning=split_reasoning)
+    return collect(parser.feed(text) + parser.finish(cut))
+
+
+def collect(events: list[Event]) -> Reply:
+    return Reply(
+        content="".join(event.text for event in events if isinstance(event, Text)),
+        reasoning="".join(event.text for event in events if isinstance(event, Reasoning)),
+        calls=[event for event in events if isinstance(event, CallEnd)],
+        problems=[event for event in events if isinstance(event, Problem)],
+    )
