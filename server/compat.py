@@ -118,6 +118,15 @@ RESPONSES_REPLY = Hook(
     ("request",),
     "/v1/responses does not list a reply's problems",
 )
+MESSAGES = Hook(
+    ("vllm.entrypoints.anthropic.serving:AnthropicServingMessages",),
+    "create_messages",
+    (),
+    "/v1/messages is silent while a whole call is held",
+)
+RESPONSES_EVENTS = Hook(
+    RESPONSES_REPLY.classes, "responses_stream_generator", ("request",), "/v1/responses is silent while a call is held"
+)
 ROUTES = (
     Hook(CHAT_REPLY.classes, "render_chat_request", ("request",), "bad tools may get a 500 on /v1/messages"),
     Hook(RESPONSES_REPLY.classes, "create_responses", ("request",), "a 400 on /v1/responses may close the connection"),

@@ -3,17 +3,22 @@
 import asyncio
 import json
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial, wraps
 from typing import Any
 
 from hermes_xml.server import compat
+from hermes_xml.server.heartbeat import with_pings, with_progress
 from hermes_xml.server.plan import PROBLEMS_FIELD, plan_for_sampling, plan_of
 from hermes_xml.server.planner import Planner, constrain
 from hermes_xml.server.relay import relay_stream, relay_whole
 from hermes_xml.server.vocabulary import vocabulary_of
 
 Function = Callable[..., Any]
+
+# /v1/messages makes its own chat request, so its route cannot find the plan on the request that it was given.
+_holds_calls: ContextVar[bool] = ContextVar("hermes_xml_holds_calls", default=False)
 
 
 class _RefusalError(ValueError):
@@ -29,6 +34,8 @@ def install(planner: Planner) -> None:
         compat.mend_routes()
         compat.CHAT_REPLY.install(_add_problems_to_messages)
         compat.RESPONSES_REPLY.install(_add_problems_to_response)
+    compat.MESSAGES.install(_ping_while_holding)
+    compat.RESPONSES_EVENTS.install(_show_progress_while_holding)
 
 
 def _plan_around_rendering(planner: Planner, render: Function) -> Function:
@@ -37,10 +44,13 @@ def _plan_around_rendering(planner: Planner, render: Function) -> Function:
 
     @wraps(render)
     async def preprocess_chat(self: Any, request: Any, messages: list[Any], *args: Any, **kwargs: Any) -> Any:
-        if not (isinstance(request, served) and planner.wants(request)) or getattr(request, "use_beam_search", False):
+        if not (isinstance(request, served) and planner.wants(request)):
             return await render(self, request, messages, *args, **kwargs)
         plan = await _off_loop(planner.plan, request)
+        if getattr(request, "use_beam_search", False):  # unmasked, and its many engine requests are not one turn
+            return await render(self, request, messages, *args, **kwargs)
         plan.attach(request)
+        _holds_calls.set(plan.streamed and plan.options.whole_calls)
         conversation, prompts = await render(self, request, [*map(_without_cut_calls, messages)], *args, **kwargs)
         vocabulary = vocabulary_of(self.renderer.get_tokenizer())
         plan.turn = replace(plan.turn, reasoning=vocabulary.reasoning_after(prompts[0].get("prompt_token_ids")))
@@ -140,3 +150,22 @@ def _add_problems_to_response(reply: Function) -> Function:
         return response
 
     return reply_with_problems
+
+
+def _ping_while_holding(route: Function) -> Function:
+    @wraps(route)
+    async def route_with_pings(*args: Any, **kwargs: Any) -> Any:
+        _holds_calls.set(False)
+        reply = await route(*args, **kwargs)
+        return with_pings(reply) if _holds_calls.get() and hasattr(reply, "__anext__") else reply
+
+    return route_with_pings
+
+
+def _show_progress_while_holding(stream: Function) -> Function:
+    @wraps(stream)
+    def stream_with_progress(self: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        events, plan = stream(self, request, *args, **kwargs), plan_of(request)
+        return with_progress(events) if plan is not None and plan.options.whole_calls else events
+
+    return stream_with_progress

@@ -23,6 +23,8 @@ _seen_lock = Lock()
 
 def report_turn(plan: Plan, calls: Sequence[CallEnd], problems: Sequence[Problem]) -> list[dict[str, Any]]:
     """Count and log one finished choice, and return its problems as the client gets them."""
+    if plan.toolset is None:  # such a reply must look as it would without the plugin
+        return []
     for call in calls:
         metrics.CALLS.labels(call.outcome).inc()
     for problem in problems:

@@ -1,0 +1,138 @@
+"""What a scripted model tries, and what the client must get. Its first text wins wherever the mask allows it."""
+
+from dataclasses import dataclass, field
+
+from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, STRICT_TIDE, THOUGHT, TIDE, call, tool
+
+LEVELS = ("off", "types", "schema")
+
+
+@dataclass
+class Scenario:
+    texts: list
+    calls: list
+    request: dict = field(default_factory=dict)
+    content: str | None = ""
+    reasoning: str | None = "Hm."
+    cut: bool = False
+    reported: bool | None = False
+    """Whether the reply lists a problem. None leaves that open, as for content and reasoning."""
+
+
+def answer(*texts):
+    return [THOUGHT + text for text in texts]
+
+
+def level(name):
+    return {"vllm_xargs": {"hermes_xml_constrain": name}}
+
+
+CLOCK_TEXT = call("clock")
+NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
+HIDDEN = {"include_reasoning": False}
+REQUIRED = {"choice": "required"}
+
+# These need no option of vLLM's own, so they run on every route.
+ON_EVERY_ROUTE = {
+    "a call": Scenario(answer(GOOD), [GOOD_CALL]),
+    "prose": Scenario(answer("High water is at six."), [], content="High water is at six."),
+    "prose around calls": Scenario(
+        answer(f"A.\n{GOOD}\nB.\n{CLOCK_TEXT}\nC."), [GOOD_CALL, CLOCK_CALL], content="A.B.C."
+    ),
+    "a wrong type": Scenario(answer(call("tide", port="Ely", days="three"), GOOD), [GOOD_CALL]),
+    "required": Scenario(answer("No.", GOOD), [GOOD_CALL], REQUIRED, content=None),
+    "named": Scenario(answer(CLOCK_TEXT, GOOD), [GOOD_CALL], {"choice": "tide"}),
+    "none": Scenario(answer(GOOD), [], {"choice": "none"}, content=GOOD),
+    "no tools": Scenario(answer(GOOD), [], {"tools": None}, content=GOOD),
+    "no tools, cut in reasoning": Scenario(answer("No."), [], {"tools": None, "limit": 3}, cut=True),
+    "a call in reasoning": Scenario(
+        [f"Hm.\n{call('tide', port='Ely', days='three')}", f"Hm.\n{GOOD}"], [GOOD_CALL], reported=None
+    ),
+    **{
+        f"a cut call, {choice}": Scenario(
+            answer(call("tide", port="Ely" * 99)), [], {"limit": 60, "choice": choice}, cut=True, reported=True
+        )
+        for choice in ("auto", "required", "tide")
+    },
+    "a whole call, then a cut one": Scenario(
+        answer(f"{CLOCK_TEXT}\n{call('tide', port='Ely' * 99)}"), [CLOCK_CALL], {"limit": 99}, cut=True, reported=True
+    ),
+}
+
+SLIPS = {
+    "name": (call("tidal", port="Ely"), ("tidal", {"port": "Ely"}), ("off", "types")),
+    "type": (call("tide", port="Ely", days="three"), ("tide", {"port": "Ely", "days": "three"}), ("off",)),
+    "bound": (call("tide", port="Ely", days=30), ("tide", {"port": "Ely", "days": 30}), ("off", "types")),
+    "missing key": (call("tide", days=3), ("tide", {"days": 3}), ("off",)),
+}
+DRIFTS = {
+    "spaced opener": GOOD.replace("<parameter=port>", "<parameter port>"),
+    "bracketed opener": GOOD.replace("<parameter=port>", "<parameter<port>>"),
+    "opener after a string": GOOD.replace("<parameter=days>", "<parameter days>"),
+    "attribute": GOOD.replace("<function=tide>", '<function name="tide">'),
+    "no wrapper": GOOD.removeprefix("<tool_call>\n").removesuffix("\n</tool_call>"),
+    "glued closer": GOOD.replace("Ely\n", "Ely"),
+    "JSON body": '<tool_call>\n{"name": "tide", "arguments": {"port": "Ely", "days": 3}}\n</tool_call>',
+    "function line": '<tool_call>\nfunction: tide\narguments: "{\\"port\\": \\"Ely\\", \\"days\\": 3}"\n</tool_call>',
+}
+# The mask cannot steer these, or need not: the parser repairs them at every level.
+UNSTEERED = ("no wrapper", "glued closer")
+
+ON_CHAT = {
+    "reordered keys": Scenario(answer(call("tide", days=3, port="Ely")), [GOOD_CALL]),
+    "tags in a value": Scenario(
+        answer(call("tide", port=" <b></think></parameter> é\n")), [("tide", {"port": " <b></think></parameter> é\n"})]
+    ),
+    "one call only": Scenario(answer(f"{GOOD}\n{CLOCK_TEXT}"), [GOOD_CALL], {"parallel_tool_calls": False}),
+    "an unenforceable schema beside a good one": Scenario(
+        answer(f"{call('odd', code='aa')}\n{call('tide', port='Ely', days=30)}", f"{call('odd', code='aa')}\n{GOOD}"),
+        [("odd", {"code": "aa"}), GOOD_CALL],
+        {"tools": [tool("odd", {"code": {"type": "string", "pattern": r"^(a)\1$"}}), TIDE], **level("schema")},
+    ),
+    "thinking off": Scenario([SLIPS["type"][0], GOOD], [GOOD_CALL], NO_THINKING, reasoning=""),
+    "thinking off, required": Scenario(["No.", GOOD], [GOOD_CALL], NO_THINKING | REQUIRED, reasoning=""),
+    "hidden reasoning": Scenario(answer(SLIPS["type"][0], GOOD), [GOOD_CALL], HIDDEN, reasoning=""),
+    "hidden reasoning, required": Scenario(answer(GOOD), [GOOD_CALL], HIDDEN | REQUIRED, reasoning=""),
+    "an end of turn in reasoning, required": Scenario(["Hm.", *answer(GOOD)], [GOOD_CALL], REQUIRED),
+    "a call in reasoning, required": Scenario([f"Hm.\n{GOOD}"], [GOOD_CALL], REQUIRED, reported=None),
+    "a dropped draft": Scenario(
+        [f"Hm.\n{CLOCK_TEXT}\nNo.\n</think>\n\nSix."], [], content="Six.", reasoning=f"Hm.\n{CLOCK_TEXT}\nNo."
+    ),
+    "a dropped draft, required": Scenario(
+        [f"Hm.\n{CLOCK_TEXT}\nNo.{rest}" for rest in ("", "\n</think>\n\n", f"\n</think>\n\n{GOOD}")],
+        [GOOD_CALL],
+        REQUIRED,
+        reasoning=f"Hm.\n{CLOCK_TEXT}\nNo.",
+    ),
+    "a dropped draft, one call only": Scenario(
+        [f"Hm.\n{CLOCK_TEXT}\nNo.\n</think>\n\n{GOOD}"], [GOOD_CALL], {"parallel_tool_calls": False}, reasoning=None
+    ),
+}
+
+for slip, (text, as_written, passes_at) in SLIPS.items():
+    texts = answer(text, GOOD, call("tide", days=3, port="Ely"))
+    for name in LEVELS:
+        passes = name in passes_at
+        ON_CHAT[f"a wrong {slip} at {name}"] = Scenario(
+            texts, [as_written if passes else GOOD_CALL], level(name), reported=passes
+        )
+    ON_CHAT[f"a wrong {slip}, strict"] = Scenario(texts, [GOOD_CALL], {"tools": [STRICT_TIDE]})
+for drift, text in DRIFTS.items():
+    for name, request in (*((name, level(name)) for name in LEVELS), ("strict", {"tools": [STRICT_TIDE]})):
+        reported = True if name == "off" else None if drift in UNSTEERED else False
+        ON_CHAT[f"{drift}, {name}"] = Scenario(answer(text, GOOD), [GOOD_CALL], request, reported=reported)
+
+# Each token of this vocabulary is one byte, so these put </think> at every place among three drafts, twice over.
+for length in range(8):
+    lead = f"H{'m' * length}.</think>"
+    ON_CHAT[f"</think> after {length + 2} tokens"] = Scenario(
+        [lead + SLIPS["type"][0], lead + GOOD], [GOOD_CALL], reasoning=f"H{'m' * length}."
+    )
+
+# The budget runs out in a draft of another call, and the model then makes the real one.
+_DRAFT = f"Let me see.\n{call('tide', port='Wells-next-the-Sea', days=12)}\nOr not.\n</think>\n\n{GOOD}"
+for place, budget in {"prose": 5, "markup": 20, "a key": 44, "a string": 55, "a number": 96}.items():
+    for choice in ("auto", "required"):
+        ON_CHAT[f"a budget that ends in {place}, {choice}"] = Scenario(
+            [_DRAFT], [GOOD_CALL], {"thinking_token_budget": budget, "choice": choice}, reasoning=None, reported=None
+        )

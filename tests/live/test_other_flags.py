@@ -1,0 +1,116 @@
+"""Servers that keep their old flags, or change our defaults. Each start is slow, so each server changes several."""
+
+import json
+
+import pytest
+
+from benchmarks.scripted import MODEL, THREE_DRAFTS, scripted_server
+from hermes_xml.cli.launch import CHAT_TEMPLATE
+from tests.live.clients import ROUTES, ask, openai_client, user
+from tests.live.scenarios import NO_THINKING, SLIPS, level
+from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, TIDE, call
+
+WRONG_TYPE = SLIPS["type"][0]
+THINKING = {"chat_template_kwargs": {"enable_thinking": True}}
+
+streamed_and_not = pytest.mark.parametrize("stream", [False, True])
+
+
+class TestBesideQwen3:
+    """With drafts, thinking off by default, the guidance backend, and each of our variables set."""
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def server():
+        flags = (
+            *THREE_DRAFTS,
+            *("--reasoning-parser", "qwen3"),
+            *("--default-chat-template-kwargs", '{"enable_thinking": false}'),
+            *("--structured-outputs-config", '{"backend": "guidance"}'),
+        )
+        env = {"CONSTRAIN": "schema", "MAX_CALLS": "2", "WHOLE_CALLS": "1", "LOG_VALUES": "1"}
+        with scripted_server(*flags, env={f"HERMES_XML_{name}": value for name, value in env.items()}) as running:
+            yield running
+
+    @streamed_and_not
+    def test_the_default_closes_the_reasoning(self, server, stream):
+        got = ask(server, ["No.", WRONG_TYPE, GOOD], stream=stream, choice="required")
+        assert (got.reasoning, got.content, got.calls) == ("", "", [GOOD_CALL])
+
+    @streamed_and_not
+    @pytest.mark.parametrize("lead", ["Hm.\n", "Hm.</think>", "Hmm.</think>", "Hmmm.</think>", "Hmmmm.</think>"])
+    def test_a_request_can_open_it_and_the_mask_has_no_gap(self, server, stream, lead):
+        got = ask(server, [lead + WRONG_TYPE, lead + GOOD], stream=stream, **THINKING)
+        assert (got.reasoning.strip(), got.calls) == (lead.strip().removesuffix("</think>"), [GOOD_CALL])
+
+    @streamed_and_not
+    def test_a_request_with_no_tools_is_left_to_vllm(self, server, stream):
+        got = ask(server, ["Hm.</think>Six."], stream=stream, tools=None, **THINKING)
+        assert got.reasoning.startswith("H") and got.content == "Six."  # 0.20's qwen3 may drop the rest
+
+    def test_other_requests_keep_their_backend(self, server):
+        # xgrammar refuses multipleOf, so only guidance can answer this.
+        schema = {"name": "even", "schema": {"type": "integer", "multipleOf": 2}}
+        got = ask(server, ["x", "4"], tools=None, response_format={"type": "json_schema", "json_schema": schema})
+        assert json.loads(got.content) == 4
+        assert ask(server, [WRONG_TYPE, GOOD]).calls == [GOOD_CALL]
+
+    def test_the_servers_level_holds_unless_the_request_sets_one(self, server):
+        text, as_written, _ = SLIPS["name"]
+        assert ask(server, [text, GOOD]).calls == [GOOD_CALL]
+        assert ask(server, [text, GOOD], **level("types")).calls == [as_written]
+
+    def test_the_turn_ends_at_the_most_calls(self, server):
+        assert ask(server, ["\n".join([GOOD, call("clock"), GOOD])]).calls == [GOOD_CALL, CLOCK_CALL]
+
+    @pytest.mark.parametrize("route", ["chat", "messages"])
+    def test_a_cut_call_is_not_sent_at_all(self, server, route):
+        got = ask(server, [call("tide", port="Ely" * 99)], route, stream=True, limit=60)
+        assert (got.calls, got.cut) == ([], True)
+
+    @pytest.mark.parametrize(("route", "sign"), [("messages", "ping"), ("responses", "response.in_progress")])
+    def test_a_stream_shows_life_while_a_call_is_held(self, server, route, sign):
+        # At 2 ms a step, with three drafts, this call is held for more than a second.
+        messages, client = [user(call("tide", port="Ely" * 1000))], openai_client(server.url)
+        if route == "messages":
+            body = {"messages": messages, "max_tokens": 4000, "tools": [{"name": "tide", "input_schema": {}}]}
+        else:
+            body = {"input": messages, "tools": [{"type": "function", **TIDE["function"]}]}
+        text = client.post(f"/{route}", body={"model": MODEL, "stream": True, **body}, cast_to=str)
+        assert text.count(f"event: {sign}\n") >= 2 and "Ely" * 1000 in text
+
+    def test_values_reach_the_log_escaped(self, server):
+        ask(server, [call("tide", port="Ely", days="\x1b[2Jsecret")], **level("off"))
+        assert r"\x1b[2Jsecret" in server.log_path.read_text()
+
+
+class TestWithNoReasoningParser:
+    """With two data-parallel engines, and a template that a request may replace."""
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def server():
+        flags = ("--reasoning-parser", "", "--trust-request-chat-template", "--data-parallel-size", "2")
+        with scripted_server(*flags, "--api-server-count", "1") as running:
+            yield running
+
+    @streamed_and_not
+    @pytest.mark.parametrize("route", ROUTES)
+    def test_reasoning_stays_in_the_content_and_a_draft_is_no_call(self, server, route, stream):
+        lead = f"Hm.\n{call('clock')}\nNo.\n</think>\n\n"
+        got = ask(server, [lead + WRONG_TYPE, lead + GOOD], route, stream)
+        assert (got.reasoning, got.content.strip(), got.calls) == ("", lead.strip(), [GOOD_CALL])
+
+    @streamed_and_not
+    def test_a_template_that_always_closes_the_reasoning(self, server, stream):
+        template = CHAT_TEMPLATE.read_text().replace("enable_thinking is defined and enable_thinking is false", "true")
+        got = ask(
+            server, ["No.", WRONG_TYPE, GOOD], stream=stream, choice="required", chat_template=template, **THINKING
+        )
+        assert (got.content, got.calls) == ("", [GOOD_CALL])
+
+    @pytest.mark.parametrize("rank", ["0", "1"])
+    def test_each_engine_masks(self, server, rank):
+        assert ask(server, [WRONG_TYPE, GOOD], headers={"X-data-parallel-rank": rank}, **NO_THINKING).calls == [
+            GOOD_CALL
+        ]

@@ -1,0 +1,187 @@
+"""Conversations, sampling options and bad input on a real server."""
+
+import json
+from importlib.metadata import version
+
+import anthropic
+import openai
+import pytest
+from packaging.version import Version
+
+from benchmarks.scripted import MODEL
+from tests.live.clients import ROUTES, ask, openai_client, user
+from tests.live.scenarios import answer, level
+from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, THOUGHT, TIDE, TOOLS, call, tool
+
+streamed_and_not = pytest.mark.parametrize("stream", [False, True])
+on_every_route = pytest.mark.parametrize("route", ROUTES)
+
+VERDICT = {"type": "object", "properties": {"safe": {"type": "boolean"}}, "required": ["safe"]}
+FORMATS = {
+    "chat": {"response_format": {"type": "json_schema", "json_schema": {"name": "verdict", "schema": VERDICT}}},
+    "responses": {"text": {"format": {"type": "json_schema", "name": "verdict", "schema": VERDICT}}},
+}
+
+
+def sent_back(route, reply):
+    """The reply as an agent puts it into the history, and a result for each call."""
+    if route == "chat":
+        message = reply.choices[0].message
+        results = [{"role": "tool", "tool_call_id": each.id, "content": "06:10"} for each in message.tool_calls or []]
+        return [message.model_dump(exclude_none=True), *results]
+    if route == "responses":
+        calls = [item for item in reply.output if item.type == "function_call"]
+        results = [{"type": "function_call_output", "call_id": each.call_id, "output": "06:10"} for each in calls]
+        return [*(item.model_dump(exclude_none=True) for item in reply.output), *results]
+    calls = [block for block in reply.content if block.type == "tool_use"]
+    results = [{"type": "tool_result", "tool_use_id": each.id, "content": "06:10"} for each in calls]
+    blocks = [block.model_dump(exclude_none=True) for block in reply.content]
+    return [{"role": "assistant", "content": blocks}, {"role": "user", "content": results or "Go on."}]
+
+
+@on_every_route
+@streamed_and_not
+def test_an_agent_loop_sends_calls_and_results_back(server, route, stream):
+    history = [user("")]
+    for text, calls in ((f"{GOOD}\n{call('clock')}", [GOOD_CALL, CLOCK_CALL]), (GOOD, [GOOD_CALL]), ("Six.", [])):
+        got = ask(server, answer(text), route, stream, history=history)
+        assert got.calls == calls
+        history += sent_back(route, got.raw)
+    assert got.content.strip() == "Six."
+
+
+@on_every_route
+def test_a_cut_turn_can_be_replayed(server, route):
+    cut = ask(server, answer(call("tide", port="Ely" * 99)), route, stream=True, limit=60)
+    assert cut.cut
+    assert ask(server, answer(GOOD), route, history=[user(""), *sent_back(route, cut.raw)]).calls == [GOOD_CALL]
+
+
+def test_a_cut_item_can_be_replayed(server):
+    cut = {"type": "function_call", "call_id": "1", "name": "tide", "arguments": '{"port": "El'}
+    history = [user(""), cut, {"type": "function_call_output", "call_id": "1", "output": "cut"}]
+    assert ask(server, answer(GOOD), "responses", history=history).calls == [GOOD_CALL]
+
+
+@streamed_and_not
+def test_each_of_several_choices_is_masked_and_read_alone(drafting_server, stream):
+    first = call("tidal", port="Ely")
+    texts = answer(f"{first}\n{call('tide', port='Ely', days='x')}", f"{first}\n{GOOD}")
+    choices = ask(drafting_server, texts, stream=stream, n=3, temperature=1)
+    assert [(each.calls, each.finish, len(each.problems)) for each in choices] == [
+        ([("tidal", {"port": "Ely"}), GOOD_CALL], "tool_calls", 1)
+    ] * 3
+
+
+@streamed_and_not
+def test_a_stop_string_that_never_comes_changes_nothing(server, stream):
+    got = ask(server, answer(f"See.\n{GOOD}"), stream=stream, stop=["</parameter>!", "<tool_call>!"])
+    assert (got.content.strip(), got.calls) == ("See.", [GOOD_CALL])
+
+
+@streamed_and_not
+def test_a_stop_string_inside_a_value_gives_no_shorter_call(server, stream):
+    got = ask(server, answer(call("tide", port="Ely STOP more")), stream=stream, stop=["STOP"])
+    assert got.calls == [("tide", None)] * stream
+    assert "cut_call" in got.problems
+
+
+@streamed_and_not
+def test_every_token_has_its_logprob(drafting_server, stream):
+    usage = {"stream_options": {"include_usage": True}} if stream else {}
+    got = ask(drafting_server, answer(f"A\n{GOOD}B"), stream=stream, logprobs=True, top_logprobs=1, **usage)
+    assert got.calls == [GOOD_CALL]
+    assert len(got.raw.choices[0].logprobs.content) == got.raw.usage.completion_tokens
+
+
+@pytest.mark.parametrize("route", FORMATS)
+@streamed_and_not
+def test_a_response_format_and_tools_both_hold(server, route, stream):
+    reply = ask(server, answer("Yes.", '{"safe": 1}', '{"safe": true}'), route, stream, **FORMATS[route])
+    assert (json.loads(reply.content), reply.calls) == ({"safe": True}, [])
+    texts = answer(call("tide", port="Ely", days="x"), GOOD)
+    assert ask(server, texts, route, stream, **FORMATS[route]).calls == [GOOD_CALL]
+
+
+def test_a_response_format_with_no_tools_starts_after_the_reasoning(server):
+    got = ask(server, [*answer("Yes."), THOUGHT.rstrip() + '{"safe": true}'], tools=None, **FORMATS["chat"])
+    assert (got.reasoning.strip(), json.loads(got.content)) == ("Hm.", {"safe": True})
+
+
+@pytest.mark.skipif(Version(version("vllm")) < Version("0.35"), reason="/v1/messages takes no budget")
+@streamed_and_not
+def test_a_budget_on_messages_may_end_inside_a_value(drafting_server, stream):
+    text = f"Hm.\n{call('tide', port='Wells' * 300)}\nOr not.\n</think>\n\n{GOOD}"
+    got = ask(drafting_server, [text], "messages", stream, thinking={"type": "enabled", "budget_tokens": 1024})
+    assert got.calls == [GOOD_CALL] and "Or not" not in got.reasoning
+
+
+def test_allowed_tools_narrow_the_choice(server):
+    allowed = {"type": "allowed_tools", "mode": "required", "tools": [{"type": "function", "name": "tide"}]}
+    assert ask(server, answer(call("clock"), GOOD), "responses", tool_choice=allowed).calls == [GOOD_CALL]
+
+
+def test_a_hosted_tool_beside_functions_is_passed_over(server):
+    assert ask(server, answer(GOOD), "responses", tools=[{"type": "web_search_preview"}, TIDE]).calls == [GOOD_CALL]
+
+
+def chunks(server, text, **xargs):
+    stream = openai_client(server.url).chat.completions.create(
+        model=MODEL, messages=[user(THOUGHT + text)], tools=TOOLS, stream=True, extra_body={"vllm_xargs": xargs}
+    )
+    return [chunk.choices[0].delta for chunk in stream]
+
+
+def test_a_value_streams_as_it_is_written(server):
+    assert sum(bool(delta.tool_calls) for delta in chunks(server, call("tide", port="Ely " * 100))) > 10
+
+
+def test_whole_calls_come_in_one_delta_after_empty_ones(server):
+    deltas = chunks(server, call("tide", port="Ely " * 100), hermes_xml_whole_calls=True)
+    (only,) = [each for delta in deltas for each in delta.tool_calls or []]
+    assert json.loads(only.function.arguments) == {"port": "Ely " * 100}
+    assert sum(not delta.model_dump(exclude_none=True) for delta in deltas) > 10
+
+
+@pytest.mark.parametrize(
+    ("request_fields", "cause"),
+    [
+        (level("loose"), "hermes_xml_constrain must be one of off, types, schema"),
+        ({"vllm_xargs": {"hermes_xml_whole_calls": "maybe"}}, "hermes_xml_whole_calls must be"),
+        ({"vllm_xargs": {"hermes_xml_constraint": "off"}}, "no option 'hermes_xml_constraint'"),
+        ({"choice": "absent"}, "(?i)tool.choice"),
+        ({"tools": [tool("a>\nb", {})]}, "name"),
+        ({"tools": [tool("a>\nb", {}), TIDE], "choice": "a>\nb"}, "not among the usable tools"),
+        ({"tools": [tool(f"t{i}", {}) for i in range(5000)]}, "tools"),
+        ({"tools": [{"type": "function", "function": {"parameters": {}}}]}, "name"),
+    ],
+)
+@pytest.mark.parametrize("route", ["chat", "responses"])
+def test_bad_input_gets_a_400_with_its_cause(server, route, request_fields, cause):
+    with pytest.raises(openai.BadRequestError, match=cause):
+        ask(server, answer(GOOD), route, **request_fields)
+    assert ask(server, ["</think>" + call("clock")], route).calls == [CLOCK_CALL]
+
+
+def test_a_named_tool_that_is_absent_is_refused_on_messages(server):
+    with pytest.raises(anthropic.BadRequestError, match="absent"):
+        ask(server, answer(GOOD), "messages", choice="absent")
+
+
+def test_beam_search_is_refused_rather_than_run_unmasked(server):
+    with pytest.raises(openai.BadRequestError, match="beam search"):
+        ask(server, answer(GOOD), use_beam_search=True)
+
+
+@pytest.mark.parametrize("ticket", ["0" * 32, ["a"], 7])
+def test_a_client_cannot_use_the_plugins_own_key(server, ticket):
+    texts = answer(call("tide", port="Ely", days="x"), GOOD)
+    assert ask(server, texts, vllm_xargs={"hermes_xml_ticket": ticket}).calls == [GOOD_CALL]
+
+
+def test_a_client_that_hangs_up_leaves_the_server_serving(server):
+    with openai_client(server.url).chat.completions.create(
+        model=MODEL, messages=[user(THOUGHT + call("tide", port="Ely" * 9999))], tools=TOOLS, stream=True
+    ) as stream:
+        next(chunk for chunk in stream if chunk.choices[0].delta.tool_calls)
+    assert ask(server, answer(GOOD)).calls == [GOOD_CALL]

@@ -1,0 +1,24 @@
+"""Tools and model outputs that the server's tests share."""
+
+
+def tool(name, properties, required=(), **more):
+    parameters = {"type": "object", "properties": properties, "required": list(required)}
+    return {"type": "function", "function": {"name": name, "parameters": parameters, **more}}
+
+
+def call(name, **values):
+    """A call as the format has it. The values are raw text, so they can be wrong."""
+    body = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in values.items())
+    return f"<tool_call>\n<function={name}>\n{body}</function>\n</tool_call>"
+
+
+_TIDE = {"port": {"type": "string"}, "days": {"type": "integer", "maximum": 14}}
+TIDE = tool("tide", _TIDE, ["port"])
+STRICT_TIDE = tool("tide", _TIDE, ["port"], strict=True)
+CLOCK = tool("clock", {})
+TOOLS = [TIDE, CLOCK]
+
+THOUGHT = "Hm.\n</think>\n\n"
+GOOD = call("tide", port="Ely", days=3)
+GOOD_CALL = ("tide", {"port": "Ely", "days": 3})
+CLOCK_CALL = ("clock", {})

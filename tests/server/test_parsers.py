@@ -1,0 +1,129 @@
+"""The parsers through vLLM's own interfaces, alone and joined."""
+
+import json
+from functools import partial
+
+import pytest
+import xgrammar
+from vllm.tool_parsers import ToolParserManager
+
+from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, THOUGHT, call
+from tests.server.seam import (
+    CLOSED_PROMPT,
+    OPEN_PROMPT,
+    adjusted,
+    chat_request,
+    encode,
+    joined,
+    parser_class,
+    read_streamed,
+    read_whole,
+    tokenizer,
+)
+
+WRONG = call("tide", port="Ely", days="x")
+each_way = pytest.mark.parametrize("read", [read_whole, read_streamed, partial(read_streamed, step=1000)])
+
+
+def accepts(request, text, tags="plain"):
+    compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo.from_huggingface(tokenizer(tags)))
+    spec = request.structured_outputs
+    grammar = (
+        compiler.compile_grammar(spec.grammar) if spec.grammar else compiler.compile_structural_tag(spec.structural_tag)
+    )
+    return all(map(xgrammar.GrammarMatcher(grammar).accept_token, encode(text + "<|im_end|>", tags)))
+
+
+@each_way
+@pytest.mark.parametrize("tags", ["plain", "special", "spelled"])
+def test_a_turn_is_masked_and_read_however_its_tags_are_tokenized(read, tags):
+    cls = parser_class()
+    request, text = adjusted(cls, tags=tags), f"{THOUGHT}See.\n{GOOD}\n{call('clock')}"
+    assert accepts(request, text, tags) and not accepts(request, THOUGHT + WRONG, tags)
+    assert read(cls, request, text, tags=tags) == ("Hm.", "See.", [GOOD_CALL, CLOCK_CALL])
+    assert (request.skip_special_tokens is False) == (tags == "special")
+
+
+@each_way
+def test_a_call_that_ends_the_reasoning_counts_only_if_the_model_ended_the_turn(read):
+    cls = parser_class()
+    assert read(cls, adjusted(cls), f"Hm.\n{GOOD}")[2] == [GOOD_CALL]
+    assert read(cls, adjusted(cls), f"Hm.\n{GOOD}", ended=False)[2] == []
+
+
+@each_way
+def test_a_request_that_was_rendered_elsewhere_is_still_read(read):
+    assert read(parser_class(), chat_request(), GOOD, CLOSED_PROMPT) == ("", "", [GOOD_CALL])
+
+
+@pytest.mark.parametrize(
+    "fields", [{"tools": None}, {"tool_choice": "none"}, {"vllm_xargs": {"hermes_xml_constrain": "off"}}]
+)
+def test_no_grammar(fields):
+    assert adjusted(parser_class(), **fields).structured_outputs is None
+
+
+@pytest.mark.parametrize(
+    ("fields", "good", "bad"),
+    [
+        ({"response_format": {"type": "json_object"}}, '{"a": [1]}', "[1]"),
+        ({"structured_outputs": {"regex": "[0-9]+"}}, "12", "twelve"),
+        ({"structured_outputs": {"choice": ["ebb", "flood"]}}, "ebb", "slack"),
+        ({"structured_outputs": {"grammar": 'root ::= "ebb"'}}, "ebb", "flood"),
+        ({"structured_outputs": {"grammar": 'start: "ebb"'}}, "ebb", "flood"),
+        (
+            {"response_format": {"type": "structural_tag", "format": {"type": "const_string", "value": "ebb"}}},
+            "ebb",
+            "flood",
+        ),
+    ],
+)
+def test_each_kind_of_answer_format_is_merged(fields, good, bad):
+    request = adjusted(parser_class(), CLOSED_PROMPT, **fields)
+    assert request.response_format is None
+    assert [accepts(request, text) for text in (good, GOOD, bad, WRONG)] == [True, True, False, False]
+
+
+def test_an_answer_format_that_cannot_be_enforced_is_named():
+    with pytest.raises(ValueError, match="response format cannot be enforced"):
+        adjusted(parser_class(), structured_outputs={"regex": "("})
+
+
+def test_the_strictest_tool_level_of_vllm_means_schema():
+    past_bound = call("tide", port="Ely", days=30)
+    assert accepts(adjusted(parser_class(), CLOSED_PROMPT), past_bound)
+    assert not accepts(adjusted(parser_class(tool_strict_level="parameter"), CLOSED_PROMPT), past_bound)
+
+
+@pytest.mark.parametrize(("prompt", "text", "count"), [(OPEN_PROMPT, "Hm.</think>No", 3), (CLOSED_PROMPT, "No", 0)])
+def test_reasoning_tokens_are_counted(prompt, text, count):
+    cls = parser_class()
+    parser = cls(tokenizer(), None)
+    parser.parse(text, adjusted(cls, prompt))
+    assert parser.count_reasoning_tokens(encode(text)) == count
+
+
+@each_way
+def test_our_reasoning_parser_beside_another_tool_parser_acts_like_qwen3(read):
+    ours, stock = (parser_class("qwen3_coder", reasoning) for reasoning in ("hermes_xml", "qwen3"))
+    expected = read(stock, chat_request(), THOUGHT + GOOD)
+    assert read(ours, chat_request(), THOUGHT + GOOD) == expected == ("Hm.", "", [GOOD_CALL])
+    assert ours.__mro__[1:] == stock.__mro__[1:]
+
+
+@each_way
+def test_beside_a_reasoning_parser_with_other_tags_vllm_does_the_splitting(read):
+    cls = parser_class(reasoning="glm45")
+    request = adjusted(cls)
+    assert accepts(request, GOOD) and not accepts(request, WRONG)
+    assert read(cls, request, THOUGHT + GOOD)[2] == [GOOD_CALL]
+
+
+def test_the_tool_parser_works_alone():
+    parser_class()
+    request = chat_request()
+    parser = ToolParserManager.get_tool_parser("hermes_xml")(tokenizer(), request.tools)
+    (whole,) = parser.extract_tool_calls(GOOD, request).tool_calls
+    assert (whole.function.name, json.loads(whole.function.arguments)) == GOOD_CALL
+    deltas = [parser.extract_tool_calls_streaming("", "", letter, [], [], [], request) for letter in GOOD + " <"]
+    assert joined(filter(None, [*deltas, parser.finish_streaming()]))[2] == [GOOD_CALL]
