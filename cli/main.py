@@ -6,7 +6,6 @@ One that also sets `passthrough=[]` finds the flags that it does not know there.
 
 import argparse
 import importlib
-import importlib.util
 import io
 import os
 import sys
@@ -55,8 +54,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
     for name in COMMANDS:
-        if importlib.util.find_spec(f"hermes_xml.cli.{name}"):
-            importlib.import_module(f"hermes_xml.cli.{name}").add_parser(subparsers)
+        importlib.import_module(f"hermes_xml.cli.{name}").add_parser(subparsers)
     arguments, unknown = parser.parse_known_args(argv)
     if hasattr(arguments, "passthrough"):
         arguments.passthrough = [*unknown, *arguments.passthrough]

@@ -1,0 +1,1 @@
+"""Offline checks of tools, histories and chat templates. Each yields findings."""

@@ -1,0 +1,122 @@
+"""What the mask leaves unenforced in a toolset, and what in it makes models slip."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from hermes_xml.cli.chat import Json
+from hermes_xml.cli.checks.finding import Finding
+from hermes_xml.cli.checks.markup import teaches_json
+from hermes_xml.grammar import Toolset, Turn, specialise
+from hermes_xml.grammar.toolset import Signature
+
+# Rules of thumb, not measured limits.
+DEEP_NESTING = 4
+HUGE_ENUM = 100
+
+_SCHEMA_LEVEL_KEYWORDS = (
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "minLength",
+    "maxLength",
+    "minItems",
+    "maxItems",
+    "minProperties",
+    "maxProperties",
+    "pattern",
+)
+_FIRST_JSON_KEY = re.compile(r"""\{\s*["']([^"']+)["']\s*:""")
+_CALL_TAG = re.compile(r"</?(?:tool_call|function|parameter|invoke)[=> ]")
+
+
+def check_tools(tools: list[Json], toolset: Toolset, turn: Turn) -> Iterator[Finding]:
+    for skipped in toolset.skipped:
+        yield Finding("error", "tool_left_out", skipped.name, f"no call to it can be written: {skipped.reason}")
+    for name, copies in Counter(tool["function"]["name"] for tool in tools).items():
+        if copies > 1:
+            yield Finding("warning", "duplicate_name", name, f"{copies} tools have this name; a call may fit any one")
+    if turn.level == "off":
+        yield Finding("warning", "mask_off", "request", "the level is `off`, so the mask enforces nothing")
+    never_enforced = set()
+    for relaxed in specialise(toolset, replace(turn, level="schema")).relaxed:
+        where = f"{relaxed.tool}.{relaxed.path}" if relaxed.path else relaxed.tool
+        never_enforced.add((where, relaxed.keyword))
+        yield Finding("note", "not_enforced", where, f"`{relaxed.keyword}` is not fully enforced: {relaxed.reason}")
+    for signature in toolset.signatures.values():
+        for where, depth, schema in _walk(signature):
+            yield from _check_size(where, depth, schema)
+            bounds = [
+                f"`{key}`" for key in _SCHEMA_LEVEL_KEYWORDS if key in schema and (where, key) not in never_enforced
+            ]
+            if bounds and turn.level == "types" and not signature.strict:
+                message = f"only the `schema` level or strict: true enforces {', '.join(bounds)}"
+                yield Finding("note", "needs_schema_level", where, message)
+    for tool in tools:
+        if signature_of_tool := toolset.signatures.get(tool["function"]["name"]):
+            yield from _check_descriptions(tool["function"], signature_of_tool)
+
+
+def _check_size(where: str, depth: int, schema: Json) -> Iterator[Finding]:
+    if depth == DEEP_NESTING and (schema.get("properties") or "items" in schema):
+        advice = "models lose track of brackets and keys there, so flatten it or split the tool"
+        yield Finding("warning", "deep_nesting", where, f"its values are nested over {depth} levels deep; {advice}")
+    if len(values := schema.get("enum", ())) > HUGE_ENUM:
+        advice = "it fills the prompt, and a near miss is led to a wrong value, so take a string and check it"
+        yield Finding("warning", "huge_enum", where, f"an enum of {len(values)} values; {advice}")
+
+
+def _check_descriptions(function: Json, signature: Signature) -> Iterator[Finding]:
+    pending: list[tuple[str, Any]] = [(signature.name, function)]
+    while pending:
+        where, node = pending.pop()
+        if isinstance(node, list):
+            pending += [(where, item) for item in node]
+        elif isinstance(node, dict):
+            if isinstance(description := node.get("description"), str) and _shows_a_call(description, signature):
+                advice = "models copy it in place of the template's format, so describe the values in words"
+                yield Finding("warning", "format_example", where, f"the description shows a call; {advice}")
+            for key, value in node.items():
+                named = key in ("properties", "$defs", "definitions") and isinstance(value, dict)
+                pending += [(f"{where}.{name}", value[name]) for name in value] if named else [(where, value)]
+
+
+def _shows_a_call(description: str, signature: Signature) -> bool:
+    """Whether a description holds call markup, `name(key=...)`, or the tool's arguments as a JSON object."""
+    as_code = rf"""\b{re.escape(signature.name)}\(\s*(?:\w+\s*[=:]|["'{{])"""
+    if _CALL_TAG.search(description) or teaches_json(description) or re.search(as_code, description):
+        return True
+    return not signature.keys.isdisjoint(_FIRST_JSON_KEY.findall(description))
+
+
+def _walk(signature: Signature) -> Iterator[tuple[str, int, Json]]:
+    """Each subschema with its path and depth. One that `$ref`s share is visited once for each depth that matters."""
+    pending: list[tuple[str, int, Json, frozenset[int]]] = [(signature.name, 0, signature.tidy_schema, frozenset())]
+    seen = set()
+    while pending:
+        where, depth, schema, ancestors = pending.pop()
+        visit = (id(schema), min(depth, DEEP_NESTING + 1))
+        if id(schema) in ancestors or visit in seen:
+            continue
+        seen.add(visit)
+        yield where, depth, schema
+        inside = ancestors | {id(schema)} if depth <= DEEP_NESTING else ancestors  # Deeper, `seen` ends a cycle.
+        children = _children(schema, signature.tidy_schema["$defs"])
+        pending += reversed([(where + step, depth + bool(step), child, inside) for step, child in children])
+
+
+def _children(schema: Json, definitions: Json) -> Iterator[tuple[str, Json]]:
+    """Subschemas, each with the step that leads to its value: none for one that describes the same value."""
+    if "$ref" in schema:
+        yield "", definitions[schema["$ref"].rpartition("/")[2]]
+    for keyword in ("allOf", "anyOf", "oneOf"):
+        yield from (("", branch) for branch in schema.get(keyword, ()))
+    yield from ((f".{key}", child) for key, child in schema.get("properties", {}).items())
+    yield from ((".*", child) for child in schema.get("patternProperties", {}).values())
+    yield from (("[]", child) for child in schema.get("prefixItems", ()))
+    for step, keyword in ((".*", "additionalProperties"), ("[]", "items")):
+        if keyword in schema:
+            yield step, schema[keyword]

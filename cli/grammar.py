@@ -1,0 +1,67 @@
+"""`hermes-xml grammar`: print the grammar that a request is masked with."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from dataclasses import replace
+
+from hermes_xml.cli.errors import CommandError
+from hermes_xml.cli.terminal import print_json, printable
+
+_EPILOG = """\
+examples:
+  hermes-xml grammar tools.json
+  hermes-xml grammar request.json --level schema --ebnf
+
+exit code: 0 printed, 2 the input cannot be read or gets no grammar"""
+
+
+def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    parser = subparsers.add_parser(
+        "grammar",
+        help="print the grammar for tools or a request",
+        description="Print a request's Lark grammar. Its tool_choice, parallel_tool_calls and level count.",
+        epilog=_EPILOG,
+    )
+    parser.add_argument("file", metavar="FILE", help="tools or a whole request; - for standard input")
+    parser.add_argument("--ebnf", action="store_true", help="print what vLLM gets (this loads xgrammar and torch)")
+    parser.add_argument("--level", choices=("types", "schema"), help="default: the request's level, else types")
+    parser.add_argument(
+        "--reasoning",
+        choices=("closed", "open", "optional"),
+        default="closed",
+        help="where the prompt leaves the model: past </think> (default), inside <think>, or free to open it",
+    )
+    parser.add_argument("--json", action="store_true", help="print the grammar and what it relaxes as JSON")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from hermes_xml.cli.request import read_request
+    from hermes_xml.grammar import ToolError, specialise
+
+    request = read_request(arguments.file)
+    toolset, turn = request.toolset(), replace(request.turn(arguments.level), reasoning=arguments.reasoning)
+    if turn.level == "off":
+        raise CommandError(f"{request.place}: the request's level is `off`, so it gets no grammar; try --level types")
+    if request.settings.get("tool_choice") == "none":
+        raise CommandError(f"{request.place}: the request's tool_choice is `none`, so it gets no grammar for calls")
+    try:
+        grammar = specialise(toolset, turn)
+        text, relaxed = grammar.lark, grammar.relaxed
+        if arguments.ebnf:
+            from hermes_xml.logits import build_mask
+
+            mask = build_mask(toolset, turn)
+            text, relaxed = mask.ebnf, mask.relaxed
+    except ToolError as error:
+        raise CommandError(f"{request.place}: {error}") from error
+    if arguments.json:
+        listed = [each._asdict() for each in relaxed]
+        syntax = "ebnf" if arguments.ebnf else "lark"
+        print_json({"syntax": syntax, "level": turn.level, "grammar": text, "relaxed": listed})
+    else:
+        # A file or a pipe gets the grammar to the byte.
+        print((printable(text) if sys.stdout.isatty() else text).rstrip("\n"))
+    return 0

@@ -1,0 +1,172 @@
+import json
+
+import pytest
+
+from hermes_xml.cli.launch import CHAT_TEMPLATE
+from tests.cli.samples import CALL, DRIFTED, TIDES, assistant, result, user
+from tests.samples import CLOCK, tool
+
+ARGUMENTS = '{"harbour": "Dover"}'
+OUR_TEMPLATE = CHAT_TEMPLATE.read_text()
+
+
+@pytest.fixture
+def findings(run, save):
+    def findings(content, *flags):
+        report = run("check", save(content), "--json", *flags)
+        assert report.code == (not report.json["ok"]) == any(f["severity"] == "error" for f in report.json["findings"])
+        return [(finding["code"], finding["where"]) for finding in report.json["findings"]]
+
+    return findings
+
+
+def nested(levels):
+    return {"type": "object", "properties": {"a": nested(levels - 1)}} if levels else {"type": "string"}
+
+
+def test_sound_tools_from_standard_input(run):
+    report = run("check", "-", stdin=json.dumps([TIDES, CLOCK]).encode())
+    assert (report.code, report.out) == (0, "Checked 2 tools: 0 errors, 0 warnings, 0 notes.\n")
+
+
+def test_an_unenforced_keyword_is_named_with_its_parameter_and_reason(run, save):
+    tags = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
+    (finding,) = run("check", save([tool("label", {"tags": tags}), TIDES]), "--json").json["findings"]
+    assert (finding["code"], finding["where"]) == ("not_enforced", "label.tags")
+    claim, _, reason = finding["message"].partition(": ")
+    assert claim == "`uniqueItems` is not fully enforced"
+    assert reason
+
+
+def test_bounds_need_the_schema_level(findings):
+    bounded = {"days": {"type": "integer", "maximum": 9}, "pattern": {"type": "string"}}
+    assert findings(tool("t", bounded)) == [("needs_schema_level", "t.days")]
+    assert findings(tool("t", bounded), "--level", "schema") == []
+    assert findings(tool("t", bounded, strict=True)) == []
+    assert (
+        findings({"messages": [], "tools": [tool("t", bounded)], "vllm_xargs": {"hermes_xml_constrain": "schema"}})
+        == []
+    )
+
+
+@pytest.mark.parametrize(
+    ("tools", "expected"),
+    [
+        ([tool("t", {"a": nested(3)})], []),
+        ([tool("t", {"a": nested(6)})], [("deep_nesting", "t.a.a.a.a")]),
+        ([tool("t", {"a": {"enum": list(range(100))}})], []),
+        ([tool("t", {"a": {"type": "array", "items": {"enum": list(range(101))}}})], [("huge_enum", "t.a[]")]),
+        ([tool("t", {}, description='Use <tool_call>{"name": "t"}</tool_call>')], [("format_example", "t")]),
+        ([tool("find", {}, description='For example find(query="x").')], [("format_example", "find")]),
+        ([tool("t", {"a": {"description": 'Send {"a": 1}.'}})], [("format_example", "t.a")]),
+        ([tool("t", {"a": {"description": 'Headers, such as {"Accept": "text/html"}.'}})], []),
+        ([TIDES, TIDES], [("duplicate_name", "tide_table")]),
+        ([TIDES, tool("a>\nb", {})], [("tool_left_out", "a>\nb")]),
+        ([tool("a>\nb", {})], [("tools_refused", "tools")]),
+    ],
+)
+def test_what_models_get_wrong(findings, tools, expected):
+    assert findings(tools) == expected
+
+
+def test_advice_follows_references_and_survives_their_cycles(findings):
+    node = {"type": "object", "properties": {"kind": {"enum": list(range(200))}, "next": {"$ref": "#/$defs/Node"}}}
+    schema = {"type": "object", "properties": {"head": {"$ref": "#/$defs/Node"}}, "$defs": {"Node": node}}
+    assert findings({"name": "t", "parameters": schema}) == [("huge_enum", "t.head.kind")]
+
+
+@pytest.mark.parametrize(
+    ("messages", "expected"),
+    [
+        ([assistant("", ("a", ARGUMENTS), ("b", "{}")), result("b"), result("a"), assistant("Noon."), user()], []),
+        ([assistant("", ("a", ARGUMENTS), ("b", "{}")), result("b")], [("call_without_result", 1)]),
+        ([assistant("", ("a", "{}")), user(), result("a")], [("call_without_result", 1), ("result_without_call", 3)]),
+        ([assistant("", ("a", "{}")), result("a"), result("a")], [("result_without_call", 3)]),
+        ([assistant("", ("a", '{"harbour": "Do')), result("a")], [("arguments_not_json", 1)]),
+        ([assistant("", ("a", json.dumps(ARGUMENTS))), result("a")], [("arguments_not_json", 1)]),
+        ([assistant("", ("a", "")), result("a")], [("arguments_not_json", 1)]),
+        ([assistant(f"Looking.\n{CALL}")], [("raw_markup", 1)]),
+        ([assistant(DRIFTED)], [("drifted_markup", 1)]),
+        ([assistant(CALL[:60])], [("drifted_markup", 1)]),
+        ([assistant("Done.\n</function>\n</tool_call>")], [("drifted_markup", 1)]),
+        (
+            [assistant(f'<tool_call>\n{{"name": "tide_table", "arguments": {ARGUMENTS}}}\n</tool_call>')],
+            [("drifted_markup", 1)],
+        ),
+        ([assistant(f"A call starts with `<tool_call>`:\n```\n{CALL}\n```")], []),
+        ([user(f"This could not be parsed:\n{DRIFTED}")], [("drifted_markup", 1)]),
+        ([{"role": "system", "content": 'Reply {"name": NAME, "arguments": ARGS}'}], [("prompt_teaches_json", 1)]),
+    ],
+)
+def test_faults_in_a_history(findings, messages, expected):
+    request = {"messages": [user(), *messages], "tools": [TIDES]}
+    assert findings(request) == [(code, f"messages[{index}]") for code, index in expected]
+
+
+def test_text_from_the_file_cannot_control_the_terminal(run, save):
+    request = {"messages": [assistant("", ("\x1b[2J", "\x1b]0;x\x07"))], "tools": [TIDES, tool("\x1b[31m>", {})]}
+    report = run("check", save(request))
+    assert "\\x1b]0;x\\x07" in report.out
+    assert not {"\x1b", "\x07"} & set(report.out)
+
+
+JSON_TEMPLATE = """\
+{% for tool in tools %}{{ tool | tojson }}{% endfor %}
+Answer with <tool_call>{"name": ..., "arguments": ...}</tool_call>
+{% for message in messages %}{% generation %}{{ message.content }}{% endgeneration %}
+{% for call in message.tool_calls %}<tool_call>
+{{ call.function | tojson }}
+</tool_call>{% endfor %}{% endfor %}"""
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        (OUR_TEMPLATE, []),
+        (JSON_TEMPLATE, ["template_teaches_json", "template_rewrites_calls"]),
+        ("{% for m in messages %}{{ m.content }}{% endfor %}", ["template_omits_tools", "template_rewrites_calls"]),
+        (OUR_TEMPLATE.replace("<parameter=", "<parameter "), ["template_omits_format", "template_rewrites_calls"]),
+        (
+            OUR_TEMPLATE.replace("value if value is string else value | tojson", "value | tojson"),
+            ["template_rewrites_calls"],
+        ),
+        ("{{ raise_exception('no tools here') }}", ["template_fails"]),
+        ("{{ messages.__class__.__mro__ }}", ["template_fails"]),
+    ],
+    ids=["ours", "json", "no tools", "drifted", "quoted strings", "raises", "leaves the sandbox"],
+)
+def test_a_template_must_teach_this_format(run, save, template, expected):
+    report = run("check", "--template", save(template, "template.jinja"), "--json")
+    assert [finding["code"] for finding in report.json["findings"]] == expected
+    assert report.code == bool(expected)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"chat_template.jinja": OUR_TEMPLATE, "tokenizer_config.json": {"chat_template": JSON_TEMPLATE}},
+        {"chat_template.json": {"chat_template": OUR_TEMPLATE}},
+        {"tokenizer_config.json": {"chat_template": OUR_TEMPLATE}},
+        {
+            "tokenizer_config.json": {
+                "chat_template": [{"name": "default", "template": ""}, {"name": "tool_use", "template": OUR_TEMPLATE}]
+            }
+        },
+    ],
+)
+def test_a_model_folder_gives_the_template_that_transformers_would_use(run, save, tmp_path, files):
+    for name, content in files.items():
+        save(content, f"model/{name}")
+    assert run("check", "--template", tmp_path / "model").out.startswith("Checked 1 template: 0 errors")
+
+
+def test_a_template_is_tried_on_the_request_and_its_options(run, save):
+    template = save("{% if messages | length > 3 and fussy %}{{ 1 / 0 }}{% endif %}" + OUR_TEMPLATE, "template.jinja")
+    request = {"messages": [user()] * 4, "tools": [TIDES], "chat_template_kwargs": {"fussy": True}}
+    assert "it fails on this request: ZeroDivisionError" in run("check", save(request), "--template", template).out
+
+
+def test_a_template_that_cannot_be_read(run, save, tmp_path):
+    assert "the folder has none of" in run("check", "--template", tmp_path).err
+    assert "t.jinja:2: not a Jinja template" in run("check", "--template", save("\n{% if %}", "t.jinja")).err
+    assert "there is no `chat_template`" in run("check", "--template", save({})).err

@@ -1,0 +1,79 @@
+import signal
+import socket
+import subprocess
+import sys
+from importlib.metadata import version
+
+import pytest
+
+from hermes_xml.cli.main import COMMANDS, main
+from hermes_xml.cli.terminal import printable
+from tests.cli.samples import CALL, TIDES
+from tests.samples import tool
+
+HERMES_XML = [sys.executable, "-m", "hermes_xml.cli"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_has_help_with_an_example(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    assert f"  hermes-xml {command}" in capsys.readouterr().out
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"hermes-xml {version('hermes-xml')}\n"
+
+
+def test_an_unknown_flag_is_refused(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["check", "tools.json", "--jsn"])
+    assert "unrecognized arguments: --jsn" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["check", "{}"], ["parse", "--tools", "{}"], ["grammar", "{}"]])
+def test_offline_commands_load_nothing_heavy(arguments, save):
+    command = [sys.executable, "-X", "importtime", *HERMES_XML[1:], *(each.format(save([TIDES])) for each in arguments)]
+    process = subprocess.run(command, input=CALL, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in process.stderr.splitlines()}
+    assert "argparse" in loaded
+    assert not loaded & {"torch", "vllm", "transformers", "xgrammar", "openai"}
+
+
+def test_a_closed_pipe_is_no_traceback(save):
+    path = save([tool(f"tool_{number}", {"n": {"type": "integer", "maximum": 1}}) for number in range(5)])
+    with subprocess.Popen([*HERMES_XML, "check", path], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_ctrl_c_is_no_traceback():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(30)
+        with (
+            subprocess.Popen(
+                [*HERMES_XML, "probe", f"127.0.0.1:{silent.getsockname()[1]}"],
+                stderr=subprocess.PIPE,
+                # A shell starts background jobs with SIGINT ignored.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            ) as process,
+            silent.accept()[0],
+        ):
+            process.send_signal(signal.SIGINT)
+            assert (process.stderr.read(), process.wait()) == (b"hermes-xml: interrupted\n", 130)
+
+
+def test_colour_is_for_terminals_only(run, save, monkeypatch):
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.setenv("TERM", "xterm")
+    assert "\x1b" not in run("check", save([TIDES])).out
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert "\x1b[1m" in run("check", save([TIDES])).out
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert "\x1b" not in run("check", save([TIDES])).out
+
+
+def test_printable_escapes_what_a_terminal_would_obey():
+    assert printable("a\x1b[2J\x9b\r\x07\u202e\ud800 é潮\n\t") == "a\\x1b[2J\\x9b\\r\\x07\\u202e\\ud800 é潮\n\t"
