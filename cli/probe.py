@@ -1,0 +1,151 @@
+"""`hermes-xml probe`: is this server fixed, and if a request fails on it, why?"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from hermes_xml.cli.errors import CommandError
+from hermes_xml.cli.terminal import count, one_line, paint, print_json, printable
+
+if TYPE_CHECKING:
+    from hermes_xml.cli.chat import Json
+    from hermes_xml.cli.probing.client import Server
+    from hermes_xml.cli.probing.faults import Fault
+    from hermes_xml.cli.request import Request
+
+_EPILOG = """\
+examples:
+  hermes-xml probe http://127.0.0.1:8000
+  hermes-xml probe http://127.0.0.1:8000 --request failing.json
+
+It never runs a tool, and connects only to the URL: no proxy, no redirect.
+An API key is taken from VLLM_API_KEY, else from OPENAI_API_KEY.
+
+exit code: 0 healthy, 1 a fault was found, 2 the probe could not run, 3 it cannot tell"""
+
+HEALTHY, FAULTY, CANNOT_TELL = 0, 1, 3
+_LEAST_PASSES = 3
+_ROOM_FOR_REASONING = 2048
+
+Say = Callable[[str], None]
+
+
+def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    parser = subparsers.add_parser(
+        "probe",
+        help="test a live server, or find why a request fails on it",
+        description="Show whether a server's mask is on and its calls are right, or name why a request fails.",
+        epilog=_EPILOG,
+    )
+    parser.add_argument("url", metavar="URL", help="the server, with or without /v1")
+    parser.add_argument("--request", metavar="FILE", help="replay this request; - for standard input")
+    parser.add_argument("--tool", metavar="NAME", help="the tool that fails, where the replies do not show it")
+    parser.add_argument("--model", metavar="NAME", help="default: the request's model, else the server's first")
+    parser.add_argument("--passes", type=int, default=_LEAST_PASSES, metavar="N", help="default and least: 3")
+    parser.add_argument("--timeout", type=float, default=300, metavar="SECONDS", help="of silence; default: 300")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from hermes_xml.cli.probing.client import Server
+    from hermes_xml.cli.request import read_request
+
+    if arguments.passes < _LEAST_PASSES:
+        raise CommandError(f"--passes must be at least {_LEAST_PASSES}: drift comes and goes, so fewer prove nothing")
+    if not 0 < arguments.timeout < 1e6:
+        raise CommandError("--timeout must be a number of seconds above 0")
+    if arguments.tool and arguments.request is None:
+        raise CommandError("--tool needs --request")
+    request = None if arguments.request is None else read_request(arguments.request)
+    if request:
+        _require_replayable(request, arguments.tool)
+    server = Server(arguments.url, arguments.timeout)
+    models = server.models()
+    model = _choose_model(list(models), arguments.model, request)
+    say: Say = (lambda _: None) if arguments.json else (lambda line: print(line, flush=True))
+    say(_row("server", f"{server.url}, model {model}"))
+    if request:
+        code, report = _replay(server, request, model, arguments, say)
+    else:
+        ceiling = min(_ROOM_FOR_REASONING, (models[model] or 2 * _ROOM_FOR_REASONING) // 2)
+        code, report = _check_health(server, {"model": model, "max_tokens": ceiling}, arguments.passes, say)
+    if arguments.json:
+        print_json({"ok": code == HEALTHY, "url": server.url, "model": model, **report})
+    return code
+
+
+def _require_replayable(request: Request, tool: str | None) -> None:
+    if not request.messages or not request.tools:
+        raise CommandError(f"{request.place}: --request needs a whole request, with messages and tools")
+    if tool and all(each["function"]["name"] != tool for each in request.tools):
+        raise CommandError(f"{request.place}: the request has no tool named {tool}")
+
+
+def _choose_model(served: list[str], named: str | None, request: Request | None) -> str:
+    wanted = named or (request.settings.get("model") if request else None)
+    if wanted in served:
+        return str(wanted)
+    if served and (wanted is None or (named is None and len(served) == 1)):
+        return served[0]
+    raise CommandError(f"the server has no model {wanted or 'at all'}; choose with --model from: {', '.join(served)}")
+
+
+def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[int, Json]:
+    from hermes_xml.cli.probing.health import find_mask, has_plugin, judge, repeat_calls
+
+    plugin = has_plugin(server, base)
+    say(_row("parser", "hermes_xml" if plugin else "not hermes_xml"))
+    mask = find_mask(server, base, passes, plugin)
+    say(_row("mask", f"{mask.state}: {mask.evidence}", good=mask.state == "on"))
+    calls, all_faults = {}, []
+    for mode in ("whole", "streamed"):
+        faults = list(filter(None, repeat_calls(server, base, passes, stream=mode == "streamed")))
+        say(_tally(f"{mode} calls", passes, faults))
+        calls[mode] = {"passes": passes, "faults": [asdict(fault) for fault in faults]}
+        all_faults += faults
+    verdict = judge(plugin, mask, all_faults)
+    say(f"\n{paint(verdict.summary, 'bold')} {verdict.fix}".rstrip())
+    code = CANNOT_TELL if verdict.healthy is None else HEALTHY if verdict.healthy else FAULTY
+    return code, {
+        "plugin": plugin,
+        "mask": asdict(mask),
+        "calls": calls,
+        "summary": verdict.summary,
+        "fix": verdict.fix,
+    }
+
+
+def _replay(server: Server, request: Request, model: str, arguments: argparse.Namespace, say: Say) -> tuple[int, Json]:
+    from hermes_xml.cli.checks.history import check_history
+    from hermes_xml.cli.probing.diagnosis import diagnose
+    from hermes_xml.cli.probing.faults import usable_toolset
+    from hermes_xml.cli.probing.replay import replay
+
+    if request.converted:
+        say(_row("route", "/v1/chat/completions, though the request was written for another"))
+    body, trials = {**request.body, "model": model}, []
+    for trial in replay(server, body, arguments.passes, arguments.tool):
+        say(_tally(trial.label, trial.passes, trial.faults))
+        trials.append(trial)
+    history_faults = list(check_history(request.messages, usable_toolset(request.tools)))
+    diagnosis = diagnose(trials, history_faults, streamed=bool(body.get("stream")))
+    heading = "Cannot tell." if diagnosis.cause == "unknown" else f"Cause: {diagnosis.cause.replace('_', ' ')}."
+    say(f"\n{paint(heading, 'bold')} {printable(diagnosis.reason, keep='')}\n{printable(diagnosis.fix, keep='')}")
+    code = {"none": HEALTHY, "unknown": CANNOT_TELL}.get(diagnosis.cause, FAULTY)
+    history = [asdict(finding) for finding in history_faults]
+    return code, {**asdict(diagnosis), "trials": [asdict(trial) for trial in trials], "history": history}
+
+
+def _tally(label: str, passes: int, faults: list[Fault]) -> str:
+    if not faults:
+        return _row(label, f"{passes} of {passes} clean", good=True)
+    return _row(label, f"{count(len(faults), 'fault')} in {passes}: {faults[0].detail}", good=False)
+
+
+def _row(label: str, text: str, good: bool | None = None) -> str:
+    text = one_line(text, 500)
+    return f"{label:<26} {text if good is None else paint(text, 'green' if good else 'red')}"

@@ -1,0 +1,125 @@
+"""From the trials of a replay to a cause and its fix.
+
+One change can cure for another's reason: dropping the history or the other tools also shortens the reply and moves
+the cached prefix. So the narrowest change that cures names the cause, and a cure counts only if the request as it is
+still fails afterwards.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from hermes_xml.cli.checks.finding import Finding
+from hermes_xml.cli.probing.replay import Change, Trial
+
+Cause = Literal["schema", "ceiling", "history", "transport", "prefix_cache", "none", "unknown"]
+
+_PROXY_FIX = (
+    "Look at what stands between client and server. Turn off its response buffering, and raise its timeouts and size "
+    "limits. Probe vLLM's own port to confirm."
+)
+_CEILING_FIX = "Raise max_tokens in the client, or have the model write large values in several calls."
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    cause: Cause
+    reason: str
+    fix: str = ""
+
+
+def diagnose(trials: list[Trial], history_faults: list[Finding], streamed: bool) -> Diagnosis:
+    original, *changes = trials
+    if original.clean:
+        return Diagnosis(
+            "none",
+            f"The request gave valid calls {original.passes} times out of {original.passes}.",
+            "If it fails only now and then, raise --passes. If it fails only in your agent, probe the URL that the "
+            "agent uses.",
+        )
+    cures = {trial.change: trial for trial in changes if trial.clean}
+    if original.faults[0].kind == "prose" and not (history_faults or {"cache_salt", "stream"} & cures.keys()):
+        return Diagnosis(
+            "none",
+            "Nothing in the replies is broken: the model chose to answer in words.",
+            'If it must call a tool here, send tool_choice="required".',
+        )
+    if "control" in cures:
+        return Diagnosis(
+            "unknown", "The request stopped failing by itself, so no cure proves anything.", "Try a higher --passes."
+        )
+    return (
+        _by_narrow_cure(original, cures, streamed)
+        or _by_wide_cure(original, cures, history_faults)
+        or _by_symptom(original, changes)
+    )
+
+
+def _by_narrow_cure(original: Trial, cures: dict[Change, Trial], streamed: bool) -> Diagnosis | None:
+    if "cache_salt" in cures:
+        return Diagnosis(
+            "prefix_cache",
+            "The same prompt works with a fresh cache_salt, so the server's cached prefix is corrupt.",
+            "Restart vLLM with --no-enable-prefix-caching, or with no speculative decoding.",
+        )
+    if "stream" in cures:
+        reason = f"The request works with {cures['stream'].label}, and fails {'streamed' if streamed else 'without'}."
+        if original.faults[0].kind == "broken":
+            return Diagnosis("transport", reason, _PROXY_FIX)
+        fix = "A proxy rewrites the reply, or the server's parser reads a stream differently. Probe vLLM's own port."
+        return Diagnosis("transport", reason, fix)
+    if "ceiling" in cures:
+        fix = "Lower max_tokens: it does not fit the context." if original.faults[0].kind == "refused" else _CEILING_FIX
+        return Diagnosis("ceiling", f"The request works with {cures['ceiling'].label}.", fix)
+    return None
+
+
+def _by_wide_cure(original: Trial, cures: dict[Change, Trial], history_faults: list[Finding]) -> Diagnosis | None:
+    if original.faults[0].kind == "broken":
+        return None  # A shorter exchange may get through a faulty link, which says nothing against what was left out.
+    if removed := cures.get("tool_removed"):
+        reason = f"The server refuses the tool {removed.tool} by itself, and takes the request without it."
+        return Diagnosis("schema", reason, "Mend or drop that tool. `hermes-xml check` on the request shows more.")
+    if "history" in cures and history_faults:
+        first = history_faults[0]
+        return Diagnosis("history", "The request works with no history.", f"Mend {first.where}: {first.message}.")
+    if "history" in cures and "tool_alone" in cures:
+        reason = "It works with no history, and also with one tool alone: the prompt may just be too long."
+        return Diagnosis("unknown", reason, "Shorten the history, or offer fewer tools.")
+    if "history" in cures and original.faults[0].kind == "cut":
+        reason = "The reply is cut unless the history is dropped: the history leaves it too little of the context."
+        return Diagnosis("ceiling", reason, "Shorten the history, or raise the server's --max-model-len.")
+    if "history" in cures:
+        reason = "The request works with no history, though no message in it is malformed."
+        return Diagnosis("history", reason, "Start a new conversation, or drop turns from the first bad call on.")
+    if alone := cures.get("tool_alone"):
+        fix = "Offer fewer tools, and look for one with a similar name or a format example: `hermes-xml check`."
+        return Diagnosis("schema", f"{alone.tool} works alone, so another tool's definition misleads the model.", fix)
+    return None
+
+
+def _by_symptom(original: Trial, changes: list[Trial]) -> Diagnosis:
+    """No change helps, so only a fault that stays the same throughout can name a cause."""
+    first = original.faults[0]
+    lasting = all(fault.kind == first.kind for trial in (original, *changes) for fault in trial.faults)
+    if lasting and first.kind == "broken":
+        return Diagnosis("transport", f"The exchange breaks off, streamed or not: {first.detail}.", _PROXY_FIX)
+    if lasting and first.kind == "cut":
+        return Diagnosis(
+            "ceiling",
+            "Every reply is cut, whatever the request allows.",
+            "Raise the server's --max-model-len, and any max_new_tokens in its generation config. If the model is "
+            "repeating itself, no ceiling will do: look at the output.",
+        )
+    if lasting and first.kind == "misfit":
+        return Diagnosis(
+            "schema",
+            f"Whatever else changes, {first.detail}.",
+            "Have the mask enforce it, with strict: true on that tool. `hermes-xml check` shows what no mask can "
+            "enforce: say that in the parameter's description, or loosen the schema.",
+        )
+    return Diagnosis(
+        "unknown",
+        f"No single change cures it: {first.detail}.",
+        "Run `hermes-xml probe` with no --request to see whether the mask is on, and `hermes-xml check` on the "
+        "request with --template.",
+    )

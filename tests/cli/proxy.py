@@ -1,0 +1,59 @@
+"""A loopback HTTP server for the probe's tests: a proxy before a real vLLM, or a server with one fixed answer."""
+
+import json
+import threading
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+
+@contextmanager
+def listen(respond):
+    """Serve `respond(handler, body)`. Yields the URL, and a list that gains the headers of each request."""
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            seen.append(self.headers)
+            data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            respond(self, json.loads(data) if data else None)
+
+        do_GET = do_POST
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", seen
+        finally:
+            server.shutdown()
+
+
+def answer(status, text="", **headers):
+    def respond(handler, _):
+        handler.send_response(status)
+        for name, value in headers.items():
+            handler.send_header(name, value)
+        handler.end_headers()
+        handler.wfile.write(text.encode())
+
+    return respond
+
+
+def forward(url, edit=lambda body: body, deliver=lambda body, data: data):
+    """Pass requests on to `url` through `edit`, and replies back through `deliver`."""
+
+    def respond(handler, body):
+        with closing(HTTPConnection(urlsplit(url).netloc)) as upstream:
+            sent = body and json.dumps(edit(body))
+            upstream.request(handler.command, handler.path, sent, {"Content-Type": "application/json"})
+            response = upstream.getresponse()
+            data = response.read()
+        handler.send_response(response.status)
+        handler.end_headers()
+        handler.wfile.write(deliver(body, data) if body else data)
+
+    return respond

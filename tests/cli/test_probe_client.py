@@ -1,0 +1,66 @@
+"""Where the probe connects to, and what it says when it cannot start."""
+
+import socket
+
+import pytest
+
+from tests.cli.proxy import answer, listen
+from tests.cli.samples import TIDES, user
+
+NO_MODELS = answer(200, '{"data": []}')
+
+
+@pytest.fixture(autouse=True)
+def no_keys(monkeypatch):
+    monkeypatch.delenv("VLLM_API_KEY", raising=False)
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+
+
+def test_it_follows_no_redirect(run):
+    with listen(NO_MODELS) as (elsewhere, seen), listen(answer(307, Location=f"{elsewhere}/v1/models")) as (url, _):
+        report = run("probe", url)
+    assert (report.code, seen) == (2, [])
+    assert f"redirects to {elsewhere}" in report.err
+
+
+def test_it_ignores_proxy_variables(run, monkeypatch):
+    with listen(NO_MODELS) as (proxy, seen_by_proxy), listen(NO_MODELS) as (url, seen):
+        for name in ("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"):
+            monkeypatch.setenv(name, proxy)
+        monkeypatch.setenv("no_proxy", "")
+        monkeypatch.setenv("NO_PROXY", "")
+        run("probe", url)
+    assert (len(seen), seen_by_proxy) == (1, [])
+
+
+@pytest.mark.parametrize("variable", ["VLLM_API_KEY", "OPENAI_API_KEY"])
+def test_the_key_comes_from_the_environment_and_is_never_printed(run, monkeypatch, variable):
+    with listen(answer(401)) as (url, seen):
+        assert "put the API key in VLLM_API_KEY" in run("probe", url).err
+        monkeypatch.setenv(variable, "test-key-1234")
+        report = run("probe", url)
+    assert [headers["Authorization"] for headers in seen] == [None, "Bearer test-key-1234"]
+    assert "the API key was refused" in report.err
+    assert "1234" not in report.out + report.err.replace(url, "")
+
+
+def test_a_server_that_is_down_or_silent_or_something_else(run):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        url = f"127.0.0.1:{reserved.getsockname()[1]}"
+        assert "Connection refused" in run("probe", url).err
+        reserved.listen()
+        assert "nothing arrived for 0.05 s" in run("probe", url, "--timeout", "0.05").err
+    with listen(answer(200, "<html>")) as (url, _):
+        assert "is this an OpenAI-compatible server" in run("probe", url).err
+
+
+def test_bad_arguments_stop_it_before_any_request(run, save):
+    whole = save({"messages": [user()], "tools": [TIDES]}, "request.json")
+    with listen(NO_MODELS) as (url, seen):
+        assert "at least 3" in run("probe", url, "--passes", "1").err
+        assert "needs a whole request" in run("probe", url, "--request", save([TIDES])).err
+        assert "no tool named anchor" in run("probe", url, "--request", whole, "--tool", "anchor").err
+        assert "must look like" in run("probe", url.replace("http", "ftp")).err
+        assert "no password" in run("probe", url.replace("//", "//me:pw@")).err
+    assert seen == []
