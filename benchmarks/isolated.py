@@ -11,14 +11,15 @@ from collections.abc import Callable, Iterator
 from hermes_xml.cli.chat import Json
 
 
-def isolated(measurement: Callable[[], Iterator[Json]], cpu_seconds: int) -> Json:
+def isolated(measurement: Callable[[], Iterator[Json]], seconds: int) -> Json:
     """Merge what `measurement` yields. If it does not finish, `stopped` says why."""
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
 
     def child() -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-        resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds))
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(seconds)  # A limit on CPU time would coarsen the CPU clock to whole ticks.
         try:
             for figures in measurement():
                 sender.send(figures)
@@ -37,8 +38,8 @@ def isolated(measurement: Callable[[], Iterator[Json]], cpu_seconds: int) -> Jso
             result |= receiver.recv()
     process.join()
     if process.exitcode:
-        out_of_time = -process.exitcode in (signal.SIGKILL, signal.SIGXCPU)
-        result["stopped"] = f"over {cpu_seconds} s" if out_of_time else f"crashed ({process.exitcode})"
+        out_of_time = -process.exitcode == signal.SIGALRM
+        result["stopped"] = f"over {seconds} s" if out_of_time else f"crashed ({process.exitcode})"
     return result
 
 

@@ -74,12 +74,18 @@ def _headline(runs: dict[str, Json]) -> str:
         [
             *(row["concurrency"], name),
             " / ".join(figure(row[mode]["tokens_per_second"]) for mode in ("unmasked", "masked")),
-            *(interval(row["ratio"]), interval(row["ratio_with_first_token"])),
+            *(interval(row["ratio"]), interval(row["decoding_ratio"])),
         ]
         for name, run in runs.items()
         for row in run["overall"]
     ]
-    header = ["At once", "Parser", "Tokens/s, unmasked / masked", "Ratio (95% interval)", "With the first token"]
+    header = [
+        "At once",
+        "Parser",
+        "Decoding tokens/s, unmasked / masked",
+        "Ratio (95% interval)",
+        "Ratio, decoding only",
+    ]
     return "### All workloads\n\n" + table(header, sorted(rows, key=lambda row: row[0]))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import logging
 import os
 import statistics
 import time
@@ -54,7 +55,7 @@ def main() -> None:
     parser.add_argument("files", nargs="*", type=Path, metavar="FILE", help="toolsets to measure too")
     parser.add_argument("--tools", nargs="*", type=positive, default=[1, 21, 100, 500], help="generated toolsets")
     parser.add_argument("--values", nargs="*", type=int, default=[100, 10_000, 1_000_000], help="sizes in bytes")
-    parser.add_argument("--limit", type=positive, default=20, help="CPU seconds for a row; default: 20")
+    parser.add_argument("--limit", type=positive, default=20, help="seconds for a row; default: 20")
     arguments = parser.parse_args()
     toolsets = {str(count): generate_tools(count - 1) for count in arguments.tools}
     toolsets |= {case.name: case.tools for path in arguments.files for case in read_cases(path)}
@@ -87,6 +88,7 @@ def main() -> None:
 def _warm_peers() -> list[Peer]:
     """Pay for imports and first calls before any process is forked."""
     os.environ.update(CPU_ENVIRONMENT, VLLM_LOGGING_LEVEL="ERROR")
+    logging.disable(logging.WARNING)
     from benchmarks.peers import LlguidancePeer, VllmPeer
 
     peers: list[Peer] = [VllmPeer(None), VllmPeer("schema"), VllmPeer("types"), LlguidancePeer()]

@@ -8,7 +8,7 @@ from typing import Any
 
 from hermes_xml.cli.demo_requests import MAX_TOKENS, TOOLS, conversation
 from hermes_xml.cli.errors import CommandError
-from hermes_xml.cli.launch import CHAT_TEMPLATE, local_server
+from hermes_xml.cli.launch import CHAT_TEMPLATE, THREE_DRAFTS, local_server
 from hermes_xml.cli.probing.client import Call, Reply
 from hermes_xml.grammar import Level, Turn, read_tools
 from hermes_xml.parsing import parse
@@ -33,7 +33,7 @@ Ask = Callable[[str, Level], Answer]
 def on_vllm(folder: str) -> Iterator[Ask]:
     import openai
 
-    flags = ("--served-model-name", _SERVED_NAME, "--chat-template", str(CHAT_TEMPLATE))
+    flags = ("--served-model-name", _SERVED_NAME, "--chat-template", str(CHAT_TEMPLATE), *THREE_DRAFTS)
     with local_server(folder, *flags) as server, openai.DefaultHttpxClient(trust_env=False) as no_proxy:
         client = openai.OpenAI(
             base_url=f"{server.url}/v1", api_key="none", max_retries=0, timeout=_REQUEST_SECONDS, http_client=no_proxy

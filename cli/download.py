@@ -15,7 +15,9 @@ def fetch_model(name: str) -> str:
     if Path(name).is_dir():
         return name
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
+    disable_progress_bars()  # They would write across the caller's own.
     try:
         return str(snapshot_download(name, allow_patterns=_NEEDED_FILES))
     except Exception as error:  # The hub's errors, and its HTTP library's, differ from version to version.

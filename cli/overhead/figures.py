@@ -69,8 +69,9 @@ def summarise(pairs: Sequence[Pair]) -> Json:
     twins = [twin for pair in pairs for twin in zip(*(pair[mode].streams for mode in MODES), strict=True)]
     return {
         "pairs": len(pairs),
-        "ratio": ratio_interval([speed["masked"] / speed["unmasked"] for speed in decoding]),
-        "ratio_with_first_token": ratio_interval([speed["masked"] / speed["unmasked"] for speed in whole]),
+        # A late first token makes the rest look faster, so the headline counts from the request.
+        "ratio": ratio_interval([speed["masked"] / speed["unmasked"] for speed in whole]),
+        "decoding_ratio": ratio_interval([speed["masked"] / speed["unmasked"] for speed in decoding]),
         "same_tokens": statistics.fmean(first.tokens == second.tokens for first, second in twins),
         **{mode: _one_mode([pair[mode] for pair in pairs], [speed[mode] for speed in decoding]) for mode in MODES},
     }

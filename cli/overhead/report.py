@@ -59,11 +59,11 @@ def interval(ratio: Json | None) -> str:
 def serving_tables(result: Json) -> str:
     server, rows = result["server"], [*result["workloads"], *result["overall"]]
     speed = table(
-        ["Workload", "At once", "Tokens/s", "Ratio (95% interval)", "With the first token", "Same tokens"],
+        ["Workload", "At once", "Decoding tokens/s", "Ratio (95% interval)", "Ratio, decoding only", "Same tokens"],
         [
             [
                 *(row["workload"], row["concurrency"], _both(row, "tokens_per_second")),
-                *(interval(row["ratio"]), interval(row["ratio_with_first_token"]), f"{row['same_tokens']:.0%}"),
+                *(interval(row["ratio"]), interval(row["decoding_ratio"]), f"{row['same_tokens']:.0%}"),
             ]
             for row in rows
         ],
@@ -89,7 +89,7 @@ def serving_tables(result: Json) -> str:
     heading = (
         f"Model {one_line(server['model'])} on vLLM {one_line(server['vllm'])}. Mask: {result['mask']}. "
         f"{result['tools']} tools, {result['rounds']} rounds.\nClient: {machine_line(result['client'])}\n"
-        "Two figures in a cell are unmasked / masked. A ratio is masked to unmasked."
+        "Two figures in a cell are unmasked / masked. A ratio is of tokens/s, masked to unmasked, from the request on."
     )
     return "\n\n".join([heading, speed, latency, first_token])
 

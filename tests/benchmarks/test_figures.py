@@ -19,13 +19,13 @@ def test_only_the_shorter_replys_length_is_compared():
     longer.streams[0].arrivals[-1] = (9.0, 21)
     row = summarise([{"unmasked": longer, "masked": wave(0.3, 0.020, 11)}])
     assert row["unmasked"]["tokens_per_second"] == pytest.approx(100)
-    assert row["ratio"]["mean"] == pytest.approx(0.5)
-    assert row["ratio_with_first_token"]["mean"] == pytest.approx(0.2 / 0.5)
+    assert row["decoding_ratio"]["mean"] == pytest.approx(0.5)
+    assert row["ratio"]["mean"] == pytest.approx(0.2 / 0.5)
     assert (row["same_tokens"], row["masked"]["draft_acceptance"]) == (0, 0.75)
 
 
 def test_a_reply_of_one_chunk_has_no_speed():
-    assert summarise([{"unmasked": wave(0.1, 0, 1), "masked": wave(0.1, 0, 1)}])["ratio"] is None
+    assert summarise([{"unmasked": wave(0.1, 0, 1), "masked": wave(0.1, 0, 1)}])["decoding_ratio"] is None
 
 
 def test_the_interval_is_students_on_logarithms():
@@ -49,4 +49,4 @@ def test_a_failed_measurement_keeps_its_earlier_figures():
         yield {"first": 1}
         raise ValueError("refused")
 
-    assert isolated(measurement, cpu_seconds=5) == {"first": 1, "stopped": "ValueError: refused"}
+    assert isolated(measurement, seconds=5) == {"first": 1, "stopped": "ValueError: refused"}

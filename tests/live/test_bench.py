@@ -20,7 +20,7 @@ def test_the_modes_really_differ_in_their_mask(drafting_server):
 def test_the_command_prints_tables_and_writes_json(drafting_server, tmp_path, capsys):
     output = tmp_path / "result.json"
     assert main(["bench", drafting_server.url, "--rounds", "1", "--concurrency", "1", "--output", str(output)]) == 0
-    assert "| Workload | At once | Tokens/s" in capsys.readouterr().out
+    assert "| Workload | At once | Decoding tokens/s" in capsys.readouterr().out
     rows = json.loads(output.read_text())["workloads"]
     # The unscripted model answers in prose, which only the last workload asks for.
     assert {row["workload"]: row["masked"]["valid"] for row in rows} == {
