@@ -16,8 +16,9 @@ _DECODER = json.JSONDecoder()
 # A byte order mark stands between documents where files were joined with `cat`.
 _BETWEEN_DOCUMENTS = re.compile(r"[\s\ufeff]*")
 _BETWEEN_MEMBERS = re.compile(r"[\s,:]*")
-# An MCP server that speaks HTTP wraps its replies as server-sent events.
-_EVENT_FRAMING = re.compile(r"^(?:data:|(?:event|id|retry)?:.*)", re.MULTILINE)
+# An MCP server that speaks HTTP wraps its replies as server-sent events, and a chat window wraps JSON in a code fence.
+_FRAMING_STARTS = ("event:", "data:", "id:", "```")
+_FRAMING = re.compile(r"^(?:data:|(?:event|id|retry)?:.*|```.*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,8 @@ def read_json(path: str) -> list[Node]:
     """The documents of a JSON or JSON Lines file: at least one."""
     source = read_source(path)
     text = source.text.replace("\r\n", "\n").replace("\r", "\n")
-    if text.lstrip().startswith(("event:", "data:", "id:")):
-        text = _EVENT_FRAMING.sub(lambda framing: " " * len(framing[0]), text)
+    if text.lstrip().startswith(_FRAMING_STARTS):
+        text = _FRAMING.sub(lambda framing: " " * len(framing[0]), text)
     source = Source(source.name, text)
     documents = []
     offset = _skip(_BETWEEN_DOCUMENTS, text, 0)

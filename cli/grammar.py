@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 
 from hermes_xml.cli.errors import CommandError
-from hermes_xml.cli.terminal import print_json, printable
+from hermes_xml.cli.terminal import one_line, print_json, printable
 
 _EPILOG = """\
 examples:
@@ -57,11 +57,14 @@ def run(arguments: argparse.Namespace) -> int:
             text, relaxed = mask.ebnf, mask.relaxed
     except ToolError as error:
         raise CommandError(f"{request.place}: {error}") from error
+    for skipped in toolset.skipped:
+        print(f"hermes-xml: {one_line(skipped.name)} is left out: {skipped.reason}", file=sys.stderr)
     if arguments.json:
         listed = [each._asdict() for each in relaxed]
         syntax = "ebnf" if arguments.ebnf else "lark"
         print_json({"syntax": syntax, "level": turn.level, "grammar": text, "relaxed": listed})
+    elif sys.stdout.isatty():
+        print(printable(text.rstrip("\n")))
     else:
-        # A file or a pipe gets the grammar to the byte.
-        print((printable(text) if sys.stdout.isatty() else text).rstrip("\n"))
+        sys.stdout.buffer.write(text.encode())  # To the byte, whatever the locale.
     return 0

@@ -123,6 +123,7 @@ def _replay(server: Server, request: Request, model: str, arguments: argparse.Na
     from hermes_xml.cli.checks.history import check_history
     from hermes_xml.cli.probing.diagnosis import diagnose
     from hermes_xml.cli.probing.faults import usable_toolset
+    from hermes_xml.cli.probing.health import has_plugin
     from hermes_xml.cli.probing.replay import replay
 
     if request.converted:
@@ -132,7 +133,7 @@ def _replay(server: Server, request: Request, model: str, arguments: argparse.Na
         say(_tally(trial.label, trial.passes, trial.faults))
         trials.append(trial)
     history_faults = list(check_history(request.messages, usable_toolset(request.tools)))
-    diagnosis = diagnose(trials, history_faults, streamed=bool(body.get("stream")))
+    diagnosis = diagnose(trials, history_faults, bool(body.get("stream")), has_plugin(server, {"model": model}))
     heading = "Cannot tell." if diagnosis.cause == "unknown" else f"Cause: {diagnosis.cause.replace('_', ' ')}."
     say(f"\n{paint(heading, 'bold')} {printable(diagnosis.reason, keep='')}\n{printable(diagnosis.fix, keep='')}")
     code = {"none": HEALTHY, "unknown": CANNOT_TELL}.get(diagnosis.cause, FAULTY)

@@ -1,5 +1,6 @@
 """What the mask leaves unenforced in a toolset, and what in it makes models slip."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -9,7 +10,9 @@ from typing import Any
 from hermes_xml.cli.chat import Json
 from hermes_xml.cli.checks.finding import Finding
 from hermes_xml.cli.checks.markup import teaches_json
+from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import Toolset, Turn, specialise
+from hermes_xml.grammar.tidy import tidy
 from hermes_xml.grammar.toolset import Signature
 
 # Rules of thumb, not measured limits.
@@ -29,6 +32,17 @@ _SCHEMA_LEVEL_KEYWORDS = (
     "maxProperties",
     "pattern",
 )
+_PLAIN_KEYWORDS = (*_SCHEMA_LEVEL_KEYWORDS, "type", "enum", "required", "multipleOf")
+_SCHEMA_MAPS = ("properties", "patternProperties", "$defs", "definitions")
+# Each with the step that it adds to a parameter's path.
+_SCHEMA_HOLDERS = {
+    "allOf": "",
+    "anyOf": "",
+    "oneOf": "",
+    "items": "[]",
+    "prefixItems": "[]",
+    "additionalProperties": ".*",
+}
 _FIRST_JSON_KEY = re.compile(r"""\{\s*["']([^"']+)["']\s*:""")
 _CALL_TAG = re.compile(r"</?(?:tool_call|function|parameter|invoke)[=> ]")
 
@@ -57,7 +71,7 @@ def check_tools(tools: list[Json], toolset: Toolset, turn: Turn) -> Iterator[Fin
                 yield Finding("note", "needs_schema_level", where, message)
     for tool in tools:
         if signature_of_tool := toolset.signatures.get(tool["function"]["name"]):
-            yield from _check_descriptions(tool["function"], signature_of_tool)
+            yield from _check_as_written(tool["function"], signature_of_tool)
 
 
 def _check_size(where: str, depth: int, schema: Json) -> Iterator[Finding]:
@@ -69,19 +83,37 @@ def _check_size(where: str, depth: int, schema: Json) -> Iterator[Finding]:
         yield Finding("warning", "huge_enum", where, f"an enum of {len(values)} values; {advice}")
 
 
-def _check_descriptions(function: Json, signature: Signature) -> Iterator[Finding]:
-    pending: list[tuple[str, Any]] = [(signature.name, function)]
+def _check_as_written(function: Json, signature: Signature) -> Iterator[Finding]:
+    """What a signature no longer holds: descriptions, formats, and keywords that could not be read."""
+    pending: list[tuple[str, Any]] = [
+        (signature.name, function.get("parameters")),
+        (signature.name, {"description": function.get("description")}),
+    ]
     while pending:
         where, node = pending.pop()
         if isinstance(node, list):
-            pending += [(where, item) for item in node]
+            pending += [(where, item) for item in reversed(node)]
         elif isinstance(node, dict):
-            if isinstance(description := node.get("description"), str) and _shows_a_call(description, signature):
-                advice = "models copy it in place of the template's format, so describe the values in words"
-                yield Finding("warning", "format_example", where, f"the description shows a call; {advice}")
-            for key, value in node.items():
-                named = key in ("properties", "$defs", "definitions") and isinstance(value, dict)
-                pending += [(f"{where}.{name}", value[name]) for name in value] if named else [(where, value)]
+            for keyword, value in reversed(node.items()):
+                if keyword in _SCHEMA_MAPS and isinstance(value, dict):
+                    pending += [(f"{where}.{name}", value[name]) for name in reversed(value)]
+                elif finding := _check_keyword(where, keyword, value, signature):
+                    yield finding
+                elif keyword in _SCHEMA_HOLDERS:
+                    pending.append((where + _SCHEMA_HOLDERS[keyword], value))
+
+
+def _check_keyword(where: str, keyword: str, value: Any, signature: Signature) -> Finding | None:
+    if keyword == "description" and isinstance(value, str) and _shows_a_call(value, signature):
+        advice = "models copy it in place of the template's format, so describe the values in words"
+        return Finding("warning", "format_example", where, f"the description shows a call; {advice}")
+    if keyword == "format":
+        return Finding("note", "not_enforced", where, "`format` is not enforced: JSON Schema makes it a hint")
+    says_nothing = value in (None, [], "") or (isinstance(value, bool) and keyword.startswith("exclusive"))
+    if keyword in _PLAIN_KEYWORDS and not says_nothing and keyword not in tidy([{keyword: value}])[0]:
+        message = f"`{keyword}` is ignored, because it cannot be {one_line(json.dumps(value), 40)}"
+        return Finding("warning", "ignored_keyword", where, message)
+    return None
 
 
 def _shows_a_call(description: str, signature: Signature) -> bool:

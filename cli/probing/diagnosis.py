@@ -27,7 +27,7 @@ class Diagnosis:
     fix: str = ""
 
 
-def diagnose(trials: list[Trial], history_faults: list[Finding], streamed: bool) -> Diagnosis:
+def diagnose(trials: list[Trial], history_faults: list[Finding], streamed: bool, plugin: bool) -> Diagnosis:
     original, *changes = trials
     if original.clean:
         return Diagnosis(
@@ -50,7 +50,7 @@ def diagnose(trials: list[Trial], history_faults: list[Finding], streamed: bool)
     return (
         _by_narrow_cure(original, cures, streamed)
         or _by_wide_cure(original, cures, history_faults)
-        or _by_symptom(original, changes)
+        or _by_symptom(original, changes, plugin)
     )
 
 
@@ -97,7 +97,7 @@ def _by_wide_cure(original: Trial, cures: dict[Change, Trial], history_faults: l
     return None
 
 
-def _by_symptom(original: Trial, changes: list[Trial]) -> Diagnosis:
+def _by_symptom(original: Trial, changes: list[Trial], plugin: bool) -> Diagnosis:
     """No change helps, so only a fault that stays the same throughout can name a cause."""
     first = original.faults[0]
     lasting = all(fault.kind == first.kind for trial in (original, *changes) for fault in trial.faults)
@@ -110,11 +110,18 @@ def _by_symptom(original: Trial, changes: list[Trial]) -> Diagnosis:
             "Raise the server's --max-model-len, and any max_new_tokens in its generation config. If the model is "
             "repeating itself, no ceiling will do: look at the output.",
         )
-    if lasting and first.kind == "misfit":
+    if first.kind in ("misshapen", "markup", "not_json") and not plugin:
+        return Diagnosis(
+            "unknown",
+            f"No single change cures it: {first.detail}. This server does not run hermes_xml, and other parsers "
+            "lose arguments and calls when the model's markup drifts.",
+            "Start it with the hermes_xml parsers, and probe again.",
+        )
+    if lasting and first.kind in ("misfit", "misshapen"):
         return Diagnosis(
             "schema",
             f"Whatever else changes, {first.detail}.",
-            "Have the mask enforce it, with strict: true on that tool. `hermes-xml check` shows what no mask can "
+            "Turn the mask on, with strict: true on that tool. `hermes-xml check` shows what no mask can "
             "enforce: say that in the parameter's description, or loosen the schema.",
         )
     return Diagnosis(

@@ -19,6 +19,7 @@ Kind = Literal[
     "cut",
     "not_json",
     "undeclared",
+    "misshapen",
     "misfit",
     "markup",
     "no_call",
@@ -98,7 +99,8 @@ def _call_fault(call: Call, toolset: Toolset | None) -> Fault | None:
     for misfit in check(toolset.signatures[call.name], arguments):
         if misfit.code != "unchecked_call":
             where = f"{call.name}.{misfit.key}" if misfit.key else call.name
-            return Fault("misfit", one_line(f"{where} does not fit its schema; expected {misfit.expected}"), call.name)
+            kind: Kind = "misfit" if misfit.code == "invalid_value" else "misshapen"
+            return Fault(kind, one_line(f"{where} does not fit its schema; expected {misfit.expected}"), call.name)
     return None
 
 

@@ -14,6 +14,12 @@ def test_tools_give_the_default_grammar(run, save):
     assert run("grammar", save([TIDES, CLOCK])).out.strip() == specialise(TOOLSET, Turn()).lark.strip()
 
 
+def test_a_tool_that_is_left_out_is_named(run, save):
+    report = run("grammar", save([TIDES, {"name": "a>b"}]))
+    assert report.code == 0
+    assert "a>b is left out" in report.err
+
+
 def test_a_request_gives_its_own_grammar(run, save):
     path = save(
         request(tool_choice="required", parallel_tool_calls=False, vllm_xargs={"hermes_xml_constrain": "schema"})

@@ -192,6 +192,13 @@ def test_a_fault_that_nothing_cures_is_not_guessed_at(probe):
     assert (report.code, report.json["cause"]) == (3, "unknown")
 
 
+def test_a_lost_key_is_not_blamed_on_the_schema_where_another_parser_may_have_lost_it(probe):
+    assert probe(request(NO_HARBOUR, **UNMASKED)).json["cause"] == "schema"
+    # A server that takes any level looks like one with no plugin.
+    report = probe(request(NO_HARBOUR), edit=lambda body: {**body, **UNMASKED})
+    assert (report.code, report.json["cause"]) == (3, "unknown")
+
+
 def test_a_fault_that_passes_by_itself_is_not_credited_to_a_change(probe):
     numbers = itertools.count()
     report = probe(request(), edit=lambda body: body if next(numbers) else with_reply(body, ""))

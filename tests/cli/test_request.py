@@ -33,6 +33,7 @@ SHAPES = {
     "mcp reply": MCP_REPLY,
     "mcp session": lines({"jsonrpc": "2.0", "id": 1, "result": {"capabilities": {"tools": {}}}}, MCP_REPLY),
     "mcp over http": f"event: message\r\ndata: {json.dumps(MCP_REPLY)}\r\n\r\n",
+    "code fence": f"```json\n{json.dumps(TOOLS)}\n```\n",
     "json lines": lines(*TOOLS),
     "json lines of lists": lines([TIDES], [], [CLOCK]) + "\n\n",
     "joined files": "".join("\ufeff" + json.dumps(tool, indent=1) for tool in TOOLS),

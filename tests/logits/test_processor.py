@@ -138,5 +138,5 @@ def test_a_named_tool_that_is_missing_is_refused(tokenizer):
 def test_the_example_in_the_docs(capsys):
     page = (Path(__file__).parents[2] / "docs/transformers.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
-    expected = r"""\[CallEnd\(index=0, name='set_lamp', arguments='\{"state": ?"(on|off)"\}', outcome='(clean|repaired)'\)\]\n"""
+    expected = r"""set_lamp \{"state": "(on|off)"\}\n"""
     assert re.fullmatch(expected, capsys.readouterr().out)

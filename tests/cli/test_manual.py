@@ -1,0 +1,24 @@
+"""docs/commands.md says what the commands do."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs/commands.md").read_text()
+
+
+@pytest.mark.parametrize("command", ["check", "parse"])
+def test_the_output_shown_is_the_real_one(run, monkeypatch, command):
+    arguments, output = re.search(rf"\$ hermes-xml ({command} .*?)\n(.*?)```", PAGE, re.DOTALL).groups()
+    monkeypatch.chdir(ROOT)
+    assert run(*shlex.split(arguments)).out == output
+
+
+def test_every_finding_is_listed():
+    source = "".join(path.read_text() for path in (ROOT / "cli").glob("**/*.py"))
+    codes = set(re.findall(r'Finding\(\s*"(?:error|warning|note)",\s*"(\w+)"', source))
+    assert len(codes) > 15
+    assert [code for code in codes if f"`{code}`" not in PAGE] == []
