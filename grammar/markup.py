@@ -14,10 +14,10 @@ MAX_NAME_LENGTH = 256
 # Free text ends before one of these. Each is led into a call, or taken up by a rule that says what it may be.
 PROSE_EXCLUDES = (
     "<tool_call>\n",
-    "<tool_call>\r",
     "<tool_call><",
     "<tool_call>{",
-    "<tool_call> \n",
+    "<tool_call>[",
+    "<tool_call>f",
     "<tool_call> <",
     "<tool_call> {",
     "<function=",
@@ -25,7 +25,7 @@ PROSE_EXCLUDES = (
 VALUE_EXCLUDES = ("\n</parameter>", "\n<parameter=", "\n</function>\n</tool_call>")
 
 # Qwen's special tokens match as plain text unless they are excluded. Short prefixes keep the mask fast.
-SPECIAL_TOKEN_PREFIXES = ("<|im_", "<|image_", "<|endoftext", "<|vision_", "<|video_")
+SPECIAL_TOKEN_PREFIXES = ("<|im", "<|endo", "<|vi")
 
 
 def why_unwritable(name: str) -> str | None:

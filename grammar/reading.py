@@ -71,7 +71,8 @@ class Reader:
         if "integer" in types:
             yield _number(parts, integer="number" not in types)
         if "string" in types:
-            yield _string(parts)
+            string = _string(parts)
+            yield Constant("") if string.max_length == 0 else string
         if "array" in types:
             yield self._array(parts)
         if "object" in types and (option := self._object(parts, root)):

@@ -62,9 +62,9 @@ def _parser() -> "lark.Lark":
     import lark
 
     def spell(excludes: tuple[str, ...]) -> list[str]:
-        return [re.escape(text).replace("\\\n", r"\n").replace("\\\r", r"\r") for text in excludes]
+        return [re.escape(text).replace("\\\n", r"\n") for text in excludes]
 
     rules = load("hermes_xml.lark")
-    mention = lark.Lark(f"start: MENTION\nMENTION: {rules['MENTION']}").get_terminal("MENTION").pattern.to_regexp()
-    free_text = {"FREE_TEXT": _until(*spell(PROSE_EXCLUDES), mention), "VALUE_TEXT": _until(*spell(VALUE_EXCLUDES))}
+    mentions = (rules[name].strip("/").replace(r"\/", "/") for name in ("FUNCTION_MENTION", "WRAPPER_MENTION"))
+    free_text = {"FREE_TEXT": _until(*spell(PROSE_EXCLUDES), *mentions), "VALUE_TEXT": _until(*spell(VALUE_EXCLUDES))}
     return lark.Lark(source(rules | free_text), parser="earley", lexer="dynamic")

@@ -12,6 +12,9 @@ Ranges = tuple[tuple[int, int], ...]
 LAST_CODE_POINT = 0x10FFFF
 EMPTY = ""
 
+# xgrammar ends a string at NUL, and turns a class of one character into a string.
+_NUL = r"[\u0000\u0000]"
+
 _DEFINITION = re.compile(r"^(\w+): (.*)$", re.MULTILINE)
 
 
@@ -27,9 +30,8 @@ def source(rules: dict[str, str]) -> str:
 
 
 def literal(text: str) -> str:
-    # xgrammar ends a string at NUL.
     pieces = (json.dumps(piece, ensure_ascii=False) if piece else EMPTY for piece in text.split("\0"))
-    return r" /[\u0000]/ ".join(pieces).strip()
+    return f" /{_NUL}/ ".join(pieces).strip()
 
 
 def join(*parts: str) -> str:
@@ -69,6 +71,8 @@ _SURROGATES: Ranges = ((0xD800, 0xDFFF),)
 
 def char_class(ranges: Ranges) -> str:
     """The body of a regular expression that matches one of the code points."""
+    if ranges == ((0, 0),):
+        return _NUL
     # xgrammar 0.2.5 can negate only ASCII.
     negated = bool(ranges) and ranges[-1][0] <= 0x80 and ranges[-1][1] == LAST_CODE_POINT and bool(invert(ranges))
     listed = invert(ranges) if negated else subtract(ranges, _SURROGATES)

@@ -9,8 +9,9 @@ from hermes_xml.grammar.toolset import Signature, ToolError, Toolset
 from hermes_xml.grammar.turn import DEFAULT_MAX_CALLS, Turn
 from hermes_xml.grammar.values import Relaxed, Values
 
+_FREE_TEXT = frozenset({"free_text", "value_text", "FREE_TEXT", "VALUE_TEXT"})
 # `start` and `function`, and the rules that only their general forms use.
-_REPLACED = frozenset({"start", "function", "prose", "parameter", "NAME", "KEY", "FREE_TEXT", "VALUE_TEXT"})
+_REPLACED = frozenset({"start", "function", "prose", "parameter", "NAME", "KEY"}) | _FREE_TEXT
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,14 @@ def _turn_rules(turn: Turn, formatted_answer: bool) -> dict[str, str]:
     elif formatted_answer:
         rules["answer"] = "gap (calls | @answer)"
     else:
-        rules["answer"] = "answer_prose " + (f"(call answer_after_call)~0..{more} " if more else "") + "call?"
+        repeated = f"(call after_call)~0..{more} " if more else ""
+        rules["answer"] = f"before_call {repeated}(call | fence_start unclosed_code)? | unclosed_code"
     if turn.reasoning == "closed":
         return {"start": "answer"} | rules
 
     # Calls in the reasoning are drafts and count for nothing, unless the turn ends on them.
     close = literal(THINK_CLOSE)
-    rules["thought"] = f"before_call (call after_call)~0..{max(turn.max_calls, DEFAULT_MAX_CALLS)}"
+    rules["thought"] = f"before_draft (call after_draft)~0..{max(turn.max_calls, DEFAULT_MAX_CALLS)}"
     endings = [f"thought {close} answer"]
     if turn.must_call or formatted_answer:
         endings.append(f"thought call gap ({close} gap)?")

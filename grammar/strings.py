@@ -5,7 +5,7 @@ costs about a tenth of a second to compile. The forms here avoid the first and r
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from hermes_xml.grammar.markup import is_encodable
 from hermes_xml.grammar.patterns import EVERYTHING, State, Unsupported, automaton
@@ -13,7 +13,7 @@ from hermes_xml.grammar.rules import Ranges, Rules, char_class, contains, invert
 from hermes_xml.grammar.shapes import Note, String
 
 MAX_COUNTED = 4096
-_LINE_STEPS = 16
+_LINE_STEPS = 12
 _PATTERN_COST = 1_000
 _PATTERNS_COST = 5_000
 
@@ -45,38 +45,13 @@ class Strings:
             return rule
         if string.min_length == 1 and string.max_length is None:
             report(Note("minLength", "a closer glued to an empty value passes"))
-            return self._rules.add(
-                "not_empty", r"/[^\n]/ value", r'"\n" string_close', r'"\n" /[^<]/ value', r'"\n<" /[^\/]/ value'
-            )
-        if not (
-            counts := self._counts(string, "it is counted up to the first '<', and roughly past the first line", report)
-        ):
+            return "filled_value"
+        counts = self._counts(string, "it is counted up to the first '<', and roughly past the first line", report)
+        if counts is None:
             return "value"
         low, high = counts
-        return self._rules.add(
-            "counted",
-            f"{_LINE}{_times(low, high)} {_CLOSE}",
-            rf'{_LINE}{_times(low, high)} "\n"',
-            f'{_LINE}{_times(0, high)} "<" value',
-            *self._several_lines(low, high),
-        )
-
-    def _several_lines(self, low: int, high: int | None) -> list[str]:
-        """The count cannot go on from one run to the next, so the first line's length is known only in steps."""
-        rest = self._rules.add(
-            "rest", literal("/parameter>\n"), f"@rest_of_value ({_CLOSE} | {literal('</parameter>' + chr(10))})"
-        )
-        longest = low if high is None else high - 1
-        step = longest // _LINE_STEPS + 1
-        choices = []
-        for shortest in range(0, longest + 1, step):
-            line = None if high is None and shortest + step > longest else min(shortest + step - 1, longest)
-            left = None if high is None else high - shortest
-            start = rf'{_LINE}{_times(shortest, line)} "\n" /[^<]/'
-            needed = 1 if line is None else max(1, low - line)
-            choices.append(f'{start}{_times(needed, left)} "<" {rest}')
-            choices.append(f'{start}{_times(0, left)} "<" @rest_of_value {_CLOSE}')
-        return choices
+        one_line = rf'{_LINE}{_times(low, high)} "\n" "</parameter>\n"?'
+        return self._rules.add("counted", one_line, f'{_LINE}{_times(0, high)} "<" value', *_several_lines(low, high))
 
     def quoted(self, string: String, report: Report) -> str:
         """A JSON string."""
@@ -85,11 +60,8 @@ class Strings:
         if not (counts := self._counts(string, "it is counted up to the first escape", report)):
             return "json_string"
         low, high = counts
-        choices = [f"{_QUOTE} {_JSON_PLAIN}{_times(low, high)} {_QUOTE}"]
-        if high != 0:
-            before = _times(0, None if high is None else high - 1)
-            choices.append(rf'{_QUOTE} {_JSON_PLAIN}{before} "\\" json_after_backslash')
-        return self._rules.add("counted", *choices)
+        escaped = rf'{_JSON_PLAIN}{_times(0, high and high - 1)} "\\" json_after_backslash'
+        return self._rules.add("counted", f"{_QUOTE} {_JSON_PLAIN}{_times(low, high)} {_QUOTE}", f"{_QUOTE} {escaped}")
 
     def _counts(self, string: String, partly: str, report: Report) -> tuple[int, int | None] | None:
         """The bounds on a string's length that the mask will count."""
@@ -152,6 +124,22 @@ class Strings:
 
 def _times(low: int, high: int | None) -> str:
     return f"{{{low},{'' if high is None else high}}}"
+
+
+def _several_lines(low: int, high: int | None) -> Iterator[str]:
+    """A count cannot go on from one run to the next, so the first line's length is known only in steps."""
+    longest = low if high is None else high - 1
+    step = longest // _LINE_STEPS + 1
+    for shortest in range(0, longest + 1, step):
+        line = None if high is None and shortest + step > longest else min(shortest + step - 1, longest)
+        left = None if high is None else high - shortest
+        start = rf'{_LINE}{_times(shortest, line)} "\n" /[^<]/'
+        needed = 1 if line is None else max(1, low - line)
+        if low:
+            yield rf'{start}{_times(needed, left)} "<" "/parameter>\n"'
+            yield f'{start}{_times(0, left)} "<" @after_bracket {_CLOSE}'
+        else:
+            yield f'{start}{_times(0, left)} "<" after_bracket'
 
 
 def _takes_closer(states: tuple[State, ...], free: set[int]) -> bool:

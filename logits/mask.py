@@ -1,5 +1,6 @@
 """Lower a request's Lark to the EBNF that xgrammar, and so vLLM, compiles."""
 
+import json
 import re
 import threading
 from dataclasses import dataclass, replace
@@ -15,13 +16,13 @@ _CACHE_CHARS = 64_000_000
 _CACHE_ENTRIES = 256
 
 # The rest of a JSON string. Lark cannot state the lookahead, without which each token costs five times as much.
-# No special token can begin in it: "<|" is not followed by e, i or v.
+# No special token can stand in it: "<|" and lower-case letters are not followed by "_" or "|". Each rule loops on
+# itself, which xgrammar compiles quickly, so "|" is guarded by what precedes it.
 _JSON_STRING = r"""
-root ::= chars
-chars ::= [^"\\<\0-\x1f] chars | "\"" | "\\" escape | "<" bracket (=[ \n,:}\]])
-bracket ::= [^"\\<|\0-\x1f] chars | "\"" | "\\" escape | "<" bracket | "|" bar (=[ \n,:}\]])
-bar ::= [^"\\<eiv\0-\x1f] chars | "\"" | "\\" escape | "<" bracket (=[ \n,:}\]])
-escape ::= ["\\/bfnrt] chars | "u" [0-9a-fA-F] [0-9a-fA-F] [0-9a-fA-F] [0-9a-fA-F] chars (=[ \n,:}\]])
+root ::= chars | "|" root
+chars ::= [^"\\|\0-\x1f] chars | [^"\\<|\0-\x1f] "|" root | "<|" word | "\"" | "\\" escape (=[ \n,:}\]])
+word ::= [ a-z] word | " " chars | [!#-[\]^`{}~] chars | "\"" | "\\" escape
+escape ::= ["\\/bfnrt] root | "u" [0-9a-fA-F] [0-9a-fA-F] [0-9a-fA-F] [0-9a-fA-F] root
 """
 
 
@@ -61,16 +62,19 @@ def _to_ebnf(grammar: xgrammar.Grammar) -> str:
 
 @cache
 def _free_text() -> dict[str, xgrammar.Grammar]:
-    """The rules that mask.lark and strings.py name with `@`. Free text is fast only as a structural tag's."""
+    """The rules that mask.lark and strings.py name with `@`. Free text is fast only as a TagDispatch."""
 
     def until(*excludes: str) -> xgrammar.Grammar:
-        text = {"type": "any_text", "excludes": list(excludes)}
-        return xgrammar.Grammar.from_structural_tag({"type": "structural_tag", "format": text})
+        listed = ", ".join(map(json.dumps, excludes))
+        return xgrammar.Grammar.from_ebnf(f"root ::= TagDispatch(loop_after_dispatch=false, excludes=({listed}))")
 
     return {
-        "prose": until(*PROSE_EXCLUDES, THINK_CLOSE, "\n</parameter>"),
+        "prose": until(*PROSE_EXCLUDES, "\n</param", "```"),
+        "short_code": until("```"),
+        "long_code": until("````"),
+        "thought": until(*PROSE_EXCLUDES, "\n</param", THINK_CLOSE),
         "value": until(*VALUE_EXCLUDES, *SPECIAL_TOKEN_PREFIXES),
-        "rest_of_value": until(*VALUE_EXCLUDES, *SPECIAL_TOKEN_PREFIXES, "/parameter>\n"),
+        "after_bracket": until(*VALUE_EXCLUDES, *SPECIAL_TOKEN_PREFIXES, "/parameter>\n"),
         "json_string": xgrammar.Grammar.from_ebnf(_JSON_STRING),
     }
 

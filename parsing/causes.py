@@ -25,6 +25,9 @@ CAUSES: dict[str, Cause] = {
     "drifted_closer": Cause(True, "A closing tag was garbled, or named after the key.", _NOTHING),
     "missing_closer": Cause(True, "A closing tag was left out.", _NOTHING),
     "extra_tag": Cause(True, "A tag was doubled or out of place.", _MASK),
+    "closer_in_value": Cause(
+        True, "A `</parameter>` line had no tag of the call after it, and was kept as text.", "Check the value."
+    ),
     "missing_wrapper": Cause(True, "The call had no `<tool_call>` of its own.", _NOTHING),
     "layout": Cause(True, "Tags were glued to a value, indented, on one line, or ended with CRLF.", _NOTHING),
     "child_tag": Cause(True, "A parameter was written as an element named after its key.", _MASK),

@@ -64,6 +64,7 @@ _OPENER = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _CLOSER = re.compile(r"(?:<{1,2} ?[/\\]{1,2} ?|/(?=[pft][a-z_]+>))([^\s<>/=]+)(?:[ =][^<>\r\n]*)?/?(>|(?=[<\r\n])|$)")
+_MISSPELT_OPENER = re.compile(r"""<([A-Za-z]+)=([^\s<>="'`]+)>""")
 _CHILD = re.compile(r"<([^\s<>/=!?]+) ?(/?)>")
 _NAME_ATTRIBUTE = re.compile(r"""(?:name|key) ?= ?(?:"([^"]*)"|'([^']*)'|([^\s"']+))(?: +(?:type|string)=\S+)*""")
 _PLAIN_NAME = re.compile(r"""[^\s<>="'`]+""")
@@ -102,8 +103,10 @@ def _classify(head: str) -> Tag | None:
         return Tag(_WORDS[match[1]], False, match.end(), name, match[2], exact=True)
     if (match := _OPENER.match(head)) and (cleaned := _clean(match[3])):
         return Tag(_WORDS[(match[1] or match[2]).lower()], False, match.end(), cleaned)
+    if (match := _MISSPELT_OPENER.match(head)) and (kind := _kind_of(match[1])) in (Kind.FUNCTION, Kind.PARAMETER):
+        return Tag(kind, False, match.end(), match[2])
     if match := _CLOSER.match(head):
-        return Tag(_closer_kind(match[1]), True, match.end(), match[1])
+        return Tag(_kind_of(match[1]), True, match.end(), match[1])
     if match := _CHILD.match(head):
         if match[2]:  # <parameter/>
             return Tag(_WORDS[match[1]], True, match.end(), match[1]) if match[1] in _WORDS else None
@@ -123,7 +126,7 @@ def _clean(text: str) -> str | None:
 
 
 @lru_cache(maxsize=1024)
-def _closer_kind(element: str) -> Kind:
+def _kind_of(element: str) -> Kind:
     word = element.lower()
     if word.startswith("parameter_"):
         return Kind.PARAMETER

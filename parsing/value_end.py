@@ -12,13 +12,16 @@ from typing import NamedTuple
 
 from hermes_xml.parsing.call import Call
 from hermes_xml.parsing.cursor import INDENT, WHITE_SPACE, Cursor, Reads
-from hermes_xml.parsing.tags import Kind, Tag, ends_in_tag, peek_tag, read_tag
+from hermes_xml.parsing.tags import MAX_TAG, Kind, Tag, ends_in_tag, peek_tag, read_tag
 from hermes_xml.parsing.value import Value
 
 # Where a tag may begin, or the text so far does not yet show.
 _STOP = re.compile(r"\n(?=[ \t]*(?:[</]|para|p?a?r?\Z))|<(?=[/\\]|para|p?a?r?\Z)")
 _CRLF_STOP = re.compile(rf"\r(?=\n|\Z)|{_STOP.pattern}")
 _ELEMENT = re.compile(r"<(/?)([A-Za-z_][\w.-]*)(?:[ =][^<>\n]*)?(?<!/)>")
+_LINE_END = re.compile("\n")
+_WORD = re.compile(r"[\w.-]+")
+_LABEL = re.compile(r"""(?<![\w.-])([\w.-]+)["' ]*[>=:]""")
 _ANY_TEXT = re.compile(r"[^<]*")
 _EXTRA_BRACKETS = re.compile(r">*")
 _MAX_DOUBLED = 4
@@ -197,24 +200,34 @@ class ValueReader:
             if matched or (not certain and following.exact and gap.endswith("\n")):
                 return _Verdict.TEXT
         if following is None:
-            if certain and not matched and (yield from cursor.peek()) == "{" and place.starts_line:
-                return _Verdict.END
-            self._needs_closer |= certain and not matched and not self._inline and not (yield from ends_in_tag(cursor))
-            return _Verdict.TEXT
+            return (yield from self._judge_stray_closer(place)) if certain and not matched else _Verdict.TEXT
         if following.closes:
             if following.kind not in (Kind.FUNCTION, Kind.CALL):
                 return _Verdict.TEXT
-            if certain and not (matched and self._is_unclosed("function", place.start)):
+            nested = matched and self._is_unclosed("function", place.start)
+            if certain and (not nested or (following.kind is Kind.CALL and place.starts_line)):
                 return _Verdict.END
-            return (yield from self._judge_call_closer(place, following, gap, matched))
+            verdict = yield from self._judge_call_closer(place, following, gap, matched)
+            return _Verdict.CALL_MAY_END if verdict is _Verdict.TEXT and certain and place.starts_line else verdict
         if following.kind is Kind.PARAMETER and following.exact and gap.endswith("\n"):
             return _Verdict.END
         if self._call.lacks(following.name_among(self._call.declared)) and following.kind is not Kind.FUNCTION:
             return _Verdict.END if "\n" in gap or not matched else _Verdict.TEXT
         if following.kind is Kind.CHILD and self._opener.kind is not Kind.CHILD and not following.wraps_arguments:
-            self._needs_closer |= certain and not matched
-            return _Verdict.TEXT
+            cursor.index -= following.length
+            return (yield from self._judge_stray_closer(place)) if certain and not matched else _Verdict.TEXT
         return _Verdict.END if (certain or self._call.signature is None) and not matched else _Verdict.TEXT
+
+    def _judge_stray_closer(self, place: _Place) -> Reads[_Verdict]:
+        """A proper closer with no known tag after it. What follows may be an argument in a form that we cannot read."""
+        line = yield from self._cursor.ahead_to(_LINE_END, MAX_TAG)
+        keys = (_WORD if line.startswith("<") else _LABEL).findall(line)
+        if place.starts_line and (line.startswith("{") or any(map(self._call.lacks, keys))):
+            return _Verdict.END
+        if not (yield from ends_in_tag(self._cursor)):
+            self._needs_closer = True
+            self._call.note("closer_in_value", place.start, "a tag after </parameter>", self._key)
+        return _Verdict.TEXT
 
     def _judge_call_closer(
         self, place: _Place, closer: Tag | None = None, gap: str = "", matched: bool = False

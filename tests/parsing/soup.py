@@ -1,0 +1,20 @@
+"""Pieces of markup to mix at random, and the tool that they speak of."""
+
+from tests.grammar.masks import tool
+from tests.grammar.samples import FRAGMENTS
+
+FILE = tool(
+    "save",
+    ["path"],
+    path={"type": "string"},
+    body={"type": "string"},
+    count={"type": "integer"},
+    tags={"type": "array"},
+    extra={},
+)
+SOUP = [
+    *FRAGMENTS,
+    *("<function=save>", "<parameter=path>", "<parameter=tags>", "<parameter count>", "<parameter=extra>", "<body>"),
+    *("</body>", '{"name": "save", "arguments": ', "function: save\narguments: ", '{\\"', "[", "]", ",", ":", "'"),
+    *("<tool_call>\n<function=save>\n", "\n</parameter>\n", "</function>\n</tool_call>", "<parameters>", "- ", "> "),
+]
