@@ -172,6 +172,12 @@ def keep_special_tokens(request: Any) -> None:
         request.spaces_between_special_tokens = False
 
 
+def can_ignore_eos() -> bool:
+    """Whether a masked request may go on past its end of turn. 0.20 and 0.27 fail it there with a 500."""
+    grammar = _find("vllm.v1.structured_output.backend_xgrammar:XgrammarGrammar")
+    return bool(grammar.accept_tokens(SimpleNamespace(_is_terminated=True), "", []))
+
+
 def mask_from_first_token(request: Any) -> None:
     """vLLM's own way to ask, where it has one. It also holds when another server runs the rendered request."""
     if hasattr(request, "_grammar_from_parser"):

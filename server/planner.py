@@ -38,8 +38,10 @@ class Planner:
             raise ValueError(f"tool_choice names {named!r:.80}, which is not among the usable tools")
         if required and toolset is None:
             raise ValueError("tool_choice requires a call, but the request has no function tool")
-        if toolset is not None and options.level != "off" and getattr(request, "use_beam_search", False):
-            raise ValueError("beam search cannot be masked: drop use_beam_search, or set hermes_xml_constrain to off")
+        if toolset is not None and options.level != "off" and (field := _unmaskable_field(request)):
+            raise ValueError(
+                f"this vLLM cannot mask a request with {field}: drop it, or set hermes_xml_constrain to off"
+            )
         turn = Turn(
             level=options.level,
             required=required,
@@ -95,6 +97,12 @@ def _check(ebnf: str) -> None:
         xgrammar.Grammar.from_ebnf(ebnf)
     except RuntimeError as error:
         raise ValueError(f"xgrammar cannot read the grammar for these tools: {error!s:.300}") from error
+
+
+def _unmaskable_field(request: Any) -> str | None:
+    if getattr(request, "use_beam_search", False):
+        return "use_beam_search"
+    return "ignore_eos" if request.ignore_eos and not compat.can_ignore_eos() else None
 
 
 def _read_tool_choice(request: Any) -> tuple[list[dict[str, Any]], bool, str | None]:

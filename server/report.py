@@ -1,23 +1,25 @@
 """Tell the operator, by log and metrics, and the client what happened. Text from outside is logged as a literal."""
 
 import logging
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import asdict
 from threading import Lock
 from typing import Any
 
+from cachetools import LRUCache
+
 from hermes_xml.grammar import Relaxed, Toolset
 from hermes_xml.parsing import CallEnd, Problem
-from hermes_xml.server import metrics
-from hermes_xml.server.compat import logger
+from hermes_xml.server import compat, metrics
 from hermes_xml.server.plan import Plan
+
+logger = compat.logger.getChild("report")
+logger.addHandler(logging.NullHandler())  # quiet in a program that uses the parsers and has set up no logging
 
 _MOST_LISTED = 20
 _OUTCOME_OF_UNFINISHED = {"cut_call": "cut", "unreadable_call": "failed"}
 
-_MOST_REMEMBERED = 1024
-_seen_toolsets: OrderedDict[int, None] = OrderedDict()
+_seen_toolsets: LRUCache[object, None] = LRUCache(1024)
 _seen_lock = Lock()
 
 
@@ -43,7 +45,7 @@ def report_turn(plan: Plan, calls: Sequence[CallEnd], problems: Sequence[Problem
 
 def report_toolset(toolset: Toolset, relaxed: Sequence[Relaxed]) -> None:
     """Say what the mask leaves out, the first time that this process sees it."""
-    if not (relaxed or toolset.skipped) or not _is_new(hash((*toolset.signatures, *toolset.skipped, *relaxed))):
+    if not (relaxed or toolset.skipped) or not _is_new((toolset.digest, hash(tuple(relaxed)))):
         return
     if toolset.skipped:
         tools = [f"{_literal(tool.name)} ({_escaped(tool.reason)})" for tool in toolset.skipped[:_MOST_LISTED]]
@@ -58,13 +60,10 @@ def report_toolset(toolset: Toolset, relaxed: Sequence[Relaxed]) -> None:
         logger.warning("hermes-xml: keywords that the mask does not enforce: %s", _listing(keywords, len(relaxed)))
 
 
-def _is_new(digest: int) -> bool:
+def _is_new(key: object) -> bool:
     with _seen_lock:
-        new = digest not in _seen_toolsets
-        _seen_toolsets[digest] = None
-        _seen_toolsets.move_to_end(digest)
-        if len(_seen_toolsets) > _MOST_REMEMBERED:
-            _seen_toolsets.popitem(last=False)
+        new = key not in _seen_toolsets
+        _seen_toolsets[key] = None
     return new
 
 

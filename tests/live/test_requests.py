@@ -1,6 +1,7 @@
 """Conversations, sampling options and bad input on a real server."""
 
 import json
+from contextlib import nullcontext
 from importlib.metadata import version
 
 import anthropic
@@ -16,6 +17,7 @@ from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, THOUGHT, TIDE, TOOLS, cal
 streamed_and_not = pytest.mark.parametrize("stream", [False, True])
 on_every_route = pytest.mark.parametrize("route", ROUTES)
 
+OLDER_VLLM = Version(version("vllm")) < Version("0.35")
 VERDICT = {"type": "object", "properties": {"safe": {"type": "boolean"}}, "required": ["safe"]}
 FORMATS = {
     "chat": {"response_format": {"type": "json_schema", "json_schema": {"name": "verdict", "schema": VERDICT}}},
@@ -108,7 +110,7 @@ def test_a_response_format_with_no_tools_starts_after_the_reasoning(server):
     assert (got.reasoning.strip(), json.loads(got.content)) == ("Hm.", {"safe": True})
 
 
-@pytest.mark.skipif(Version(version("vllm")) < Version("0.35"), reason="/v1/messages takes no budget")
+@pytest.mark.skipif(OLDER_VLLM, reason="/v1/messages takes no budget")
 @streamed_and_not
 def test_a_budget_on_messages_may_end_inside_a_value(drafting_server, stream):
     text = f"Hm.\n{call('tide', port='Wells' * 300)}\nOr not.\n</think>\n\n{GOOD}"
@@ -169,8 +171,13 @@ def test_a_named_tool_that_is_absent_is_refused_on_messages(server):
 
 
 def test_beam_search_is_refused_rather_than_run_unmasked(server):
-    with pytest.raises(openai.BadRequestError, match="beam search"):
+    with pytest.raises(openai.BadRequestError, match="use_beam_search"):
         ask(server, answer(GOOD), use_beam_search=True)
+
+
+def test_ignore_eos_works_or_is_refused(server):
+    with pytest.raises(openai.BadRequestError, match="ignore_eos") if OLDER_VLLM else nullcontext():
+        assert ask(server, answer(GOOD), limit=150, ignore_eos=True).calls == [GOOD_CALL]
 
 
 @pytest.mark.parametrize("ticket", ["0" * 32, ["a"], 7])
