@@ -47,10 +47,8 @@ def is_encodable(text: str) -> bool:
 
 def render_call(name: str, arguments: Mapping[str, Any]) -> str:
     """A call as the chat template writes it."""
-    parameters = "".join(
-        f"<parameter={key}>\n{value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}\n</parameter>\n"
-        for key, value in arguments.items()
-    )
+    texts = (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in arguments.values())
+    parameters = "".join(f"<parameter={k}>\n{text}\n</parameter>\n" for k, text in zip(arguments, texts, strict=True))
     return f"<tool_call>\n<function={name}>\n{parameters}</function>\n</tool_call>"
 
 

@@ -23,7 +23,7 @@ class Note(NamedTuple):
 class Constant:
     """One scalar. Null and the booleans are always given so."""
 
-    value: None | bool | int | float | str
+    value: bool | int | float | str | None
 
 
 @dataclass(frozen=True)

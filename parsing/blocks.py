@@ -106,7 +106,7 @@ class BlockReader:
             if not tag.exact and tag.name not in self._toolset.signatures:
                 raise _Mention
             yield from self._function(tag, [("missing_wrapper", "<tool_call>")])
-        elif tag.opens(Kind.CALL):
+        elif tag.wraps_call:
             yield from self._wrapper(tag)
         else:
             raise _Mention
@@ -125,7 +125,7 @@ class BlockReader:
             yield from self._function(tag, repairs + [("layout", "one line break between tags")] * (gap != "\n"))
             return
         cursor.index -= tag.length if tag else 0
-        if not self._certain and self._setting is Setting.IN_SENTENCE:
+        if wrapper.kind is not Kind.CALL or (not self._certain and self._setting is Setting.IN_SENTENCE):
             raise _Mention
         if not (yield from self._json()):
             labels = (label + ":" for label in NAME_LABELS)

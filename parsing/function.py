@@ -27,7 +27,7 @@ def read_function(cursor: Cursor, call: Call) -> Reads[None]:
         start = cursor.offset
         gap = yield from cursor.skip(_GAP)
         offset = cursor.offset
-        tag = yield from read_tag(cursor)
+        tag = yield from read_tag(cursor, None if call.name in call.given else call.name)
         if tag is None:
             yield from _json_body(cursor, call)
             continue
@@ -39,7 +39,9 @@ def read_function(cursor: Cursor, call: Call) -> Reads[None]:
                 raise Cut
             if (yield from _call_end(cursor, call, tag, offset)):
                 return
-        elif tag.wraps_arguments and (tag.closes or tag.name not in call.declared):
+        elif (tag.wraps_arguments and (tag.closes or tag.name not in call.declared)) or (
+            tag.opens(Kind.CHILD) and tag.name == "parameter" and tag.name not in call.declared
+        ):
             call.note("json_body", offset, _EXPECTED)
         elif not tag.closes:
             yield from _parameter(cursor, call, tag, offset)
@@ -56,7 +58,7 @@ def _parameter(cursor: Cursor, call: Call, tag: Tag, offset: int) -> Reads[None]
     if takes_any_key and tag.written is not None and key not in call.declared:
         key = tag.written
     if tag.kind is Kind.CHILD:
-        if key in ("parameter", "function") and key not in call.declared:
+        if key == "function" and key not in call.declared:
             cursor.seek(offset)
             raise Unreadable("<parameter=KEY>")
         call.note("child_tag", offset, "<parameter=KEY>", key)

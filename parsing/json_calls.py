@@ -130,5 +130,7 @@ def read_labelled_call(cursor: Cursor, toolset: Toolset) -> Reads[list[Call]]:
         add_arguments(call, argument_members((yield from read_json(cursor))), offset)
     elif not (call.name and (tag := (yield from peek_tag(cursor))) and tag.ends(Kind.CALL)):
         partial = not labelled and (yield from cursor.ends_within(*(label + ":" for label in ARGUMENT_LABELS)))
+        if partial:
+            cursor.skip_rest()
         raise Cut if partial or (yield from ends_in_tag(cursor)) else Unreadable("arguments: {...}")
     return [call]

@@ -42,13 +42,17 @@ class Tag(NamedTuple):
     def wraps_arguments(self) -> bool:
         return self.name in ("parameters", "arguments", "params", "args") and (self.closes or self.kind is Kind.CHILD)
 
+    @property
+    def wraps_call(self) -> bool:
+        return self.opens(Kind.CALL) or (self.opens(Kind.CHILD) and _WORDS.get(self.name) is Kind.CALL)
+
     def name_among(self, declared: Container[str]) -> str:
         """A declared name is taken as written, whatever quotes or spaces it holds."""
         return self.written if self.written is not None and self.written in declared else self.name
 
 
 _WORDS = {
-    **dict.fromkeys(("tool_call", "toolcall", "tool-call"), Kind.CALL),
+    **dict.fromkeys(("tool_call", "toolcall", "tool-call", "tool_calls", "function_call", "function_calls"), Kind.CALL),
     **dict.fromkeys(("function", "func", "invoke"), Kind.FUNCTION),
     **dict.fromkeys(("parameter", "param", "argument", "arg"), Kind.PARAMETER),
 }
@@ -56,22 +60,26 @@ _EXACT = {
     "<tool_call>": Tag(Kind.CALL, False, 11, exact=True),
     "</tool_call>": Tag(Kind.CALL, True, 12, "tool_call", exact=True),
     "</function>": Tag(Kind.FUNCTION, True, 11, "function", exact=True),
+    "</>": Tag(Kind.PARAMETER, True, 3),
     "</parameter>": Tag(Kind.PARAMETER, True, 12, "parameter", exact=True),
 }
 _STRICT_OPENER = re.compile(r"<(function|parameter)=([^>\r\n]+)>")
 _OPENER = re.compile(
-    r"(?:<{1,2} ?(function|parameter|invoke|param|argument)[ \t=:<_]|(function|parameter)=)([^>\r\n]*)(>|(?=\r?\n))",
+    r"(?:<{1,2} ?(function|parameter|invoke|param|argument)(?!_calls?>)[ \t=:<_(\[]|(function|parameter)=)"
+    r"([^>\r\n]*)(>|(?=\r?\n))",
     re.IGNORECASE | re.ASCII,
 )
-_CLOSER = re.compile(r"(?:<{1,2} ?[/\\]{1,2} ?|/(?=[pft][a-z_]+>))([^\s<>/=]+)(?:[ =][^<>\r\n]*)?/?(>|(?=[<\r\n])|$)")
+_CLOSER = re.compile(
+    r"(?:<{1,2} ?[/\\]{1,2} ?|/(?=[pft][a-z_]+>))([^\s<>/=]+)(?:[ =][^<>\r\n]*|<[^\s<>/=]+(?=>))?/?(>|(?=[<\r\n])|$)"
+)
 _MISSPELT_OPENER = re.compile(r"""<([A-Za-z]+)=([^\s<>="'`]+)>""")
 _CHILD = re.compile(r"<([^\s<>/=!?]+) ?(/?)>")
 _NAME_ATTRIBUTE = re.compile(r"""(?:name|key) ?= ?(?:"([^"]*)"|'([^']*)'|([^\s"']+))(?: +(?:type|string)=\S+)*""")
 _PLAIN_NAME = re.compile(r"""[^\s<>="'`]+""")
 
 
-def read_tag(cursor: Cursor) -> Reads[Tag | None]:
-    """Read the tag that comes next, if one does."""
+def read_tag(cursor: Cursor, tool: str | None = None) -> Reads[Tag | None]:
+    """Read the tag that comes next, if one does. A closer named after `tool` closes its function."""
     if (yield from cursor.peek()) not in ("<", "/", "f", "p"):
         return None
     head = yield from cursor.ahead_to(_TAG_END, MAX_TAG)
@@ -80,7 +88,7 @@ def read_tag(cursor: Cursor) -> Reads[Tag | None]:
     if tag is None or (tag.length == len(head) and not head.endswith(">") and (cursor.cut or len(head) == MAX_TAG)):
         return None
     cursor.index += tag.length
-    return tag
+    return tag._replace(kind=Kind.FUNCTION) if tag.ends(Kind.CHILD) and tag.name == tool else tag
 
 
 def peek_tag(cursor: Cursor) -> Reads[Tag | None]:
@@ -121,7 +129,7 @@ def _clean(text: str) -> str | None:
     text = text.lstrip(" \t=:<").removesuffix("/").strip()
     if match := _NAME_ATTRIBUTE.fullmatch(text):
         return match[1] or match[2] or match[3]
-    text = text.strip("\"'`").strip()
+    text = text.strip("\"'`()[]").strip()
     return text if _PLAIN_NAME.fullmatch(text) else None
 
 

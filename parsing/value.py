@@ -73,6 +73,10 @@ class Value:
         return not accepted.any_string and not accepted.strings and not accepted.types.isdisjoint(("array", "object"))
 
     @property
+    def is_free_text(self) -> bool:
+        return self._accepted.any_string
+
+    @property
     def in_json_string(self) -> bool:
         return self._streams_json and self._json.in_string
 

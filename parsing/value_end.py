@@ -22,6 +22,7 @@ _ELEMENT = re.compile(r"<(/?)([A-Za-z_][\w.-]*)(?:[ =][^<>\n]*)?(?<!/)>")
 _LINE_END = re.compile("\n")
 _WORD = re.compile(r"[\w.-]+")
 _LABEL = re.compile(r"""(?<![\w.-])([\w.-]+)["' ]*[>=:]""")
+_GARBLED_CLOSER = re.compile(r"(?:[</\\] ?parameter\b[^\s]*|\bparameter>+)\s*\Z")
 _ANY_TEXT = re.compile(r"[^<]*")
 _EXTRA_BRACKETS = re.compile(r">*")
 _MAX_DOUBLED = 4
@@ -77,6 +78,8 @@ class ValueReader:
     def read(self) -> Reads[Ending]:
         cursor = self._cursor
         yield from self._line_break()
+        if not self._inline and (yield from cursor.take(f"<parameter={self._key}>\n")):
+            self._call.note("extra_tag", self._call.given[self._key], "the value", self._key)
         self._start = self._fed = self._counted = cursor.offset
         stop = _CRLF_STOP if self._crlf else _STOP
         while True:
@@ -179,7 +182,9 @@ class ValueReader:
     def _closes_value(self, tag: Tag) -> bool:
         if tag.exact and self._opener.kind is not Kind.CHILD:  # a key may be called "function"
             return tag.ends(Kind.PARAMETER)
-        return tag.closes and (tag.kind is Kind.PARAMETER or tag.name == self._key)
+        if not tag.closes:  # the slash may be lost
+            return tag.kind is Kind.CHILD and tag.name == "parameter"
+        return tag.kind is Kind.PARAMETER or tag.name == self._key
 
     def _is_proper(self, tag: Tag) -> bool:
         return tag.name == self._key if self._opener.kind is Kind.CHILD else tag.exact and tag.kind is Kind.PARAMETER
@@ -188,22 +193,33 @@ class ValueReader:
         cursor, tag = self._cursor, place.tag
         matched = self._is_unclosed(tag.name, place.start)
         # Only such a closer cannot be part of a string in the strict form.
-        certain = self._is_proper(tag) and (place.starts_line or self._inline or self._opener.kind is Kind.CHILD)
+        certain = not self._value.is_free_text or (
+            self._is_proper(tag) and (place.starts_line or self._inline or self._opener.kind is Kind.CHILD)
+        )
         yield from cursor.skip(_EXTRA_BRACKETS)
         for _ in range(_MAX_DOUBLED):
             gap = yield from cursor.skip(WHITE_SPACE)
-            following = yield from read_tag(cursor)
-            if following is None or not (
-                self._closes_value(following) or (following.closes and following.wraps_arguments)
-            ):
+            next_line = cursor.offset
+            following = yield from read_tag(cursor, self._call.name)
+            if following is None or not following.closes:
+                break
+            if not (self._closes_value(following) or following.wraps_arguments):
                 break
             if matched or (not certain and following.exact and gap.endswith("\n")):
                 return _Verdict.TEXT
-        if following is None:
-            return (yield from self._judge_stray_closer(place)) if certain and not matched else _Verdict.TEXT
+        verdict = (yield from self._judge_following(place, following, gap, certain, matched)) if following else None
+        if verdict is not None:
+            return verdict
+        cursor.seek(next_line)
+        return (yield from self._judge_stray_closer(place)) if certain and not matched else _Verdict.TEXT
+
+    def _judge_following(
+        self, place: _Place, following: Tag, gap: str, certain: bool, matched: bool
+    ) -> Reads[_Verdict | None]:
+        """Judge a closer by the tag after it; None if that is no tag of the call."""
         if following.closes:
             if following.kind not in (Kind.FUNCTION, Kind.CALL):
-                return _Verdict.TEXT
+                return None
             nested = matched and self._is_unclosed("function", place.start)
             if certain and (not nested or (following.kind is Kind.CALL and place.starts_line)):
                 return _Verdict.END
@@ -214,8 +230,7 @@ class ValueReader:
         if self._call.lacks(following.name_among(self._call.declared)) and following.kind is not Kind.FUNCTION:
             return _Verdict.END if "\n" in gap or not matched else _Verdict.TEXT
         if following.kind is Kind.CHILD and self._opener.kind is not Kind.CHILD and not following.wraps_arguments:
-            cursor.index -= following.length
-            return (yield from self._judge_stray_closer(place)) if certain and not matched else _Verdict.TEXT
+            return None
         return _Verdict.END if (certain or self._call.signature is None) and not matched else _Verdict.TEXT
 
     def _judge_stray_closer(self, place: _Place) -> Reads[_Verdict]:
@@ -280,7 +295,8 @@ class ValueReader:
         closed = self._closes_value(tag)
         if self._child and not (closed and self._is_proper(tag)) and self._child.end < place.end:
             place, closed = self._child, False
-        if self._needs_closer and not closed:
+        tail = cursor.source.slice(max(self._start, place.end - MAX_TAG), place.end)
+        if not closed and (self._needs_closer or _GARBLED_CLOSER.search(tail)):
             cursor.seek(place.start)
             return Ending.UNREADABLE
         self._feed_to(place.end)

@@ -86,7 +86,7 @@ def test_a_walk_under_the_mask_ends_in_a_valid_call(vocabulary, sample, random):
     jsonschema.validate(arguments, sample[0])
 
 
-STRINGS = tool(**dict.fromkeys("ab", {"type": "string"}))
+STRINGS = tool(**{key: {"type": "string"} for key in "ab"})
 
 
 @seeded(400)

@@ -34,6 +34,6 @@ def drifted(draw, name, arguments):
         if raw.strip() == raw and raw:
             forms += [f"{opener}{raw}{closer}", f"<{key}>{raw}</{key}>"]
         # Glued and doubled, a closer would be the strict form of a string that ends with one.
-        forms += [f"{opener}{line}{raw}{closer}"] * (line not in closer and not raw.endswith("\n"))
+        forms += [f"{opener}{line}{raw}{closer}"] * (line not in closer and bool(raw[-1:].strip()))
         text += indent + pick(forms) + line
     return text + pick(ENDINGS)

@@ -46,6 +46,8 @@ RECOVERED = [
             "<parameter=<count>>",
             "parameter=count>",
             "<Parameter=count>",
+            "<parameter(count)>",
+            "<parameter=count>\n<parameter=count>",
             "<paramter=count>",
             "<parameter=count> ",
         )
@@ -62,13 +64,26 @@ RECOVERED = [
     ),
     *(
         CALL.replace("a\n</parameter>", closer)
-        for closer in ("a\n</parameters>", "a\n/parameter>", "a\n<parameter/>", "a</path>", "a\n</parameter>>")
+        for closer in (
+            "a\n</parameters>",
+            "a\n/parameter>",
+            "a\n<parameter/>",
+            "a</path>",
+            "a\n</parameter>>",
+            "a\n</parameter<path>>",
+            "a\n<parameter>",
+            "a\n</>",
+        )
     ),
     CALL.replace("</function>", "</function"),
     CALL.replace("</function>", "</function>\n</function>"),
     CALL.replace("<parameter=count>", "</function>\n<parameter=count>"),
     CALL.replace("\n<", "\n\n<").replace("\n\n</parameter>", "\n</parameter>"),
     "<tool_call>\n" + CALL,
+    CALL.replace("tool_call>", "function_call>"),
+    CALL.replace("</function>", "</save>"),
+    CALL.replace("3\n", "3\n</count>\n"),
+    function(f"<parameter>\n{JSON}\n</parameter>"),
     f"<tool_call>{INLINE}</tool_call>",
     function("<parameter=path>a<parameter=count>3"),
     function("<parameter=path>\na\n<count>3</count>"),
@@ -172,11 +187,20 @@ def test_code_that_has_ended_hides_no_call(lead):
         function("<parameter=path>\na\n</parameter>\n<parametre count\n3\n</parameter>"),
         function("<parameter=path>\na\n</parameter>\nand be careful"),
         function('<parameter name="path" value="a"/>'),
+        function("<parameter=path>\na/parameter>"),
+        function("<parameter=path>\na\n</parameter>\n</other>"),
     ],
 )
 def test_an_unreadable_block_comes_back_as_content(block):
     reply = read(f"{block}\n{CALL}", TOOLS)
     assert (calls(reply), reply.content, codes(reply)) == ([("save", ARGUMENTS)], block, ["unreadable_call"])
+
+
+@pytest.mark.parametrize("body", [f"function: save\narguments: {JSON}", f'{{"name": "save", "arguments": {JSON}}}'])
+def test_a_cut_json_call_leaks_nothing(body):
+    for length in range(len(body)):
+        reply = read("<tool_call>\n" + body[:length], TOOLS, cut=True)
+        assert (reply.calls, reply.content, codes(reply)) == ([], "", ["cut_call", "empty_turn"])
 
 
 def test_a_call_that_another_interrupts_is_cut():

@@ -1,0 +1,68 @@
+"""Show that the parser is linear: CPU time and peak memory for 100 KB and 1 MB, fed four characters at a time.
+
+python -m benchmarks.hostile
+"""
+
+import time
+import tracemalloc
+
+from hermes_xml.grammar import read_tools
+from hermes_xml.parsing import Parser
+
+TOOLS = read_tools([{"name": "f", "parameters": {"properties": {"s": {"type": "string"}, "a": {"type": "array"}}}}])
+STRING, ARRAY = (f"<tool_call>\n<function=f>\n<parameter={key}>\n" for key in "sa")
+END = "\n</parameter>\n</function>\n</tool_call>"
+TOKEN = 4
+
+# What stands before, the piece that is repeated, and what stands after.
+TEXTS = {
+    "code in a string": (STRING, "    if a < b:\n        print('<b>x</b>')\n", END),
+    "an array": (ARRAY + "[", '{"a": "text", "n": 12}, ', "1]" + END),
+    "`<` in prose": ("", "<", ""),
+    "`<` in a string": (STRING, "<", END),
+    "closers in a string": (STRING, "</parameter>", END),
+    "`<tool_call>` lines": ("", "<tool_call>\n", ""),
+    "`<function=f>` lines": ("", "<function=f>\n", ""),
+    "unclosed one-line calls": ("", ". <function=f><parameter=s>", ""),
+    "unclosed JSON calls": ("", '. <tool_call>{"a": "', ""),
+    "backticks": ("", "`", ""),
+    "backticks and openers": ("", "` <function=f>`` ", ""),
+    "deep brackets": (ARRAY, "[", END),
+    "a huge integer": (ARRAY + "[", "9", "]" + END),
+}
+
+
+def feed(text: str) -> None:
+    parser = Parser(TOOLS)
+    for start in range(0, len(text), TOKEN):
+        parser.feed(text[start : start + TOKEN])
+    parser.finish()
+
+
+def seconds(text: str) -> float:
+    start = time.process_time()
+    feed(text)
+    return time.process_time() - start
+
+
+def peak_bytes(text: str) -> int:
+    tracemalloc.start()
+    feed(text)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak
+
+
+def main() -> None:
+    feed(STRING + END)
+    print("| Text | 100 KB, s | 1 MB, s | Ratio | Peak memory, 100 KB to 10 KB |\n|---|---|---|---|---|")
+    for name, (before, piece, after) in TEXTS.items():
+        tiny, small, large = (before + piece * (size // len(piece)) + after for size in (10**4, 10**5, 10**6))
+        short, long = seconds(small), seconds(large)
+        print(
+            f"| {name} | {short:.2f} | {long:.2f} | {long / short:.1f} | {peak_bytes(small) / peak_bytes(tiny):.1f} |"
+        )
+
+
+if __name__ == "__main__":
+    main()
