@@ -50,6 +50,20 @@ class KeyOrders:
         needs_one = counts and form.min_keys > 0 and bool(first)
         return first + [EMPTY] * (nothing in complete and not needs_one)
 
+    def unfinished(self, declared: Mapping[str, str], last: Mapping[str, str], separator: str) -> str:
+        """A rule for some of the members and then one of `last`, each after `separator`."""
+        if len(declared) > MAX_TRACKED:
+            member, final = (self._rules.add("spare", *rules.values()) for rules in (declared, last))
+            return self._rules.add("unfinished", f"({separator} {member})* {separator} {final}")
+        after: dict[Seen, str] = {}
+        for size in range(len(declared), -1, -1):
+            for seen in map(frozenset, combinations(declared, size)):
+                choices = [rule for key, rule in last.items() if key not in seen]
+                choices += [f"{rule} {after[seen | {key}]}" for key, rule in declared.items() if seen | {key} in after]
+                if choices:
+                    after[seen] = self._rules.add("unfinished", *(f"{separator} {choice}" for choice in choices))
+        return after[frozenset()]
+
     def _tracked(self, form: Object, keys: list[str], report: Report) -> list[str]:
         if len(keys) <= MAX_TRACKED:
             return keys

@@ -2,7 +2,7 @@
 
 import re
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hermes_xml.grammar.markup import PROSE_EXCLUDES, VALUE_EXCLUDES
 from hermes_xml.grammar.rules import load, source
@@ -39,11 +39,11 @@ def parse_strict(text: str) -> list[StrictCall]:
         names = getattr(error, "expected" if at_end else "allowed", None) or ()
         expected = " or ".join(sorted({_describe(name) for name in names})) or "the end of the text"
         raise FormatError(text, len(text) if at_end else error.pos_in_stream or 0, expected) from None
-    functions = (node for node in tree.iter_subtrees_topdown() if node.data == "function")
+    functions = tree.find_data("function")
     return [StrictCall(str(node.children[0]), [_parameter(p) for p in node.children[1:]]) for node in functions]
 
 
-def _parameter(node: "lark.Tree[lark.Token]") -> tuple[str, str]:
+def _parameter(node: Any) -> tuple[str, str]:
     texts = {token.type: str(token) for token in node.scan_values(lambda _: True)}
     return texts["KEY"], texts.get("VALUE_TEXT", "")
 
@@ -65,6 +65,6 @@ def _parser() -> "lark.Lark":
         return [re.escape(text).replace("\\\n", r"\n") for text in excludes]
 
     rules = load("hermes_xml.lark")
-    mentions = (rules[name].strip("/").replace(r"\/", "/") for name in ("FUNCTION_MENTION", "WRAPPER_MENTION"))
+    mentions = (rules[name].strip("/").replace(r"\/", "/") for name in rules["mention"].split(" | "))
     free_text = {"FREE_TEXT": _until(*spell(PROSE_EXCLUDES), *mentions), "VALUE_TEXT": _until(*spell(VALUE_EXCLUDES))}
     return lark.Lark(source(rules | free_text), parser="earley", lexer="dynamic")

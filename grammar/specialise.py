@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from hermes_xml.grammar.markup import THINK_CLOSE, THINK_OPEN
 from hermes_xml.grammar.others import TAG_KEYS, TOOL_NAMES, other_word
-from hermes_xml.grammar.rules import Rules, join, literal, load, source
+from hermes_xml.grammar.rules import Rules, literal, load, source
 from hermes_xml.grammar.toolset import Signature, ToolError, Toolset
 from hermes_xml.grammar.turn import DEFAULT_MAX_CALLS, Turn
 from hermes_xml.grammar.values import Relaxed, Values
 
+_FENCE = "```"
 _FREE_TEXT = frozenset({"free_text", "value_text", "FREE_TEXT", "VALUE_TEXT"})
 # `start` and `function`, and the rules that only their general forms use.
 _REPLACED = frozenset({"start", "function", "prose", "parameter", "NAME", "KEY"}) | _FREE_TEXT
@@ -35,14 +36,17 @@ def specialise(
     signatures = _chosen(toolset, turn)
     rules = Rules()
     values = Values(rules, counts_characters)
-    functions = [
-        join(literal(signature.name + ">\n"), values.parameters(signature, turn.level == "schema" or signature.strict))
-        for signature in signatures
-    ]
+    functions, drafts = [], []
+    for signature in signatures:
+        name = rules.shared("name", literal(signature.name + ">\n"))
+        functions.append(f"{name} {values.parameters(signature, turn.level == 'schema' or signature.strict)}")
+        if turn.reasoning != "closed":
+            drafts += [f"{name} {start}" for start in values.unfinished(signature)]
     if turn.level == "types" and not turn.must_call and not all(signature.strict for signature in signatures):
-        any_parameter = f"parameter_open {other_word(rules, (), TAG_KEYS)} value"
-        functions.append(f"{other_word(rules, toolset.signatures, TOOL_NAMES)} ({any_parameter})*")
-    own = _turn_rules(turn, formatted_answer) | {"function": "\n    | ".join(functions)}
+        opener = f"parameter_open {other_word(rules, (), TAG_KEYS)}"
+        functions.append(f"{other_word(rules, toolset.signatures, TOOL_NAMES)} ({opener} value)*")
+        drafts.append(f"{functions[-1]} {opener}")
+    own = _turn_rules(turn, formatted_answer, drafts) | {"function": "\n    | ".join(functions)}
     fixed = {name: body for name, body in load("hermes_xml.lark", "mask.lark").items() if name not in _REPLACED}
     return RequestGrammar(source(own | fixed | rules.bodies), tuple(values.relaxed))
 
@@ -56,7 +60,7 @@ def _chosen(toolset: Toolset, turn: Turn) -> list[Signature]:
     return [toolset.signatures[turn.tool]]
 
 
-def _turn_rules(turn: Turn, formatted_answer: bool) -> dict[str, str]:
+def _turn_rules(turn: Turn, formatted_answer: bool, drafts: list[str]) -> dict[str, str]:
     more = 0 if turn.tool is not None else turn.max_calls - 1
     rules = {"calls": f"call (gap call)~0..{more}" if more else "call"}
     if turn.must_call:
@@ -65,7 +69,7 @@ def _turn_rules(turn: Turn, formatted_answer: bool) -> dict[str, str]:
         rules["answer"] = "gap (calls | @answer)"
     else:
         repeated = f"(call after_call)~0..{more} " if more else ""
-        rules["answer"] = f"before_call {repeated}(call | fence_start unclosed_code)? | unclosed_code"
+        rules["answer"] = f"before_call {repeated}(call | fence unclosed_code)? | {literal(_FENCE)} unclosed_code"
     if turn.reasoning == "closed":
         return {"start": "answer"} | rules
 
@@ -77,6 +81,10 @@ def _turn_rules(turn: Turn, formatted_answer: bool) -> dict[str, str]:
         endings.append(f"thought call gap ({close} gap)?")
     else:
         endings.append("thought")
+    if drafts:
+        # </think> ends the reasoning inside a string too. Taken as text, it would trap the model in its draft.
+        rules["given_up"] = "\n    | ".join(drafts)
+        endings.append(f'thought "<tool_call>\\n"? "<function=" given_up @value {close} answer')
     if turn.budgeted:
         endings.append(f"unmasked_thought {close} answer")
     rules["reasoned"] = " | ".join(endings)

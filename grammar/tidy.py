@@ -183,7 +183,7 @@ def _plain_value(keyword: str, value: Any) -> Any:
     if keyword == "required":
         return _names(value) or None
     if keyword == "dependentRequired" and isinstance(value, dict):
-        return {key: names for key, item in value.items() if (names := _names(item))} or None
+        return {key: keys for key, item in value.items() if (keys := _names(item))} or None
     wanted = {"enum": list, "pattern": str, "uniqueItems": bool}.get(keyword)
     return value if wanted and isinstance(value, wanted) and value else None
 

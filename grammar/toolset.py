@@ -92,7 +92,7 @@ def _essentials(position: int, tool: Any) -> str:
     if not isinstance(name, str):
         raise ToolError(f"tools[{position}] has no name")
     schemas = (function.get(key) for key in ("parameters", "input_schema", "inputSchema"))
-    schema = next((schema for schema in schemas if schema is not None), {})
+    schema: Any = next((schema for schema in schemas if schema is not None), {})
     if not isinstance(schema, Mapping):
         raise ToolError(f"the parameters of {name[:80]!r} must be an object, not {type(schema).__name__}")
     try:

@@ -52,6 +52,7 @@ class Values:
         self._strings = Strings(rules, counts_characters)
         self._orders = KeyOrders(rules)
         self._names: dict[tuple[Shape, bool], str] = {}
+        self._declared: dict[Object, dict[str, str]] = {}
         self._waiting: list[tuple[str, list[Option], _Place]] = []
 
     def parameters(self, signature: Signature, bounded: bool) -> str:
@@ -67,6 +68,23 @@ class Values:
             name, options, inner = self._waiting.pop()
             self._rules.define(name, self._json_choices(options, inner))
         return self._rules.add("parameters", *(choice and f"parameter_open {choice}" for choice in choices))
+
+    def unfinished(self, signature: Signature) -> list[str]:
+        """Rules for the start of a call's parameters, up to the opener of a string. Ask after `parameters`."""
+        rules = []
+        for form in signature.forms:
+            declared = self._declared[form]
+            strings = {
+                key: self._key(key)
+                for key in declared
+                if any(isinstance(option, String) for option in form.properties[key].options)
+            }
+            if strings:
+                rules.append(self._orders.unfinished(declared, strings, "parameter_open"))
+        return rules
+
+    def _key(self, key: str) -> str:
+        return self._rules.shared("key", literal(key + ">\n"))
 
     def _report(self, place: _Place, note: Note) -> None:
         if place.bounded or note.keyword not in _SCHEMA_ONLY:
@@ -88,14 +106,13 @@ class Values:
         return options
 
     def _parameters(self, form: Object, place: _Place) -> list[str]:
-        declared = {}
+        declared = self._declared[form] = {}
         for key, shape in _usable_properties(form).items():
             inner = place.inside("." + key)
             if reason := why_unwritable(key):
                 self._report(inner, Note("properties", f"the key cannot be written: {reason}"))
             else:
-                tag = self._rules.shared("key", literal(key + ">\n"))
-                declared[key] = self._rules.add("parameter", f"{tag} {self._parameter_value(shape, inner)}")
+                declared[key] = self._rules.add("parameter", f"{self._key(key)} {self._parameter_value(shape, inner)}")
         others = [
             f"{key} {self._parameter_value(shape, place.inside('.*'))}"
             for key, shape in self._other_keys(form, place, lambda: other_word(self._rules, form.properties, TAG_KEYS))
@@ -133,7 +150,8 @@ class Values:
             return "value"
         closed = [_raw_constant(option) for option in options if isinstance(option, Constant)]
         choices = [join(text, literal("\n</parameter>\n")) for spellings in closed for text in spellings]
-        if rest := [option for option in options if not isinstance(option, String | Constant)]:
+        rest: list[Option] = [option for option in options if not isinstance(option, String | Constant)]
+        if rest:
             choices.append(f"{self._json_options(rest, place)} value_close")
         return self._rules.add("value", *strings, *choices) if strings or choices else "value"
 
@@ -152,7 +170,7 @@ class Values:
         return name
 
     def _json_choices(self, options: list[Option], place: _Place) -> list[str]:
-        choices = []
+        choices: list[str] = []
         for option in options:
             match option:
                 case Constant():

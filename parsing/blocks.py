@@ -86,7 +86,9 @@ class BlockReader:
     def _finding(self, code: str, expected: str) -> Finding:
         call = self._reading
         offset = self._start if code == "cut_call" else self._cursor.offset
-        return Finding(code, offset, expected, call and call.name, next(reversed(call.given), None) if call else None)
+        if call is None:
+            return Finding(code, offset, expected)
+        return Finding(code, offset, expected, call.name, next(reversed(call.given), None))
 
     def _ends_line(self) -> Reads[bool]:
         """A call on one line with more of the sentence after it is a mention."""

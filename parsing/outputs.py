@@ -74,6 +74,7 @@ class Answer:
         self.drops_line_breaks = not self._has_text or "\n" in self._parting
 
     def unreadable(self, finding: Finding, end: int) -> None:
+        self._has_call |= finding.code == "cut_call"  # that says more than `empty_turn` would
         self._index += self._begun
         self._begun = False
         self._events.append(finding.locate(self._source, end))

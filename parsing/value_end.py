@@ -150,9 +150,8 @@ class ValueReader:
         on_first_line = end == self._start and not lead
         if on_first_line and not self._inline:
             lead = yield from cursor.skip(INDENT)
-        if lead or on_first_line:
-            begins = ("<", "/parameter>", "parameter=")
-        else:
+        begins: tuple[str, ...] = ("<", "/parameter>", "parameter=")
+        if not (lead or on_first_line):
             begins = () if self._value.in_json_string else ("</", "<\\", "<parameter")
         for text in begins:
             if (yield from cursor.sees(text)) and (tag := (yield from read_tag(cursor))):

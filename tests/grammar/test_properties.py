@@ -112,6 +112,11 @@ def test_the_three_readers_agree(data):
         assert calls(reply) == [(name, dict(items)) for name, items in strict]
 
 
+def test_the_reference_parser_keeps_the_order_of_calls():
+    text = f"{render_call('z', {})} and `<function=x>`\n{render_call('a', {'k': '', 'j': 'v'})}{render_call('m', {})}"
+    assert parse_strict(text) == [("z", []), ("a", [("k", ""), ("j", "v")]), ("m", [])]
+
+
 def test_the_reference_parser_points_at_the_fault():
     with pytest.raises(FormatError, match=r"line 3, column 1: expected .*<parameter=") as error:
         parse_strict("<tool_call>\n<function=t>\n<parameter a>\n")

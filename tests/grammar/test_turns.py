@@ -152,6 +152,15 @@ def test_reasoning_is_masked_and_drafts_do_not_count():
         assert not masked.takes(text)
 
 
+@pytest.mark.parametrize("level", ["types", "schema"])
+def test_a_draft_may_be_given_up_inside_a_string(level):
+    masked, draft = Masked(TIDES, reasoning="open", level=level), CALL[: CALL.index("Skarn")] + "no, wait.\n</think>"
+    assert masked.takes(f"{draft}\n\nNo call is needed.")
+    assert masked.takes(f"{draft}\n\n{CALL}")
+    assert calls(read(f"{draft}\n\n{CALL}", [TIDES], reasoning="open")) == MEANT
+    assert not masked.begins(CALL.replace("harbour", "days"))
+
+
 def test_the_model_may_open_reasoning_itself():
     masked = Masked(TIDES, reasoning="optional", required=True)
     assert masked.takes(CALL)

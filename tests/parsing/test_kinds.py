@@ -200,7 +200,7 @@ def test_an_unreadable_block_comes_back_as_content(block):
 def test_a_cut_json_call_leaks_nothing(body):
     for length in range(len(body)):
         reply = read("<tool_call>\n" + body[:length], TOOLS, cut=True)
-        assert (reply.calls, reply.content, codes(reply)) == ([], "", ["cut_call", "empty_turn"])
+        assert (reply.calls, reply.content, codes(reply)) == ([], "", ["cut_call"])
 
 
 def test_a_call_that_another_interrupts_is_cut():
