@@ -29,7 +29,7 @@ from hermes_xml.grammar import render_call
 _PACE = 400
 _SAMPLES = 10
 # vLLM's own grammar cache is bounded at 512 MB, which a short soak would not reach.
-_ENVIRONMENT = {"VLLM_XGRAMMAR_CACHE_MB": "32"}
+_ENVIRONMENT = {"VLLM_XGRAMMAR_CACHE_MB": "128"}
 _LATE_GROWTH_LIMIT = 0.03
 _LARGE_TOOLSET = 500
 

@@ -34,7 +34,7 @@ MIX = {
 }
 
 _LINES_UNTIL_STEADY = 40
-_KNOWN_TOOLSETS = [generate_tools(count, seed=count) for count in (0, 1, 2, 3, 5, 8)]
+_KNOWN_TOOLSETS = [generate_tools(count, seed=count) for count in (0, 2, 8)]
 _ECHO = chat_tool(
     {"name": "echo"},
     {

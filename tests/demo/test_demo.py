@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import torch
 
 from hermes_xml.cli import demo, demo_engines, launch
 from hermes_xml.cli.main import main
@@ -10,6 +11,10 @@ from hermes_xml.cli.main import main
 def without_vllm(monkeypatch):
     monkeypatch.setattr(launch, "has_vllm", lambda: False)
     monkeypatch.setattr(demo, "PROMPTS", ["Switch the kitchenette light on."])
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # On a busy machine torch's threads mostly wait for each other.
+    yield
+    torch.set_num_threads(threads)
 
 
 def test_without_vllm_the_demo_says_so_and_still_masks(without_vllm, capsys):

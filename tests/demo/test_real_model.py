@@ -15,6 +15,9 @@ from hermes_xml.cli.demo_requests import PROMPTS, TOOLS, conversation
 from hermes_xml.cli.download import SMALL_MODEL, fetch_model
 from hermes_xml.cli.launch import THREE_DRAFTS
 
+# The plain completions route, which the client calls deprecated, keeps the sampling tests' prompts short.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
+
 NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 
 
