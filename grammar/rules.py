@@ -120,7 +120,5 @@ class Rules:
 
 
 def _body(choices: Iterable[str]) -> str:
-    unique = dict.fromkeys(choices)
-    if EMPTY not in unique:
-        return " | ".join(unique)
-    return f"({' | '.join(choice for choice in unique if choice)})?" if len(unique) > 1 else '""'
+    # Not "(...)?", which xgrammar makes into three rules: its compile time is rules times states.
+    return " | ".join(choice or '""' for choice in dict.fromkeys(choices))

@@ -20,6 +20,7 @@ MAX_SCHEMA_CHARS = 4_000_000
 _CACHE_CHARS = 4 * MAX_SCHEMA_CHARS
 _CACHE_ENTRIES = 128
 
+_NOT_BRACES = bytes(set(range(256)) - set(b"{}"))
 _NO_PARAMETERS: Schema = {"type": "object", "properties": {}}
 
 
@@ -114,6 +115,9 @@ def _too_deep(name: str) -> ToolError:
 )
 def _read(digest: str, texts: list[str]) -> Toolset:
     by_name: dict[str, list[tuple[bool, Schema, int]]] = {}
+    for text in filter(_looks_deep, texts):  # refuse these before the work on all the others
+        name, strict, schema = json.loads(text)
+        _signature(name, [(strict, schema, len(text))])
     for text in texts:
         name, strict, schema = json.loads(text)
         by_name.setdefault(name, []).append((strict, schema, len(text)))
@@ -131,6 +135,14 @@ def _read(digest: str, texts: list[str]) -> Toolset:
         causes = "; ".join(f"{name[:80]!r}: {reason}" for name, reason in skipped[:3])
         raise ToolError(f"no tool is usable ({causes})" if skipped else "the list of tools is empty")
     return Toolset(digest, signatures, tuple(skipped), sum(map(len, texts)))
+
+
+def _looks_deep(text: str) -> bool:
+    braces = text.encode().translate(None, _NOT_BRACES)
+    for _ in range(MAX_DEPTH):
+        if not (braces := braces.replace(b"{}", b"")):
+            return False
+    return True
 
 
 def _signature(name: str, variants: list[tuple[bool, Schema, int]]) -> Signature:

@@ -149,7 +149,7 @@ class Values:
         if "value" in strings:
             return "value"
         closed = [_raw_constant(option) for option in options if isinstance(option, Constant)]
-        choices = [join(text, literal("\n</parameter>\n")) for spellings in closed for text in spellings]
+        choices = [join(text, "value_close") for spellings in closed for text in spellings]
         rest: list[Option] = [option for option in options if not isinstance(option, String | Constant)]
         if rest:
             choices.append(f"{self._json_options(rest, place)} value_close")

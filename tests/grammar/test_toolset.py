@@ -30,6 +30,7 @@ def nested(levels):
         ([tool(f"t{n}") for n in range(1025)], "limit of 1024"),
         ([tool(a={"description": "x" * 4_000_001})], "larger than the limit"),
         ([with_schema(nested(65))], "deeper than the limit"),
+        ([tool(), with_schema(nested(65), "late")], "'late' nests deeper"),
         ([with_schema(nested(3000))], "deeper than the limit"),
     ],
 )
