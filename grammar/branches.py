@@ -75,7 +75,7 @@ class Brancher:
         if len(objects) <= _MAX_MIXED:
             for size in range(2, len(objects) + 1):
                 branches += [{k: v for b in mix for k, v in b.items()} for mix in combinations(objects, size)]
-        else:
+        elif len(objects) <= MAX_BRANCHES:
             branches.append({k: v for b in objects for k, v in b.items()})
         return branches
 
@@ -88,7 +88,7 @@ class Brancher:
                 for branch in self.all_of([chosen, *(self._not(s) for s in schemas if s is not chosen)], notes)
             ]
         choices = [self._expand(schema, notes) for schema in schemas]
-        if len(choices) > MAX_BRANCHES or not all(
+        if sum(map(len, choices)) > 2 * MAX_BRANCHES or not all(
             _disjoint(one, other) for left, right in combinations(choices, 2) for one in left for other in right
         ):
             notes.append(Note("oneOf", "a value that fits several branches is allowed"))

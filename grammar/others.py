@@ -8,6 +8,7 @@ import string
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from hermes_xml.grammar.markup import is_encodable
 from hermes_xml.grammar.rules import Ranges, Rules, char_class, invert, literal, ranges_of, subtract
 from hermes_xml.grammar.strings import JSON_ESCAPED
 
@@ -36,7 +37,7 @@ JSON_KEYS = Alphabet(invert(JSON_ESCAPED), '"', "json_string_rest", (r'"\\" json
 def other_word(rules: Rules, words: Iterable[str], alphabet: Alphabet) -> str:
     """A rule for any word of the alphabet that is not one of `words`, and its end."""
     end = literal(alphabet.end)
-    words = [word for word in words if not subtract(ranges_of(word), alphabet.characters)]
+    words = [word for word in words if is_encodable(word) and not subtract(ranges_of(word), alphabet.characters)]
     own = _USUAL.union(*words)
     own_run = f"/{char_class(ranges_of(own))}*/"
     rest = alphabet.rest or rules.add("word", f"/{char_class(alphabet.characters)}*/ {end}")

@@ -4,6 +4,7 @@ Written out a rule to a state, it has no ambiguity for the matcher to follow and
 """
 
 import importlib
+import re
 import sys
 import warnings
 from dataclasses import dataclass
@@ -12,12 +13,15 @@ from itertools import pairwise
 from typing import Any
 
 from hermes_xml.grammar.rules import LAST_CODE_POINT, Ranges, invert, merge, ranges_of
+from hermes_xml.grammar.searching import has_surrogates
 
 _regex_syntax: Any = importlib.import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
 
-MAX_STATES = 160
-_MAX_NODES = 2_000
+MAX_STATES = 100
+LONG_REPEAT = 32
+_MAX_NODES = 600
 _MAX_PATTERN_LENGTH = 1_000
+_NAMED_GROUP = re.compile(r"(?<!\\)\(\?<(?=\w+>)")
 
 EVERYTHING: Ranges = ((0, LAST_CODE_POINT),)
 # As ECMAScript has them, which JSON Schema follows.
@@ -38,26 +42,45 @@ class State:
     moves: tuple[tuple[Ranges, int], ...]
 
 
-@lru_cache(maxsize=256)
-def automaton(pattern: str, min_length: int = 0, max_length: int | None = None) -> tuple[State, ...]:
-    """The states that accept each string in which `pattern` occurs. The first is the start."""
+def automaton(
+    pattern: str, min_length: int = 0, max_length: int | None = None, long_repeats: bool = True
+) -> tuple[State, ...]:
+    """The states that accept each string in which `pattern` occurs. The first is the start.
+
+    Without `long_repeats`, a repeat with a large upper bound has none.
+    """
+    result = _states_or_reason(pattern, min_length, max_length, long_repeats)
+    if isinstance(result, str):
+        raise Unsupported(result)
+    return result
+
+
+@lru_cache(maxsize=512)
+def _states_or_reason(pattern: str, low: int, high: int | None, long_repeats: bool) -> tuple[State, ...] | str:
     if len(pattern) > _MAX_PATTERN_LENGTH:
-        raise Unsupported("it is too long")
+        return "it is too long"
+    if "[:" in pattern and ":]" in pattern:
+        return "it has a POSIX class"
+    if has_surrogates(pattern):
+        return "it spells characters as surrogate pairs"
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = _regex_syntax.parse(pattern.replace("(?<", "(?P<").replace("(?P<=", "(?=").replace("(?P<!", "(?!"))
+            tree = _regex_syntax.parse(_NAMED_GROUP.sub("(?P<", pattern))
         if tree.state.flags & ~_regex_syntax.SRE_FLAG_UNICODE:
-            raise Unsupported("it sets flags")
-        return _prune(_determinise(_Graph(tree), min_length, max_length))
-    except (_regex_syntax.error, RecursionError, OverflowError):
-        raise Unsupported("its syntax is not supported") from None
+            return "it sets flags"
+        return _prune(_determinise(_Graph(tree, long_repeats), low, high))
+    except Unsupported as error:
+        return str(error)
+    except (_regex_syntax.error, RecursionError, OverflowError, ValueError):
+        return "its syntax is not supported"
 
 
 class _Graph:
     """The pattern as a nondeterministic automaton. An edge is a set of characters, an anchor, or None."""
 
-    def __init__(self, tree: Any) -> None:
+    def __init__(self, tree: Any, long_repeats: bool) -> None:
+        self._long_repeats = long_repeats
         self.edges: list[list[tuple[Ranges | str | None, int]]] = []
         self.start, self.end = self._node(), self._node()
         # A pattern may match anywhere in the string.
@@ -102,7 +125,7 @@ class _Graph:
     def _repeat(self, low: int, high: int, body: Any, *, node: int, end: int) -> None:
         for _ in range(low):
             node = self._sequence(body, node)
-        if high == _regex_syntax.MAXREPEAT:
+        if high == _regex_syntax.MAXREPEAT or (high > max(low, LONG_REPEAT) and not self._long_repeats):
             node = self._step(node, None)
             self.edges[self._sequence(body, node)].append((None, node))
         else:
@@ -153,7 +176,7 @@ def _determinise(graph: _Graph, min_length: int, max_length: int | None) -> list
         for targets, ranges in _partition(edges if length != max_length else []).items():
             target = place(set(targets), length + 1)
             if target not in numbers:
-                if len(places) > 2 * MAX_STATES:
+                if len(places) > MAX_STATES:
                     raise Unsupported("it has too many states")
                 numbers[target] = len(places)
                 places.append(target)
@@ -192,8 +215,6 @@ def _prune(states: list[State]) -> tuple[State, ...]:
         if refined == group:
             break
         group = refined
-    if len(kinds) > MAX_STATES:
-        raise Unsupported("it has too many states")
     return tuple(kinds)
 
 

@@ -23,7 +23,7 @@ _NEEDS_MEMORY = "a grammar cannot check it"
 class Reader:
     def __init__(self, schema: Schema, size: int) -> None:
         # Combinators can describe exponentially many shapes, so the work is held to the schema's size.
-        self._budget = 2_000 + size // 2
+        self._budget = 20_000 + size // 2
         self._brancher = Brancher(schema["$defs"], budget=20_000 + 2 * size)
         self._shapes: dict[frozenset[int], Shape] = {}
         self._exact: dict[str, Schema] = {}
@@ -51,17 +51,19 @@ class Reader:
         options: dict[Any, Option] = {}
         for branch in self._brancher.all_of(schemas, notes):
             parts = list(branch.values())
-            self._budget -= len(parts) + sum(len(p.get("properties", ())) + len(p.get("enum", ())) for p in parts)
-            if self._budget < 0:
+            keys, members = (sum(map(len, _all(parts, keyword))) for keyword in ("properties", "enum"))
+            cost = len(parts) + keys + (keys * len(parts) + members) // 16
+            if cost > self._budget:
                 return Reading(ANY.options, (Note("allOf", "its combinations are too many"),))
+            self._budget -= cost
             for option in self._options(parts, notes, root):
                 options[(type(option.value), option) if isinstance(option, Constant) else option] = option
         return Reading(tuple(options.values()), tuple(dict.fromkeys(notes)))
 
     def _options(self, parts: list[Schema], notes: list[Note], root: bool) -> Iterator[Option]:
-        types = {"object"} if root else _types(parts)
+        types = _types(parts) & {"object"} if root else _types(parts)
         notes.extend(_unenforced(parts, types))
-        if not root and (enums := _all(parts, "enum")):
+        if enums := _all(parts, "enum"):
             yield from self._members(enums, parts, types)
             return
         if "null" in types:
@@ -71,8 +73,7 @@ class Reader:
         if "integer" in types:
             yield _number(parts, integer="number" not in types)
         if "string" in types:
-            string = _string(parts)
-            yield Constant("") if string.max_length == 0 else string
+            yield _string(parts)
         if "array" in types:
             yield self._array(parts)
         if "object" in types and (option := self._object(parts, root)):
@@ -136,6 +137,8 @@ class Reader:
         if NEVER in _all(parts, "unevaluatedProperties") and not _all(parts, "additionalProperties"):
             is_open = self._opens_conditionally(parts)
             others = []
+        if is_open:
+            keys |= dict.fromkeys(sorted(key for clash in clashes for key in clash))
         # A record with typed keys, as Zod and Pydantic write it.
         if is_open and not pattern_schemas and (listed := _all(names, "enum")):
             keys |= dict.fromkeys(key for key in listed[0] if isinstance(key, str))
@@ -203,8 +206,6 @@ def _types(parts: list[Schema]) -> set[str]:
     for negated in _all(parts, "not"):
         if negated.keys() == {"type"} and "integer" not in negated["type"]:
             types -= covered(negated["type"])
-    if any(type_of(step) == "integer" for step in _all(parts, "multipleOf")):
-        types.discard("number")
     return types
 
 
@@ -241,7 +242,7 @@ def _number(parts: list[Schema], integer: bool) -> Number:
 
     low = max(bounds("minimum", "exclusiveMinimum"), default=None)
     high = min(bounds("maximum", "exclusiveMaximum"), key=lambda b: (b.value, not b.exclusive), default=None)
-    return Number(integer, low, high)
+    return Number(integer, low, high, any(type_of(step) == "integer" for step in _all(parts, "multipleOf")))
 
 
 def _string(parts: list[Schema]) -> String:

@@ -17,9 +17,14 @@ _MAX_UNROLLED = 20_000
 _slow: deque[str] = deque(maxlen=64)
 
 
+def has_surrogates(pattern: str) -> bool:
+    """JavaScript sees an emoji as two characters, and a pattern written for that would not match it here."""
+    return re.search(r"\\u[dD][89a-fA-F]|[\ud800-\udfff]", pattern) is not None
+
+
 def search(pattern: str, text: str) -> bool | None:
     """Whether `pattern` occurs in `text`; None if the pattern is unreadable or too slow."""
-    usable = len(pattern) <= _MAX_PATTERN_LENGTH and pattern not in _slow
+    usable = len(pattern) <= _MAX_PATTERN_LENGTH and pattern not in _slow and not has_surrogates(pattern)
     compiled = _compile(pattern) if usable else None
     try:
         return None if compiled is None else compiled.search(text, timeout=_SECONDS) is not None

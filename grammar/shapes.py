@@ -31,6 +31,8 @@ class Number:
     integer: bool
     low: Bound | None = None
     high: Bound | None = None
+    whole_step: bool = False
+    """`multipleOf` makes it an integer."""
 
 
 @dataclass(frozen=True)

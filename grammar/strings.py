@@ -8,12 +8,13 @@ import json
 from collections.abc import Callable, Iterator
 
 from hermes_xml.grammar.markup import is_encodable
-from hermes_xml.grammar.patterns import EVERYTHING, State, Unsupported, automaton
+from hermes_xml.grammar.patterns import EVERYTHING, LONG_REPEAT, State, Unsupported, automaton
 from hermes_xml.grammar.rules import Ranges, Rules, char_class, contains, invert, literal, merge, ranges_of, subtract
 from hermes_xml.grammar.shapes import Note, String
 
 MAX_COUNTED = 4096
 _LINE_STEPS = 12
+_MAX_PATTERNS = 128
 _PATTERN_COST = 1_000
 _PATTERNS_COST = 5_000
 
@@ -37,10 +38,13 @@ class Strings:
         self._rules = rules
         self._counts_characters = counts_characters
         self._allowance = _PATTERNS_COST
+        self._tried: set[str] = set()
         self._written: dict[tuple[tuple[State, ...], str], str] = {}
 
     def raw(self, string: String, report: Report) -> str:
         """A parameter's value and its closer."""
+        if string.max_length == 0:
+            return "value_close"
         if rule := self._patterned(string, _CLOSE, report):
             return rule
         if string.min_length == 1 and string.max_length is None:
@@ -55,6 +59,8 @@ class Strings:
 
     def quoted(self, string: String, report: Report) -> str:
         """A JSON string."""
+        if string.max_length == 0:
+            return literal('""')
         if rule := self._patterned(string, _QUOTE, report):
             return f"{_QUOTE} {rule}"
         if not (counts := self._counts(string, "it is counted up to the first escape", report)):
@@ -66,7 +72,7 @@ class Strings:
     def _counts(self, string: String, partly: str, report: Report) -> tuple[int, int | None] | None:
         """The bounds on a string's length that the mask will count."""
         low, high = string.min_length, string.max_length
-        for keyword, bound in (("minLength", low or None), ("maxLength", high)):
+        for keyword, bound in _lengths(string):
             if bound is None:
                 continue
             if not self._counts_characters:
@@ -83,23 +89,33 @@ class Strings:
             return None
         if len(string.patterns) > 1:
             report(Note("pattern", "only the first of several is enforced"))
-        try:
-            return self.matching(string.patterns[0], end, string.min_length, string.max_length)
-        except Unsupported:
-            pass
-        try:
-            rule = self.matching(string.patterns[0], end)
-        except Unsupported as error:
-            report(Note("pattern", str(error)))
-            return None
-        for keyword, bound in (("minLength", string.min_length), ("maxLength", string.max_length)):
-            if bound:
-                report(Note(keyword, "with the pattern, it has too many states"))
-        return rule
+        pattern, reason = string.patterns[0], ""
+        lengths = [Note(k, "with the pattern, it has too many states") for k, bound in _lengths(string) if bound]
+        repeats = Note("pattern", f"a repeat's upper bound above {LONG_REPEAT} is not enforced")
+        for arguments, notes in (
+            ((string.min_length, string.max_length), []),
+            ((0, None), lengths),
+            ((0, None, False), [*lengths, repeats]),
+        ):
+            try:
+                rule = self.matching(pattern, end, *arguments)
+            except Unsupported as error:
+                reason = str(error)
+                continue
+            for note in notes:
+                report(note)
+            return rule
+        report(Note("pattern", reason))
+        return None
 
-    def matching(self, pattern: str, end: str, min_length: int = 0, max_length: int | None = None) -> str:
+    def matching(
+        self, pattern: str, end: str, min_length: int = 0, max_length: int | None = None, long_repeats: bool = True
+    ) -> str:
         """The strings in which `pattern` occurs, then `end`: a quote, a value's closer or a tag's end."""
-        states = automaton(pattern, min_length, max_length)
+        if pattern not in self._tried and len(self._tried) >= _MAX_PATTERNS:
+            raise Unsupported(f"the tools have more than {_MAX_PATTERNS} patterns")
+        self._tried.add(pattern)
+        states = automaton(pattern, min_length, max_length, long_repeats)
         if (states, end) in self._written:
             return self._written[states, end]
         free = {n for n, state in enumerate(states) if state.accepts and state.moves == ((EVERYTHING, n),)}
@@ -120,6 +136,10 @@ class Strings:
             self._rules.define(names[number], choices or [names[number]])
         self._written[states, end] = names[0]
         return names[0]
+
+
+def _lengths(string: String) -> list[tuple[str, int | None]]:
+    return [("minLength", string.min_length or None), ("maxLength", string.max_length)]
 
 
 def _times(low: int, high: int | None) -> str:

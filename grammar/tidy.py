@@ -95,6 +95,8 @@ class _Document:
                 schema[keyword] = [self._schema(item, deeper) for item in value]
             elif keyword in _SCHEMA_MAPS and isinstance(value, dict):
                 schema[keyword] = {key: self._schema(item, deeper) for key, item in value.items()}
+            elif keyword in ("$dynamicRef", "$recursiveRef"):
+                self._dangling.add(str(value))
             elif keyword == "$ref" and isinstance(value, str):
                 schema |= self._reference(value)
             elif (plain := _plain_value(keyword, value)) is not None:

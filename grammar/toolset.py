@@ -140,9 +140,8 @@ def _read(digest: str, texts: list[str]) -> Toolset:
 def _looks_deep(text: str) -> bool:
     braces = text.encode().translate(None, _NOT_BRACES)
     for _ in range(MAX_DEPTH):
-        if not (braces := braces.replace(b"{}", b"")):
-            return False
-    return True
+        braces = braces.replace(b"{}", b"")
+    return bool(braces)
 
 
 def _signature(name: str, variants: list[tuple[bool, Schema, int]]) -> Signature:

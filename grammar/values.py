@@ -147,6 +147,8 @@ class Values:
             if isinstance(option, String)
         ]
         if "value" in strings:
+            if any(_has_limits(option, place.bounded) for option in options):
+                self._report(place, Note("type", "it may be a string, so any text passes"))
             return "value"
         closed = [_raw_constant(option) for option in options if isinstance(option, Constant)]
         choices = [join(text, "value_close") for spellings in closed for text in spellings]
@@ -187,6 +189,8 @@ class Values:
         return choices
 
     def _number(self, number: Number, place: _Place) -> list[str]:
+        if place.bounded and number.whole_step:
+            number = replace(number, integer=True)
         unbounded = ["json_integer" if number.integer else "json_number"]
         if not place.bounded:
             return unbounded
@@ -249,6 +253,19 @@ class Values:
 
 def _usable_properties(form: Object) -> dict[str, Shape]:
     return {key: shape for key, shape in form.properties.items() if shape.options or key in form.required}
+
+
+def _has_limits(option: Option, bounded: bool) -> bool:
+    """Whether some JSON of the option's type does not fit it."""
+    match option:
+        case Number():
+            return bounded and bool(option.low or option.high)
+        case Array():
+            counted = bounded and (option.min_items > 0 or option.max_items is not None)
+            return counted or bool(option.prefix) or not option.items.free
+        case Object():
+            return bool(option.properties or option.patterns) or option.additional is not ANY
+    return False
 
 
 def _widen(option: Option) -> Option:

@@ -9,7 +9,7 @@ from functools import cache
 import xgrammar
 from cachetools import LRUCache
 
-from hermes_xml.grammar import Relaxed, Toolset, Turn, specialise
+from hermes_xml.grammar import Relaxed, ToolError, Toolset, Turn, specialise
 from hermes_xml.grammar.markup import PROSE_EXCLUDES, SPECIAL_TOKEN_PREFIXES, THINK_CLOSE, VALUE_EXCLUDES
 
 _CACHE_CHARS = 64_000_000
@@ -49,13 +49,16 @@ def build_mask(toolset: Toolset, turn: Turn, answer: str | None = None) -> Mask:
             return _masks[key]
     grammar = specialise(toolset, turn, formatted_answer=answer is not None, counts_characters=counts_characters())
     named = _free_text() | ({} if answer is None else {"answer": xgrammar.Grammar.from_ebnf(answer)})
-    mask = Mask(_to_ebnf(xgrammar.Grammar.from_lark(grammar.lark, named_grammars=named)), grammar.relaxed)
+    try:
+        mask = Mask(to_ebnf(xgrammar.Grammar.from_lark(grammar.lark, named_grammars=named)), grammar.relaxed)
+    except RuntimeError as error:
+        raise ToolError(f"xgrammar cannot read the grammar for these tools: {error!s:.300}") from error
     with _lock:
         _masks[key] = replace(mask, cached=True)
     return mask
 
 
-def _to_ebnf(grammar: xgrammar.Grammar) -> str:
+def to_ebnf(grammar: xgrammar.Grammar) -> str:
     # xgrammar prints "éa" as "\xe9a", and reads that back as one character.
     return re.sub(r"\\(?:x([0-9a-f]{2})|\\)", lambda m: rf"\u00{m[1]}" if m[1] else m[0], str(grammar))
 

@@ -90,12 +90,16 @@ class Call:
         misfits = check(self.signature, arguments)
         if not self._ambiguous or not any(misfit.code != "unchecked_call" for misfit in misfits):
             return misfits
-        blamed = tuple(key for key in self._ambiguous if any(misfit.key == key for misfit in misfits))
+        # With one form, only a wrong type points to the string. A value past a bound is passed on as it is.
+        several_forms = len(self.signature.forms) > 1
+        blamed = tuple(key for key in self._ambiguous if ("wrong_type", key) in (misfit[:2] for misfit in misfits))
         subsets = (keys for size in range(len(self._ambiguous)) for keys in combinations(self._ambiguous, size + 1))
-        for keys in (blamed, *islice(subsets, _MAX_READINGS)):
+        for keys in (blamed, *islice(subsets, _MAX_READINGS * several_forms)):
             strings = {key: self._ambiguous[key] for key in keys}
             if keys and not check(self.signature, arguments | {key: loads(text) for key, text in strings.items()}):
                 self._values |= strings
+                for key in () if several_forms else keys:
+                    self.note("read_as_string", self.given[key], "JSON that fits, or plain text", key)
                 return []
         return misfits
 

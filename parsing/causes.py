@@ -34,6 +34,9 @@ CAUSES: dict[str, Cause] = {
     "json_body": Cause(True, "The arguments were a JSON object inside `<function>`.", _TEMPLATE),
     "json_call": Cause(True, "The call was JSON, or `function:` and `arguments:` lines.", _TEMPLATE),
     "loose_value": Cause(True, "A value was padded, quoted, escaped twice, or a Python literal.", _MASK),
+    "read_as_string": Cause(
+        True, "The key takes a string or JSON, and the JSON did not fit, so it is a string.", "Check the value."
+    ),
     "repeated_key": Cause(True, "A key was given twice. The last value wins.", _NOTHING),
     "call_in_reasoning": Cause(True, "The turn ended on a call inside the reasoning.", "Nothing."),
     "undeclared_tool": Cause(False, "The name is not among the tools. The call is passed on.", _ANSWER),

@@ -44,7 +44,7 @@ def read_function(cursor: Cursor, call: Call) -> Reads[None]:
         ):
             call.note("json_body", offset, _EXPECTED)
         elif not tag.closes:
-            yield from _parameter(cursor, call, tag, offset)
+            yield from _parameter(cursor, call, tag, offset, spaced=gap == " ")
         elif tag.kind is Kind.PARAMETER or tag.name in call.given:
             call.note("extra_tag", offset, _EXPECTED)
         else:
@@ -52,7 +52,7 @@ def read_function(cursor: Cursor, call: Call) -> Reads[None]:
             raise Unreadable(_EXPECTED)
 
 
-def _parameter(cursor: Cursor, call: Call, tag: Tag, offset: int) -> Reads[None]:
+def _parameter(cursor: Cursor, call: Call, tag: Tag, offset: int, spaced: bool) -> Reads[None]:
     key = tag.name_among(call.declared)
     takes_any_key = call.signature is not None and not all(form.closed for form in call.signature.forms)
     if takes_any_key and tag.written is not None and key not in call.declared:
@@ -65,7 +65,7 @@ def _parameter(cursor: Cursor, call: Call, tag: Tag, offset: int) -> Reads[None]
     elif key != tag.written:
         call.note("drifted_opener", offset, "<parameter=KEY>", key)
     call.claim(key, offset)
-    ending = yield from ValueReader(cursor, call, key, tag).read()
+    ending = yield from ValueReader(cursor, call, key, tag, spaced).read()
     if ending is not Ending.WHOLE:
         raise Cut if ending is Ending.CUT else Unreadable("a tag after </parameter>")
 

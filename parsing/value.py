@@ -149,7 +149,7 @@ class Value:
             plainly = kind in self._accepted.types and (scalar_is_plain or raw.lstrip()[0] in "[{")
         if parsed is not None and plainly:
             self._note_if(not exact)
-            self._call.put_either(self._key, parsed, as_string)
+            self._call.put_either(self._key, parsed, parsed if self._accepted.untyped else as_string)
         else:
             self._call.put(self._key, as_string)
 

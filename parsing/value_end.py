@@ -18,6 +18,7 @@ from hermes_xml.parsing.value import Value
 # Where a tag may begin, or the text so far does not yet show.
 _STOP = re.compile(r"\n(?=[ \t]*(?:[</]|para|p?a?r?\Z))|<(?=[/\\]|para|p?a?r?\Z)")
 _CRLF_STOP = re.compile(rf"\r(?=\n|\Z)|{_STOP.pattern}")
+_SPACED_STOP = re.compile(rf" (?=<|\Z)|{_STOP.pattern}")
 _ELEMENT = re.compile(r"<(/?)([A-Za-z_][\w.-]*)(?:[ =][^<>\n]*)?(?<!/)>")
 _LINE_END = re.compile("\n")
 _WORD = re.compile(r"[\w.-]+")
@@ -62,13 +63,15 @@ class _Verdict(Enum):
 class ValueReader:
     """Reads from just after an opener to just after the value's closer, or to the tag that stands in for one."""
 
-    def __init__(self, cursor: Cursor, call: Call, key: str, opener: Tag) -> None:
+    def __init__(self, cursor: Cursor, call: Call, key: str, opener: Tag, spaced: bool) -> None:
+        """`spaced` says that one space stood before the opener, where the format has a line break."""
         self._cursor = cursor
         self._call = call
         self._key = key
         self._opener = opener
         self._value = Value(call, key)
         self._inline = self._crlf = False
+        self._spaced = spaced
         self._start = self._fed = self._counted = cursor.offset
         self._unclosed: dict[str, int] = {}
         self._call_end: _Place | None = None
@@ -81,7 +84,7 @@ class ValueReader:
         if not self._inline and (yield from cursor.take(f"<parameter={self._key}>\n")):
             self._call.note("extra_tag", self._call.given[self._key], "the value", self._key)
         self._start = self._fed = self._counted = cursor.offset
-        stop = _CRLF_STOP if self._crlf else _STOP
+        stop = _CRLF_STOP if self._crlf else _SPACED_STOP if self._spaced else _STOP
         while True:
             if cursor.offset > self._start and not (yield from self._text(stop)):
                 return self._at_end()
@@ -108,6 +111,7 @@ class ValueReader:
     def _line_break(self) -> Reads[None]:
         cursor, start = self._cursor, self._cursor.offset
         if (yield from cursor.take("\n")):
+            self._spaced = False
             return
         brackets = yield from cursor.skip(_EXTRA_BRACKETS)
         yield from cursor.skip(INDENT)
@@ -116,6 +120,7 @@ class ValueReader:
         if self._inline:
             nested = "<" in cursor.source.slice(start - self._opener.length + 1, start)
             cursor.seek(start + bool(brackets and nested))
+        self._spaced = self._spaced and self._inline and (yield from cursor.take(" "))
         self._call.note("layout", start, "a line break after the tag", self._key)
 
     def _text(self, stop: re.Pattern[str]) -> Reads[bool]:
@@ -144,9 +149,9 @@ class ValueReader:
         """Read the tag that may come next. If none does, read at least one character."""
         cursor, end = self._cursor, self._cursor.offset
         lead = ""
-        for line_break in ("\r\n", "\n") if self._crlf else ("\n",):
+        for line_break in ("\r\n", "\n") if self._crlf else (" ", "\n") if self._spaced else ("\n",):
             if not lead and (yield from cursor.take(line_break)):
-                lead = line_break + (yield from cursor.skip(INDENT))
+                lead = line_break if line_break == " " else line_break + (yield from cursor.skip(INDENT))
         on_first_line = end == self._start and not lead
         if on_first_line and not self._inline:
             lead = yield from cursor.skip(INDENT)

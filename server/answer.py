@@ -9,6 +9,8 @@ from vllm.v1.structured_output.backend_xgrammar import validate_xgrammar_grammar
 from vllm.v1.structured_output.utils import grammar_is_likely_lark
 from xgrammar import Grammar, StructuralTagItem
 
+from hermes_xml.logits.mask import to_ebnf
+
 _KINDS = ("json", "json_object", "regex", "choice", "grammar", "structural_tag")
 
 
@@ -20,7 +22,7 @@ def take_answer_format(request: Any) -> str | None:
         request.response_format = None
     if getattr(getattr(request, "text", None), "format", None) is not None:
         request.text = request.text.model_copy(update={"format": None})
-    return _to_ebnf(json.dumps(constraint)) if constraint else None
+    return _lower(json.dumps(constraint)) if constraint else None
 
 
 def _constraint_of(request: Any) -> dict[str, Any]:
@@ -38,11 +40,11 @@ def _constraint_of(request: Any) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=32)
-def _to_ebnf(constraint: str) -> str:
+def _lower(constraint: str) -> str:
     try:
         params = SamplingParams(structured_outputs=StructuredOutputsParams(**json.loads(constraint)))
         validate_xgrammar_grammar(params)  # also rewrites a choice as a grammar
-        return str(_grammar(params.structured_outputs))
+        return to_ebnf(_grammar(params.structured_outputs))
     except Exception as error:  # vLLM and xgrammar raise many types, and each is a fault of the request
         raise ValueError(f"the response format cannot be enforced beside tools: {error!s:.300}") from error
 

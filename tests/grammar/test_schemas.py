@@ -82,6 +82,15 @@ VALUES = {
     "unanchored pattern": (STR | {"pattern": "b+"}, ["abba", "a\n<b"], []),
     "pattern and length": (STR | {"pattern": "^[a-c]*$", "maxLength": 3}, ["", "abc"], ["abca", "d"]),
     "pattern in json": ({"type": "array", "items": STR | {"pattern": '^a["/]'}}, [['a"b', "a/"]], [["ab"]]),
+    "long repeat": (STR | {"pattern": "^[a-z_]{2,255}$"}, ["a_" * 100], ["a", "a b"]),
+    "named group": (STR | {"pattern": r"^\(?<a>(?<n>b)$"}, ["<a>b", "(<a>b"], ["P<a>b"]),
+    "posix class": (STR | {"pattern": "^[[:alnum:]]+$"}, ["abc"], []),
+    "whole step": ({"type": "number", "multipleOf": 5}, [10], [7.5]),
+    "one key of a free object": (
+        {"type": "object", "oneOf": [{"required": ["a"]}, {"required": ["b"]}]},
+        [{"a": 1, "c": 1}],
+        [{"a": 1, "b": 1}],
+    ),
     "lookahead": (STR | {"pattern": r"^(?!a)\p{L}+$"}, ["été"], []),
 }
 
@@ -122,6 +131,31 @@ def test_recursive_reference():
     masked = Masked(with_schema(node))
     assert masked.takes_call({"kids": [{"kids": [{"id": 1}], "id": 2}]})
     assert not masked.takes_call({"kids": [{"kids": [{"id": "a"}]}]})
+
+
+@pytest.mark.parametrize("pattern", [r"^[\uD800-\uDBFF][\uDC00-\uDFFF]$", "(?a)(?u)x", "(", r"(a)\1"])
+def test_an_unusable_pattern_is_relaxed(pattern):
+    masked = Masked(tool(v=STR | {"pattern": pattern}))
+    assert masked.takes_call({"v": "😀"})
+    assert masked.relaxed == {("v", "pattern")}
+
+
+def test_a_nullable_root_is_still_masked():
+    masked = Masked(with_schema(POINT | {"nullable": True}))
+    assert [masked.takes_call(arguments) for arguments in ({"x": 1}, {"x": "a"}, {})] == [True, False, False]
+
+
+def test_a_shared_enum_leaves_other_parameters_strict():
+    optional = {f"c{n}": {"anyOf": [{"$ref": "#/$defs/Code"}, {"type": "null"}]} for n in range(30)}
+    codes = {"Code": {"enum": [f"v{n}" for n in range(1000)]}}
+    masked = Masked(with_schema({"properties": optional | {"n": INT}, "$defs": codes}))
+    assert masked.relaxed == {("", "properties")}
+    assert not masked.takes_call({"n": "a"})
+
+
+def test_types_steers_no_bound():
+    masked = Masked(tool(n={"type": "number", "multipleOf": 5}, s=STR | {"maxLength": 0}), level="types")
+    assert masked.takes_call({"n": 7.5, "s": "a"})
 
 
 def test_exactly_one_key():

@@ -16,5 +16,13 @@ SOUP = [
     *FRAGMENTS,
     *("<function=save>", "<parameter=path>", "<parameter=tags>", "<parameter count>", "<parameter=extra>", "<body>"),
     *("</body>", '{"name": "save", "arguments": ', "function: save\narguments: ", '{\\"', "[", "]", ",", ":", "'"),
-    *("<tool_call>\n<function=save>\n", "\n</parameter>\n", "</function>\n</tool_call>", "<parameters>", "- ", "> "),
+    *(
+        "<tool_call>\n<function=save>\n",
+        "\n</parameter>\n",
+        "</function>\n</tool_call>",
+        "<parameters>",
+        "- ",
+        " <parameter=body> ",
+        "> ",
+    ),
 ]

@@ -17,7 +17,8 @@ TOOLS = [
         count=INT | {"maximum": 9},
         tags={"type": "array", "items": STR},
         unit={"enum": ["feet", "metres"]},
-        either={"anyOf": [STR, {"type": "array", "items": STR}]},
+        either={"anyOf": [STR, {"type": "array", "items": STR, "maxItems": 1}]},
+        untyped={"properties": {"a": INT}},
         free={},
     )
 ]
@@ -80,6 +81,7 @@ RECOVERED = [
     CALL.replace("<parameter=count>", "</function>\n<parameter=count>"),
     CALL.replace("\n<", "\n\n<").replace("\n\n</parameter>", "\n</parameter>"),
     "<tool_call>\n" + CALL,
+    CALL.replace("\n", " "),
     CALL.replace("tool_call>", "function_call>"),
     CALL.replace("</function>", "</save>"),
     CALL.replace("3\n", "3\n</count>\n"),
@@ -129,7 +131,9 @@ def test_drift_is_repaired_and_reported(text):
         ("tags", '["a"] and more', '["a"] and more', "wrong_type"),
         ("tags", '["a", "b"', '["a", "b"', "wrong_type"),
         ("either", '["a"]', ["a"], None),
-        ("either", "[1]", "[1]", None),
+        ("either", "[1]", "[1]", "read_as_string"),
+        ("either", '["a", "b"]', ["a", "b"], "invalid_value"),
+        ("untyped", '{"a": "1"}', {"a": "1"}, "wrong_type"),
         ("either", "12", "12", None),
         ("free", '{"a": 1}', {"a": 1}, None),
         ("free", "None", None, None),

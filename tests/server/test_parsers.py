@@ -66,6 +66,7 @@ def test_no_grammar(fields):
 @pytest.mark.parametrize(
     ("fields", "good", "bad"),
     [
+        ({"structured_outputs": {"choice": ["réel"]}}, "réel", "r\u0e9el"),
         ({"response_format": {"type": "json_object"}}, '{"a": [1]}', "[1]"),
         ({"structured_outputs": {"regex": "[0-9]+"}}, "12", "twelve"),
         ({"structured_outputs": {"choice": ["ebb", "flood"]}}, "ebb", "slack"),
