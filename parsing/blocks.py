@@ -6,13 +6,12 @@ from enum import Enum, auto
 from hermes_xml.grammar.toolset import Toolset
 from hermes_xml.parsing.call import Call
 from hermes_xml.parsing.causes import Finding
-from hermes_xml.parsing.cursor import INDENT, WHITE_SPACE, Cursor, Reads
+from hermes_xml.parsing.cursor import GAP, INDENT, WHITE_SPACE, Cursor, Reads
 from hermes_xml.parsing.function import read_function
 from hermes_xml.parsing.json_calls import NAME_LABELS, Cut, Unreadable, read_json_calls, read_labelled_call, take_label
 from hermes_xml.parsing.outputs import Block, Output
 from hermes_xml.parsing.tags import Kind, Tag, ends_in_tag, peek_tag, read_tag
 
-_GAP = re.compile(r"[ \t\r\n>]*")
 _AFTER_JSON = re.compile(r"[ \t\r\n,;}\]]*")
 _UP_TO_TAG = re.compile(r"[^<]*")
 _LANGUAGE = re.compile(r"[a-z]*")
@@ -116,7 +115,7 @@ class BlockReader:
     def _wrapper(self, wrapper: Tag) -> Reads[None]:
         cursor = self._cursor
         self._wrapped = True
-        gap = yield from cursor.skip(_GAP)
+        gap = yield from cursor.skip(GAP)
         self._breaks_line("\n" in gap)
         repairs = [] if wrapper.exact else [("drifted_opener", "<tool_call>")]
         while (tag := (yield from read_tag(cursor))) and tag.opens(Kind.CALL):

@@ -13,6 +13,8 @@ T = TypeVar("T")
 Reads = Generator[None, None, T]
 
 WHITE_SPACE = re.compile(r"[ \t\r\n]*")
+GAP = re.compile(r"[ \t\r\n>]*")
+"""Between two tags: white space, and a bracket too many."""
 INDENT = re.compile(r"[ \t]*")
 
 

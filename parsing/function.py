@@ -1,9 +1,7 @@
 """Read a call's body, from just after its <function> tag to its end."""
 
-import re
-
 from hermes_xml.parsing.call import Call
-from hermes_xml.parsing.cursor import WHITE_SPACE, Cursor, Reads
+from hermes_xml.parsing.cursor import GAP, WHITE_SPACE, Cursor, Reads
 from hermes_xml.parsing.json_calls import (
     ARGUMENT_LABELS,
     Cut,
@@ -17,7 +15,6 @@ from hermes_xml.parsing.loose_json import loads
 from hermes_xml.parsing.tags import Kind, Tag, ends_in_tag, peek_tag, read_tag
 from hermes_xml.parsing.value_end import Ending, ValueReader
 
-_GAP = re.compile(r"[ \t\r\n>]*")
 _EXPECTED = "<parameter=KEY> or </function>"
 
 
@@ -25,7 +22,7 @@ def read_function(cursor: Cursor, call: Call) -> Reads[None]:
     """Raises `Cut` or `Unreadable` if the call has no end."""
     while True:
         start = cursor.offset
-        gap = yield from cursor.skip(_GAP)
+        gap = yield from cursor.skip(GAP)
         offset = cursor.offset
         tag = yield from read_tag(cursor, None if call.name in call.given else call.name)
         if tag is None:
@@ -95,7 +92,7 @@ def _call_end(cursor: Cursor, call: Call, tag: Tag, offset: int) -> Reads[bool]:
         call.note("missing_closer", offset, "</function>")
         return True
     end = cursor.offset
-    gap = yield from cursor.skip(_GAP)
+    gap = yield from cursor.skip(GAP)
     offset = cursor.offset
     following = yield from peek_tag(cursor)
     if following and (
