@@ -35,7 +35,7 @@ _BOUNDED_TOOL = chat_tool(
     {"type": "object", "properties": {"path": {"type": "string"}, "content": {"type": "string", "maxLength": 280}}},
 )
 # A pass over a value stops after this long, and its row says how far it came.
-_PASS_SECONDS = 1.5
+_PASS_SECONDS = 3
 
 _MASK_COLUMNS = {"mask_mean_us": "Mask mean, µs", "mask_p99_us": "p99", "mask_worst_us": "Worst"}
 _TOOLSET_COLUMNS = {
@@ -55,7 +55,7 @@ def main() -> None:
     parser.add_argument("files", nargs="*", type=Path, metavar="FILE", help="toolsets to measure too")
     parser.add_argument("--tools", nargs="*", type=positive, default=[1, 21, 100, 500], help="generated toolsets")
     parser.add_argument("--values", nargs="*", type=int, default=[100, 10_000, 1_000_000], help="sizes in bytes")
-    parser.add_argument("--limit", type=positive, default=20, help="seconds for a row; default: 20")
+    parser.add_argument("--limit", type=positive, default=60, help="seconds for a row; default: 60")
     arguments = parser.parse_args()
     toolsets = {str(count): generate_tools(count - 1) for count in arguments.tools}
     toolsets |= {case.name: case.tools for path in arguments.files for case in read_cases(path)}
@@ -110,10 +110,10 @@ def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
 
 def _measure_toolset(peer: Peer, tools: list[Json]) -> Iterator[Json]:
     peer.compile(peer.build(peer.request(generate_tools(1, "fork"))))  # A new process first faults its pages in.
+    before = peak_megabytes()
     grammar, build_ms = _timed(partial(peer.build, peer.request(tools)))
     rebuild_ms = min(_timed(partial(peer.build, peer.request(tools)))[1] for _ in range(3))
     yield {"build_ms": build_ms, "rebuild_ms": rebuild_ms}
-    before = peak_megabytes()
     compiled, compile_ms = _timed(partial(peer.compile, grammar))
     kept = peer.kept_bytes(compiled)
     yield {"compile_ms": compile_ms, "peak_mb": peak_megabytes() - before, "kept_mb": kept and kept / 2**20}

@@ -36,7 +36,7 @@ def main() -> None:
         speed.set_xticks(range(len(means)), [f"{row['concurrency']} at once" for row in run["overall"]])
         waits = [times["masked"] for times in run["first_token_ms"].values()]
         wait.bar_label(wait.bar([shift, 1 + shift], waits, _BAR_WIDTH, color=colour), fmt="%.0f", fontsize=9)
-        wait.set_xticks([0, 1], [f"{sight} set of {run['tools']} tools" for sight in run["first_token_ms"]], fontsize=9)
+        wait.set_xticks([0, 1], [f"{run['tools']} tools, {sight}" for sight in run["first_token_ms"]], fontsize=9)
     speed.set_title("Tokens/s of a whole request, masked to unmasked", fontsize=10)
     wait.set_title("Masked first token, ms (lower is better)", fontsize=10)
     for axes in (speed, wait):

@@ -88,8 +88,6 @@ class _Run:
                 f"this server does not run the hermes_xml parser: start it with {' '.join(PARSER_FLAGS)}, "
                 "or pass --stock to measure vLLM's own grammar"
             )
-        for name in self._settings.workloads:  # Neither mode should be the one to fill a prefix cache.
-            self._first_token(WORKLOADS[name], "masked", self.tools)
         self.pair(WORKLOADS["short"], 1, flipped=False)
 
     def first_tokens(self) -> Json:
@@ -103,6 +101,7 @@ class _Run:
         return {sight: {mode: first_token_ms(streams[sight, mode]) for mode in MODES} for sight in ("new", "repeated")}
 
     def pair(self, workload: Workload, concurrency: int, flipped: bool) -> Pair:
+        self._first_token(workload, "masked", self.tools)  # Neither mode should be the one to fill a prefix cache.
         return {mode: self._wave(workload, mode, concurrency) for mode in (MODES[::-1] if flipped else MODES)}
 
     def _wave(self, workload: Workload, mode: str, concurrency: int) -> Wave:
