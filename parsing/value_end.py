@@ -19,6 +19,7 @@ from hermes_xml.parsing.value import Value
 _STOP = re.compile(r"\n(?=[ \t]*(?:[</]|para|p?a?r?\Z))|<(?=[/\\]|para|p?a?r?\Z)")
 _CRLF_STOP = re.compile(rf"\r(?=\n|\Z)|{_STOP.pattern}")
 _SPACED_STOP = re.compile(rf" (?=<|\Z)|{_STOP.pattern}")
+_BARE_LINE = re.compile(r"\n[ \t]{0,64}\Z")
 _ELEMENT = re.compile(r"<(/?)([A-Za-z_][\w.-]*)(?:[ =][^<>\n]*)?(?<!/)>")
 _LINE_END = re.compile("\n")
 _WORD = re.compile(r"[\w.-]+")
@@ -136,7 +137,8 @@ class ValueReader:
                 self._value.feed(cursor.window[cursor.index : end])
                 self._fed += end - cursor.index
             cursor.index = end
-            if match or cursor.ended:
+            # Most lines begin with no tag, and waiting to see is cheaper than trying each kind.
+            if cursor.ended or (match and not _BARE_LINE.match(cursor.window, end)):
                 return match is not None
             yield
 
