@@ -28,12 +28,7 @@ class Cut(Exception):
 
 def read_json(cursor: Cursor) -> Reads[str]:
     """The object, array or string that comes next, as strict JSON."""
-    start = cursor.offset
-    cursor.index += 1
-    yield from cursor.skip(WHITE_SPACE)
-    escaped = (yield from cursor.sees("\\")) and cursor.source.slice(start, start + 1) == "{"
-    cursor.seek(start)
-    reader = LooseJson()
+    start, escaped, reader = cursor.offset, False, LooseJson()
     while not (reader.done or reader.failed):
         if not (char := (yield from cursor.peek())):
             # A model that stopped after its closing tag was not cut: a quote is missing.
@@ -42,6 +37,10 @@ def read_json(cursor: Cursor) -> Reads[str]:
             raise Cut
         if not escaped:
             cursor.index = reader.feed(cursor.window, cursor.index)
+            # A backslash straight after a brace: from here on, the JSON is escaped as if it stood in a string.
+            if reader.failed and reader.pieces and reader.pieces[-1].endswith("{"):
+                escaped = cursor.window[cursor.index] == "\\"
+                reader.failed = not escaped
         elif char == "\\":
             pair = yield from cursor.peek(2)
             reader.feed(_UNESCAPED.get(pair, pair))

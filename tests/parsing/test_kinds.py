@@ -103,6 +103,7 @@ RECOVERED = [
     wrapped(f'```json\n{{"name": "save", "arguments": {JSON}}}\n```'),
     wrapped('{"name": "save", "path": "a", "count": 3}'),
     wrapped(r'{"name": "save", "arguments": "{\"path\": \"a\", \"count\": 3}"}'),
+    wrapped(r'{"name": "save", "arguments": {\"path\": \"a\", \"count\": 3}}'),
     wrapped(f"function: save\narguments: {JSON}"),
     wrapped('function: save\narguments: "{\\"path\\": \\"a\\", \\"count\\": 3}"'),
     f'<tool_call>{{"name": "save", "arguments": {JSON}}}',
