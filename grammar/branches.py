@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from hermes_xml.grammar.shapes import Note
-from hermes_xml.grammar.tidy import NEVER, Schema
+from hermes_xml.grammar.tidy import NEVER, Schema, referent
 
 Branch = dict[int, Schema]
 """Schemas by their id, so that one reached twice counts once."""
@@ -26,7 +26,7 @@ class Brancher:
         self._made: list[Schema] = []  # kept alive, since branches go by id
 
     def target(self, schema: Schema) -> Schema:
-        return self._definitions[schema["$ref"].rpartition("/")[2]]
+        return referent(schema["$ref"], self._definitions)
 
     def all_of(self, schemas: Sequence[Schema], notes: list[Note]) -> list[Branch]:
         branches: list[Branch] = [{}]

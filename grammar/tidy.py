@@ -60,6 +60,11 @@ def tidy(documents: list[Schema]) -> tuple[Schema, set[str]]:
     return (roots[0] if len(roots) == 1 else {"anyOf": roots}) | {"$defs": definitions}, dangling
 
 
+def referent(reference: str, definitions: dict[str, Schema]) -> Schema:
+    """What a tidy schema's `$ref` points to."""
+    return definitions[reference.rpartition("/")[2]]
+
+
 class _Document:
     def __init__(self, root: Schema, definitions: dict[str, Schema], dangling: set[str]) -> None:
         self._root = root

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from hermes_xml.grammar.reading import canonical
 from hermes_xml.grammar.searching import search
+from hermes_xml.grammar.tidy import referent
 from hermes_xml.grammar.toolset import Signature
 
 _STEPS = 30_000
@@ -140,7 +141,7 @@ def _matches(pattern: str, text: str) -> bool | None:
 
 
 def _reference(validator: Any, reference: str, instance: Any, _: Any) -> Iterator[Any]:
-    yield from validator.descend(instance, _run.get().schema["$defs"][reference.rpartition("/")[2]])
+    yield from validator.descend(instance, referent(reference, _run.get().schema["$defs"]))
 
 
 def _pattern(_: Any, pattern: str, instance: Any, __: Any) -> Iterator[Any]:

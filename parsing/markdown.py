@@ -31,7 +31,7 @@ class Markdown:
         self._line: list[str] = []
         self._scanned = 0
         self._runs: list[int] = []
-        self._line_opens_fence: bool | None = None
+        self._line_is_code: bool | None = None
         self.last_mark = ""
         """The line's last character that is not white space."""
         self.last_char = ""
@@ -49,13 +49,10 @@ class Markdown:
     @property
     def in_fence(self) -> bool:
         """Ask only before a `<`."""
-        if self._fence:
-            if self._line_opens_fence is None:
-                self._line_opens_fence = not self._leaves_quote("".join(self._line))
-            return self._line_opens_fence
-        if self._line_opens_fence is None:
-            self._line_opens_fence = self._opening("".join(self._line)) is not None
-        return self._line_opens_fence
+        if self._line_is_code is None:
+            line = "".join(self._line)
+            self._line_is_code = not self._leaves_quote(line) if self._fence else self._opening(line) is not None
+        return self._line_is_code
 
     def open_runs(self) -> list[int]:
         """The lengths of the backtick runs that a later run of the paragraph could close."""

@@ -12,7 +12,7 @@ from hermes_xml.cli.checks.finding import Finding
 from hermes_xml.cli.checks.markup import teaches_json
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import Toolset, Turn, specialise
-from hermes_xml.grammar.tidy import tidy
+from hermes_xml.grammar.tidy import referent, tidy
 from hermes_xml.grammar.toolset import Signature
 
 # Rules of thumb, not measured limits.
@@ -143,7 +143,7 @@ def _walk(signature: Signature) -> Iterator[tuple[str, int, Json]]:
 def _children(schema: Json, definitions: Json) -> Iterator[tuple[str, Json]]:
     """Subschemas, each with the step that leads to its value: none for one that describes the same value."""
     if "$ref" in schema:
-        yield "", definitions[schema["$ref"].rpartition("/")[2]]
+        yield "", referent(schema["$ref"], definitions)
     for keyword in ("allOf", "anyOf", "oneOf"):
         yield from (("", branch) for branch in schema.get(keyword, ()))
     yield from ((f".{key}", child) for key, child in schema.get("properties", {}).items())
