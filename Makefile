@@ -20,7 +20,7 @@ help:
 	@echo "make demo         a small real model calls tools on a real vLLM, with the mask off and on"
 	@echo "make test         all tests, on vLLM $(CURRENT)"
 	@echo "make test-matrix  the live tests on each of vLLM $(VERSIONS)"
-	@echo "make lint         ruff and mypy --strict"
+	@echo "make lint         ruff, mypy --strict, the import rules and the limit on complexity"
 	@echo "make bench        bench-paced, bench-real and bench-parts; results go to build/bench/"
 	@echo "make soak         2,000 mixed requests on each of vLLM $(VERSIONS)"
 	@echo "ARGS='...' is passed to the command behind a target."
@@ -36,13 +36,13 @@ test: setup
 test-matrix: $(ALL_ENVIRONMENTS)
 	$(call on_each_version,-m pytest tests/live $(ARGS))
 
-# mypy needs the folders in their installed shape.
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	@mkdir -p build/types/hermes_xml
-	@for folder in $(FOLDERS); do ln -sfn ../../../$$folder build/types/hermes_xml/$$folder; done
-	MYPYPATH=build/types $(BIN)/mypy --strict -p hermes_xml -p benchmarks
+	$(BIN)/mypy --strict -p hermes_xml -p benchmarks
+	$(BIN)/lint-imports --no-cache
+	@echo "Functions past a cyclomatic complexity of 20:"
+	@! $(BIN)/radon cc --min D $(FOLDERS) benchmarks | grep .
 
 bench: bench-paced bench-real bench-parts
 

@@ -1,11 +1,11 @@
 """The Hermes-XML format, tools as typed signatures, and each request's Lark."""
 
-from hermes_xml.grammar.markup import reasoning_after, render_call
-from hermes_xml.grammar.reference import FormatError, StrictCall, parse_strict
-from hermes_xml.grammar.specialise import RequestGrammar, specialise
-from hermes_xml.grammar.toolset import ToolError, Toolset, read_tools
-from hermes_xml.grammar.turn import LEVELS, Level, ReasoningState, Turn
-from hermes_xml.grammar.values import Relaxed
+from hermes_xml.grammar.format.markup import reasoning_after, render_call
+from hermes_xml.grammar.format.reference import FormatError, StrictCall, parse_strict
+from hermes_xml.grammar.format.turn import LEVELS, Level, ReasoningState, Turn
+from hermes_xml.grammar.rules.request import RequestGrammar, specialise
+from hermes_xml.grammar.rules.values import Relaxed
+from hermes_xml.grammar.schema.toolset import ToolError, Toolset, read_tools
 
 __all__ = [
     "LEVELS",

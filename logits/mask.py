@@ -10,7 +10,7 @@ import xgrammar
 from cachetools import LRUCache
 
 from hermes_xml.grammar import Relaxed, ToolError, Toolset, Turn, specialise
-from hermes_xml.grammar.markup import PROSE_EXCLUDES, SPECIAL_TOKEN_PREFIXES, THINK_CLOSE, VALUE_EXCLUDES
+from hermes_xml.grammar.format.markup import PROSE_EXCLUDES, SPECIAL_TOKEN_PREFIXES, THINK_CLOSE, VALUE_EXCLUDES
 
 _CACHE_CHARS = 64_000_000
 _CACHE_ENTRIES = 256

@@ -3,7 +3,7 @@
 import re
 from enum import Enum, auto
 
-from hermes_xml.grammar.toolset import Toolset
+from hermes_xml.grammar.schema.toolset import Toolset
 from hermes_xml.parsing.call import Call
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import GAP, INDENT, WHITE_SPACE, Cursor, Reads

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import combinations, islice
 from typing import Any
 
-from hermes_xml.grammar.toolset import Signature, Toolset
+from hermes_xml.grammar.schema.toolset import Signature, Toolset
 from hermes_xml.parsing.causes import CAUSES, Finding
 from hermes_xml.parsing.checking import Misfit, check
 from hermes_xml.parsing.events import Outcome

@@ -10,10 +10,10 @@ from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
-from hermes_xml.grammar.reading import canonical
-from hermes_xml.grammar.searching import search
-from hermes_xml.grammar.tidy import referent
-from hermes_xml.grammar.toolset import Signature
+from hermes_xml.grammar.schema.normalise import referent
+from hermes_xml.grammar.schema.pattern_search import search
+from hermes_xml.grammar.schema.shape_reader import canonical
+from hermes_xml.grammar.schema.toolset import Signature
 
 _STEPS = 30_000
 _PATTERN_SECONDS = 0.1

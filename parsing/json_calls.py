@@ -2,8 +2,8 @@
 
 import re
 
-from hermes_xml.grammar.markup import is_encodable
-from hermes_xml.grammar.toolset import Toolset
+from hermes_xml.grammar.format.markup import is_encodable
+from hermes_xml.grammar.schema.toolset import Toolset
 from hermes_xml.parsing.call import Call
 from hermes_xml.parsing.cursor import INDENT, WHITE_SPACE, Cursor, Reads
 from hermes_xml.parsing.loose_json import LooseJson, items, loads, members, read_whole

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from hermes_xml.grammar.markup import THINK_CLOSE, THINK_OPEN
-from hermes_xml.grammar.toolset import Toolset
-from hermes_xml.grammar.turn import ReasoningState
+from hermes_xml.grammar.format.markup import THINK_CLOSE, THINK_OPEN
+from hermes_xml.grammar.format.turn import ReasoningState
+from hermes_xml.grammar.schema.toolset import Toolset
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import WHITE_SPACE, Cursor, Reads, Source
 from hermes_xml.parsing.events import CallEnd, Event, Problem, Reasoning, Text

@@ -2,7 +2,7 @@
 
 import re
 
-from hermes_xml.grammar.toolset import Toolset
+from hermes_xml.grammar.schema.toolset import Toolset
 from hermes_xml.parsing.blocks import BlockReader, Setting
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import Cursor, Reads

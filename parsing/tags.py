@@ -7,7 +7,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-from hermes_xml.grammar.markup import MAX_NAME_LENGTH
+from hermes_xml.grammar.format.markup import MAX_NAME_LENGTH
 from hermes_xml.parsing.cursor import Cursor, Reads
 
 MAX_TAG = MAX_NAME_LENGTH + 32

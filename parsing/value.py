@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from hermes_xml.grammar.searching import search
-from hermes_xml.grammar.shapes import ANY, Array, Constant, Number, Object, Shape, String
-from hermes_xml.grammar.tidy import covered, type_of
+from hermes_xml.grammar.schema.normalise import covered, type_of
+from hermes_xml.grammar.schema.pattern_search import search
+from hermes_xml.grammar.schema.shapes import ANY, Array, Constant, Number, Object, Shape, String
 from hermes_xml.parsing.call import Call
 from hermes_xml.parsing.loose_json import LooseJson, escape_text, loads, read_whole
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from hermes_xml.grammar import LEVELS, Level
-from hermes_xml.grammar.turn import DEFAULT_MAX_CALLS
+from hermes_xml.grammar.format.turn import DEFAULT_MAX_CALLS
 from hermes_xml.server.plan import TICKET
 
 _CONSTRAIN = "hermes_xml_constrain"

@@ -12,8 +12,8 @@ from hermes_xml.cli.checks.finding import Finding
 from hermes_xml.cli.checks.markup import teaches_json
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import Toolset, Turn, specialise
-from hermes_xml.grammar.tidy import referent, tidy
-from hermes_xml.grammar.toolset import Signature
+from hermes_xml.grammar.schema.normalise import referent, tidy
+from hermes_xml.grammar.schema.toolset import Signature
 
 # Rules of thumb, not measured limits.
 DEEP_NESTING = 4

@@ -3,7 +3,7 @@
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from hermes_xml.grammar.markup import SPECIAL_TOKEN_PREFIXES, VALUE_EXCLUDES
+from hermes_xml.grammar.format.markup import SPECIAL_TOKEN_PREFIXES, VALUE_EXCLUDES
 
 
 def seeded(examples):

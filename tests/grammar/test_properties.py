@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from hermes_xml.grammar import FormatError, parse_strict, render_call
-from hermes_xml.grammar.bounds import spellings
-from hermes_xml.grammar.patterns import automaton
-from hermes_xml.grammar.rules import contains
-from hermes_xml.grammar.shapes import Bound, Number
+from hermes_xml.grammar.rules.lark_text import contains
+from hermes_xml.grammar.rules.number_bounds import spellings
+from hermes_xml.grammar.rules.pattern_automata import automaton
+from hermes_xml.grammar.schema.shapes import Bound, Number
 from tests.grammar.masks import BYTES, Masked, tool, with_schema
 from tests.grammar.samples import FRAGMENTS, PARAMETERS, seeded, valid_calls
 from tests.parsing.reading import calls, read

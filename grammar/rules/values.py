@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from hermes_xml.grammar import bounds
-from hermes_xml.grammar.keys import KeyOrders
-from hermes_xml.grammar.markup import is_encodable, why_unwritable
-from hermes_xml.grammar.others import JSON_KEYS, TAG_KEYS, other_word
-from hermes_xml.grammar.patterns import Unsupported
-from hermes_xml.grammar.rules import EMPTY, Rules, join, literal
-from hermes_xml.grammar.shapes import ANY, Array, Constant, Note, Number, Object, Option, Shape, String, possible
-from hermes_xml.grammar.strings import Report, Strings, json_spellings
-from hermes_xml.grammar.toolset import Signature
+from hermes_xml.grammar.format.markup import is_encodable, why_unwritable
+from hermes_xml.grammar.rules import number_bounds
+from hermes_xml.grammar.rules.key_orders import KeyOrders
+from hermes_xml.grammar.rules.lark_text import EMPTY, Rules, join, literal
+from hermes_xml.grammar.rules.pattern_automata import Unsupported
+from hermes_xml.grammar.rules.strings import Report, Strings, json_spellings
+from hermes_xml.grammar.rules.undeclared_words import JSON_KEYS, TAG_KEYS, other_word
+from hermes_xml.grammar.schema.shapes import ANY, Array, Constant, Note, Number, Object, Option, Shape, String, possible
+from hermes_xml.grammar.schema.toolset import Signature
 
 MAX_ITEMS = 128
 MAX_ENUM_CHARS = 100_000
@@ -195,12 +195,12 @@ class Values:
         if not place.bounded:
             return unbounded
         for keyword, side, bound in (("minimum", "low", number.low), ("maximum", "high", number.high)):
-            if bound and bounds.is_too_long(bound):
-                self._report(place, Note(keyword, f"it has more than {bounds.MAX_DIGITS} digits"))
+            if bound and number_bounds.is_too_long(bound):
+                self._report(place, Note(keyword, f"it has more than {number_bounds.MAX_DIGITS} digits"))
                 number = replace(number, low=None) if side == "low" else replace(number, high=None)
         if not (number.low or number.high):
             return unbounded
-        if not (spellings := bounds.spellings(number)):
+        if not (spellings := number_bounds.spellings(number)):
             self._report(place, Note("minimum", "no number is within the bounds, so any is allowed"))
             return unbounded
         return [self._rules.shared("number", *(f"/{spelling}/" for spelling in spellings))]

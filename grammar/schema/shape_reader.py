@@ -7,10 +7,22 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 
-from hermes_xml.grammar.branches import Brancher
-from hermes_xml.grammar.searching import search
-from hermes_xml.grammar.shapes import ANY, Array, Bound, Constant, Note, Number, Object, Option, Reading, Shape, String
-from hermes_xml.grammar.tidy import NEVER, TYPES, Schema, covered, type_of
+from hermes_xml.grammar.schema.branches import Brancher
+from hermes_xml.grammar.schema.normalise import NEVER, TYPES, Schema, covered, type_of
+from hermes_xml.grammar.schema.pattern_search import search
+from hermes_xml.grammar.schema.shapes import (
+    ANY,
+    Array,
+    Bound,
+    Constant,
+    Note,
+    Number,
+    Object,
+    Option,
+    Reading,
+    Shape,
+    String,
+)
 
 _UNENFORCED = {
     "number": ("multipleOf",),

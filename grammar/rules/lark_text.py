@@ -1,10 +1,7 @@
 """Write Lark rules. Text from a request enters a grammar only through `literal` and `char_class`."""
 
 import json
-import re
 from collections.abc import Iterable
-from functools import cache
-from importlib.resources import files
 
 Ranges = tuple[tuple[int, int], ...]
 """Code points, as sorted inclusive ranges that do not touch."""
@@ -14,19 +11,6 @@ EMPTY = ""
 
 # xgrammar ends a string at NUL, and turns a class of one character into a string.
 _NUL = r"[\u0000\u0000]"
-
-_DEFINITION = re.compile(r"^(\w+): (.*)$", re.MULTILINE)
-
-
-@cache
-def load(*file_names: str) -> dict[str, str]:
-    """The rules of our .lark files, one a line. A later file replaces rules of the same name."""
-    texts = (files("hermes_xml.grammar").joinpath(name).read_text(encoding="utf-8") for name in file_names)
-    return dict(rule for text in texts for rule in _DEFINITION.findall(text))
-
-
-def source(rules: dict[str, str]) -> str:
-    return "".join(f"{name}: {body}\n" for name, body in rules.items())
 
 
 def literal(text: str) -> str:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from decimal import Decimal
 
-from hermes_xml.grammar.shapes import Bound, Number
+from hermes_xml.grammar.schema.shapes import Bound, Number
 
 MAX_DIGITS = 24
 _MAX_EXPONENT = 999

@@ -8,9 +8,9 @@ import string
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from hermes_xml.grammar.markup import is_encodable
-from hermes_xml.grammar.rules import Ranges, Rules, char_class, invert, literal, ranges_of, subtract
-from hermes_xml.grammar.strings import JSON_ESCAPED
+from hermes_xml.grammar.format.markup import is_encodable
+from hermes_xml.grammar.rules.lark_text import Ranges, Rules, char_class, invert, literal, ranges_of, subtract
+from hermes_xml.grammar.rules.strings import JSON_ESCAPED
 
 _USUAL = frozenset(string.ascii_letters + string.digits + "_-")
 

@@ -7,9 +7,9 @@ exponential, and larger objects remember their required keys alone.
 from collections.abc import Mapping
 from itertools import combinations
 
-from hermes_xml.grammar.rules import EMPTY, Rules, join
-from hermes_xml.grammar.shapes import Note, Object
-from hermes_xml.grammar.strings import Report
+from hermes_xml.grammar.rules.lark_text import EMPTY, Rules, join
+from hermes_xml.grammar.rules.strings import Report
+from hermes_xml.grammar.schema.shapes import Note, Object
 
 MAX_TRACKED = 6
 MAX_REQUIRED = 10

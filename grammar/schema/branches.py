@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import combinations
 
-from hermes_xml.grammar.shapes import Note
-from hermes_xml.grammar.tidy import NEVER, Schema, referent
+from hermes_xml.grammar.schema.normalise import NEVER, Schema, referent
+from hermes_xml.grammar.schema.shapes import Note
 
 Branch = dict[int, Schema]
 """Schemas by their id, so that one reached twice counts once."""

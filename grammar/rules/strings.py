@@ -7,10 +7,20 @@ costs about a tenth of a second to compile. The forms here avoid the first and r
 import json
 from collections.abc import Callable, Iterator
 
-from hermes_xml.grammar.markup import is_encodable
-from hermes_xml.grammar.patterns import EVERYTHING, LONG_REPEAT, State, Unsupported, automaton
-from hermes_xml.grammar.rules import Ranges, Rules, char_class, contains, invert, literal, merge, ranges_of, subtract
-from hermes_xml.grammar.shapes import Note, String
+from hermes_xml.grammar.format.markup import is_encodable
+from hermes_xml.grammar.rules.lark_text import (
+    Ranges,
+    Rules,
+    char_class,
+    contains,
+    invert,
+    literal,
+    merge,
+    ranges_of,
+    subtract,
+)
+from hermes_xml.grammar.rules.pattern_automata import EVERYTHING, LONG_REPEAT, State, Unsupported, automaton
+from hermes_xml.grammar.schema.shapes import Note, String
 
 MAX_COUNTED = 4096
 _LINE_STEPS = 12

@@ -12,8 +12,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from hermes_xml.grammar.rules import LAST_CODE_POINT, Ranges, invert, merge, ranges_of
-from hermes_xml.grammar.searching import has_surrogates
+from hermes_xml.grammar.rules.lark_text import LAST_CODE_POINT, Ranges, invert, merge, ranges_of
+from hermes_xml.grammar.schema.pattern_search import has_surrogates
 
 _regex_syntax: Any = importlib.import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from hermes_xml.grammar.turn import ReasoningState
+from hermes_xml.grammar.format.turn import ReasoningState
 
 THINK_OPEN = "<think>"
 THINK_CLOSE = "</think>"

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache, cached
 
-from hermes_xml.grammar.markup import why_unwritable
-from hermes_xml.grammar.reading import Reader
-from hermes_xml.grammar.shapes import ANY, Object, Shape, possible
-from hermes_xml.grammar.tidy import MAX_DEPTH, Schema, TooDeep, tidy
+from hermes_xml.grammar.format.markup import why_unwritable
+from hermes_xml.grammar.schema.normalise import MAX_DEPTH, Schema, TooDeep, tidy
+from hermes_xml.grammar.schema.shape_reader import Reader
+from hermes_xml.grammar.schema.shapes import ANY, Object, Shape, possible
 
 MAX_TOOLS = 1024
 MAX_SCHEMA_CHARS = 4_000_000

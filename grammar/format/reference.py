@@ -4,8 +4,8 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hermes_xml.grammar.markup import PROSE_EXCLUDES, VALUE_EXCLUDES
-from hermes_xml.grammar.rules import load, source
+from hermes_xml.grammar.format.lark_files import load, source
+from hermes_xml.grammar.format.markup import PROSE_EXCLUDES, VALUE_EXCLUDES
 
 if TYPE_CHECKING:
     import lark

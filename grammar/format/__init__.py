@@ -1,0 +1,1 @@
+"""The format itself: its tags, its Lark files, a turn's settings and the strict reference parser."""

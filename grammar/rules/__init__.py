@@ -1,0 +1,1 @@
+"""Write one request's Lark rules from its signatures."""

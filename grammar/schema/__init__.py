@@ -1,0 +1,1 @@
+"""Read tools' JSON Schemas as typed signatures, which both the mask and the parser work from."""
