@@ -1,6 +1,7 @@
 """The Hermes-XML format, tools as typed signatures, and each request's Lark."""
 
 from hermes_xml.grammar.format.markup import reasoning_after, render_call
+from hermes_xml.grammar.format.override import Override
 from hermes_xml.grammar.format.reference import FormatError, StrictCall, parse_strict
 from hermes_xml.grammar.format.turn import LEVELS, Level, ReasoningState, Turn
 from hermes_xml.grammar.rules.request import RequestGrammar, specialise
@@ -11,6 +12,7 @@ __all__ = [
     "LEVELS",
     "FormatError",
     "Level",
+    "Override",
     "ReasoningState",
     "Relaxed",
     "RequestGrammar",

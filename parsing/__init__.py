@@ -1,5 +1,6 @@
 """One incremental parser for strict and drifted Hermes-XML."""
 
+from hermes_xml.grammar import Override
 from hermes_xml.parsing.causes import CAUSES, Cause
 from hermes_xml.parsing.events import ArgumentFragment, CallBegin, CallEnd, Event, Problem, Reasoning, Text
 from hermes_xml.parsing.parser import Parser, Reply, parse
@@ -11,6 +12,7 @@ __all__ = [
     "CallEnd",
     "Cause",
     "Event",
+    "Override",
     "Parser",
     "Problem",
     "Reasoning",

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Level = Literal["off", "types", "schema"]
-LEVELS: tuple[Level, ...] = ("off", "types", "schema")
+Level = Literal["off", "form", "types", "schema"]
+LEVELS: tuple[Level, ...] = ("off", "form", "types", "schema")
 
 # Where the prompt leaves the model: inside <think>, past </think>, or free to open a block itself.
 ReasoningState = Literal["open", "closed", "optional"]
@@ -25,6 +25,8 @@ class Turn:
     reasoning: ReasoningState = "closed"
     budgeted: bool = False
     """The sampler may force `</think>` at any token of the reasoning."""
+    needs_answer: bool = False
+    """A turn that starts inside `<think>` cannot stop until it has an answer or a call."""
 
     def __post_init__(self) -> None:
         if self.level not in LEVELS:

@@ -23,12 +23,18 @@ class RequestGrammar:
 
 
 def specialise(
-    toolset: Toolset, turn: Turn, *, formatted_answer: bool = False, counts_characters: bool = True
+    toolset: Toolset,
+    turn: Turn,
+    *,
+    formatted_answer: bool = False,
+    counts_characters: bool = True,
+    cost_limit: bool = True,
 ) -> RequestGrammar:
     """The grammar of a whole turn, reasoning included.
 
     With `formatted_answer`, a turn that makes no call must fit the rule `@answer`. `counts_characters` says
-    whether the engine can count a string's length cheaply.
+    whether the engine can count a string's length cheaply. With `cost_limit`, tools that would take too long to
+    compile are relaxed.
     """
     if turn.level == "off":
         raise ValueError("there is no grammar at the level 'off'")
