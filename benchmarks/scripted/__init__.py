@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from benchmarks.scripted.marker import script
-from benchmarks.scripted.vocabulary import Vocabulary, load_tokenizer
+from benchmarks.scripted.vocabulary import END_OF_TEXT, END_OF_TURN, STOP_TOKENS, Vocabulary, count_rows, load_tokenizer
 from hermes_xml.cli.launch import CHAT_TEMPLATE, THREE_DRAFTS, LocalServer, local_server
 
 __all__ = ["MODEL", "THREE_DRAFTS", "Vocabulary", "load_tokenizer", "script", "scripted_server"]
@@ -43,7 +43,8 @@ def _write_model(folder: Path, vocabulary: Vocabulary) -> None:
     tokenizer.save(str(folder / "tokenizer.json"))
     tokenizer_config = {
         "tokenizer_class": "PreTrainedTokenizerFast",
-        "eos_token": "<|im_end|>",
+        "eos_token": END_OF_TURN,
+        "pad_token": END_OF_TEXT,
         "clean_up_tokenization_spaces": False,
         "chat_template": CHAT_TEMPLATE.read_text(encoding="utf-8"),
     }
@@ -54,8 +55,10 @@ def _write_model(folder: Path, vocabulary: Vocabulary) -> None:
         "num_attention_heads": 1,
         "num_hidden_layers": 1,
         "max_position_embeddings": _CONTEXT_LENGTH,
-        "vocab_size": tokenizer.get_vocab_size(),
-        "eos_token_id": tokenizer.token_to_id("<|im_end|>"),
+        "vocab_size": count_rows(tokenizer),
+        "eos_token_id": tokenizer.token_to_id(END_OF_TURN),
     }
+    generation_config = {"eos_token_id": [tokenizer.token_to_id(token) for token in STOP_TOKENS]}
     (folder / "tokenizer_config.json").write_text(json.dumps(tokenizer_config))
     (folder / "config.json").write_text(json.dumps(config))
+    (folder / "generation_config.json").write_text(json.dumps(generation_config))

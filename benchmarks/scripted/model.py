@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
+from benchmarks.scripted.vocabulary import END_OF_TURN
 from benchmarks.scripted.way_out import WayOut
 from hermes_xml.server.cpu.sequence import MaskRow, unpack
 
@@ -27,7 +28,7 @@ class Lexicon:
         self._tokenizer = Tokenizer.from_file(path)
         self.tokens: dict[str, int] = self._tokenizer.get_vocab()
         self.pieces = sorted(self.tokens, key=self.tokens.__getitem__)
-        self.end = self.tokens["<|im_end|>"]
+        self.end = self.tokens[END_OF_TURN]
         self.read = functools.lru_cache(maxsize=64)(self._read)
 
     def spell(self, tokens: list[int]) -> str:
