@@ -1,0 +1,73 @@
+"""The last fragment of a streamed call that never ends.
+
+What was sent cannot be taken back, and some clients close an open string and run the call with half its value. So each
+key is given again with a value that cannot fit: the last value wins, and the tool refuses it. The text still ends
+inside a string, so for every other client it is not JSON.
+
+    {"path": "a.py", "content": "half
+    ", "path": {"error": "cut off"}, "content": {"error": "cut off"}, "hermes_xml_cut": true, "hermes_xml_cut": "This …
+"""
+
+import json
+import re
+from collections.abc import Iterator
+
+from hermes_xml.grammar.schema.shapes import Array, Object, Option, String
+from hermes_xml.grammar.schema.toolset import Signature
+
+CUT_KEY = "hermes_xml_cut"
+CUT_NOTICE = "This call was cut off and must not run. Write it again, in smaller parts if it was long."
+
+# In order of choice, each with the type that would take it. A number could pass for a file descriptor, and null for a
+# key that was left out.
+_UNFIT_VALUES = ((Object, '{"error": "cut off"}'), (Array, '[{"error": "cut off"}]'), (String, '"cut off"'))
+_CLOSERS = {"{": "}", "[": "]"}
+_ESCAPE = re.compile(r"\\.")
+_TOKEN = re.compile(r'"[^"]*"|[{}\[\]:,]')
+
+
+def cut_ending(sent: str, signature: Signature | None) -> str:
+    """The text to send after `sent`, which is a call's arguments so far and ends inside a JSON string."""
+    closing, given = _close_member(sent)
+    declared = [key for form in signature.forms for key in form.properties] if signature else []
+    # Keys that were not given are spoiled too, or a tool would run with their defaults.
+    members = [f"{json.dumps(key)}: {_unfit_value(key, signature)}" for key in dict.fromkeys([*given, *declared])]
+    # Some readers drop a member whose string is open, so the mark is first given whole.
+    members += [f'"{CUT_KEY}": true', f'"{CUT_KEY}": "{CUT_NOTICE}']
+    return ", ".join([closing, *members])
+
+
+def _close_member(sent: str) -> tuple[str, list[str]]:
+    """The text that finishes the open member of the arguments, and the keys that they then have."""
+    closers: list[str] = []
+    keys: list[str] = []
+    previous, at_key = "", False
+    for token in _tokens(sent + '"'):
+        if token in _CLOSERS:
+            closers.append(_CLOSERS[token])
+        elif token in _CLOSERS.values():
+            closers.pop()
+        elif token.startswith('"'):
+            at_key = closers[-1] == "}" and previous != ":"
+            if at_key and len(closers) == 1:
+                keys.append(json.loads(token))
+        previous = token
+    end_of_string = '": null' if at_key else '"'
+    return end_of_string + "".join(reversed(closers[1:])), keys
+
+
+def _tokens(text: str) -> Iterator[str]:
+    """The strings and the punctuation of JSON text."""
+    without_escapes = _ESCAPE.sub("__", text)
+    return (text[found.start() : found.end()] for found in _TOKEN.finditer(without_escapes))
+
+
+def _unfit_value(key: str, signature: Signature | None) -> str:
+    taken = {type(option) for option in _options(key, signature)}
+    return next((value for kind, value in _UNFIT_VALUES if kind not in taken), _UNFIT_VALUES[0][1])
+
+
+def _options(key: str, signature: Signature | None) -> Iterator[Option]:
+    for form in signature.forms if signature else ():
+        shape = form.properties.get(key, form.additional)
+        yield from shape.options if shape else ()
