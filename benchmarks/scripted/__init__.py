@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from benchmarks.scripted.marker import script
-from benchmarks.scripted.vocabulary import END_OF_TEXT, END_OF_TURN, STOP_TOKENS, Vocabulary, count_rows, load_tokenizer
+from benchmarks.scripted.vocabulary import END_OF_TURN, Vocabulary, count_rows, load_tokenizer, write_tokenizer
 from hermes_xml.cli.launch import CHAT_TEMPLATE, THREE_DRAFTS, LocalServer, local_server
 
 __all__ = ["MODEL", "THREE_DRAFTS", "Vocabulary", "load_tokenizer", "script", "scripted_server"]
@@ -40,14 +40,7 @@ def scripted_server(
 def _write_model(folder: Path, vocabulary: Vocabulary) -> None:
     """A tokenizer, the chat template and just enough of a configuration for vLLM. There are no weights."""
     tokenizer = load_tokenizer(vocabulary)
-    tokenizer.save(str(folder / "tokenizer.json"))
-    tokenizer_config = {
-        "tokenizer_class": "PreTrainedTokenizerFast",
-        "eos_token": END_OF_TURN,
-        "pad_token": END_OF_TEXT,
-        "clean_up_tokenization_spaces": False,
-        "chat_template": CHAT_TEMPLATE.read_text(encoding="utf-8"),
-    }
+    write_tokenizer(folder, tokenizer, CHAT_TEMPLATE.read_text(encoding="utf-8"))
     config = {
         "architectures": ["LlamaForCausalLM"],
         "model_type": "llama",
@@ -58,7 +51,4 @@ def _write_model(folder: Path, vocabulary: Vocabulary) -> None:
         "vocab_size": count_rows(tokenizer),
         "eos_token_id": tokenizer.token_to_id(END_OF_TURN),
     }
-    generation_config = {"eos_token_id": [tokenizer.token_to_id(token) for token in STOP_TOKENS]}
-    (folder / "tokenizer_config.json").write_text(json.dumps(tokenizer_config))
     (folder / "config.json").write_text(json.dumps(config))
-    (folder / "generation_config.json").write_text(json.dumps(generation_config))

@@ -1,6 +1,7 @@
 """Tokenizers that have Qwen3.6's added tokens and need no model download."""
 
 import functools
+import json
 import math
 from importlib.resources import files
 from pathlib import Path
@@ -46,6 +47,21 @@ def load_tokenizer(vocabulary: Vocabulary) -> Tokenizer:
 def count_rows(tokenizer: Tokenizer) -> int:
     """A model has more rows of logits than its tokenizer has tokens: Qwen3.6 has 248,320 for 248,077."""
     return math.ceil(int(tokenizer.get_vocab_size()) / _ROW_MULTIPLE) * _ROW_MULTIPLE
+
+
+def write_tokenizer(folder: Path, tokenizer: Tokenizer, chat_template: str) -> None:
+    """The files of a model's folder that say how it reads text and where it stops."""
+    tokenizer.save(str(folder / "tokenizer.json"))
+    tokenizer_config = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "eos_token": END_OF_TURN,
+        "pad_token": END_OF_TEXT,
+        "clean_up_tokenization_spaces": False,
+        "chat_template": chat_template,
+    }
+    generation_config = {"eos_token_id": [tokenizer.token_to_id(token) for token in STOP_TOKENS]}
+    (folder / "tokenizer_config.json").write_text(json.dumps(tokenizer_config))
+    (folder / "generation_config.json").write_text(json.dumps(generation_config))
 
 
 def _added(texts: str, special: bool) -> list[AddedToken]:
