@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+from hermes_xml.grammar.format.tags import NAME_END
 from hermes_xml.grammar.format.turn import Turn
 from hermes_xml.grammar.rules.lark_text import Rules, literal
+from hermes_xml.grammar.rules.parameters import TypedParameters
+from hermes_xml.grammar.rules.places import Place, Relaxed
 from hermes_xml.grammar.rules.undeclared_words import TAG_KEYS, TOOL_NAMES, other_word
-from hermes_xml.grammar.rules.values import Relaxed, Values
 from hermes_xml.grammar.schema.toolset import Signature, ToolError, Toolset
 
 
@@ -17,21 +19,23 @@ class Functions(NamedTuple):
     relaxed: tuple[Relaxed, ...]
 
 
-def function_rules(toolset: Toolset, turn: Turn, counts_characters: bool) -> Functions:
+def function_rules(toolset: Toolset, turn: Turn, counts_characters: bool, cost_limit: bool = True) -> Functions:
     signatures = _chosen(toolset, turn)
     rules = Rules()
-    values = Values(rules, counts_characters)
+    parameters = TypedParameters(rules, counts_characters)
+    relaxed: dict[Relaxed, None] = {}
     functions, drafts = [], []
     for signature in signatures:
-        name = rules.shared("name", literal(signature.name + ">\n"))
-        functions.append(f"{name} {values.parameters(signature, turn.level == 'schema' or signature.strict)}")
+        name = rules.shared("name", literal(signature.name + NAME_END))
+        place = Place(signature.name, "schema" if signature.strict else turn.level, relaxed)
+        functions.append(f"{name} {parameters.of(signature, place)}")
         if turn.reasoning != "closed":
-            drafts += [f"{name} {start}" for start in values.unfinished(signature)]
-    if turn.level == "types" and not turn.must_call and not all(signature.strict for signature in signatures):
+            drafts += [f"{name} {start}" for start in parameters.unfinished(signature)]
+    if turn.level != "schema" and not turn.must_call and not all(signature.strict for signature in signatures):
         opener = f"parameter_open {other_word(rules, (), TAG_KEYS)}"
         functions.append(f"{other_word(rules, toolset.signatures, TOOL_NAMES)} ({opener} value)*")
         drafts.append(f"{functions[-1]} {opener}")
-    return Functions({"function": "\n    | ".join(functions)} | rules.bodies, drafts, tuple(values.relaxed))
+    return Functions({"function": "\n    | ".join(functions)} | rules.bodies, drafts, tuple(relaxed))
 
 
 def _chosen(toolset: Toolset, turn: Turn) -> list[Signature]:

@@ -22,6 +22,11 @@ def join(*parts: str) -> str:
     return " ".join(part for part in parts if part)
 
 
+def times(low: int, high: int | None) -> str:
+    """The suffix that repeats what stands before it."""
+    return f"{{{low},{'' if high is None else high}}}"
+
+
 def merge(ranges: Iterable[tuple[int, int]]) -> Ranges:
     merged: list[tuple[int, int]] = []
     for low, high in sorted(ranges):
@@ -53,12 +58,21 @@ _PRINTABLE: Ranges = ((0x20, 0x7E),)
 _SURROGATES: Ranges = ((0xD800, 0xDFFF),)
 
 
+def one_of(ranges: Ranges) -> str:
+    """A terminal for one of the code points."""
+    return f"/{char_class(ranges)}/"
+
+
+def run_of(ranges: Ranges) -> str:
+    """A terminal for any number of the code points."""
+    return f"/{char_class(ranges)}*/"
+
+
 def char_class(ranges: Ranges) -> str:
     """The body of a regular expression that matches one of the code points."""
     if ranges == ((0, 0),):
         return _NUL
-    # xgrammar 0.2.5 can negate only ASCII.
-    negated = bool(ranges) and ranges[-1][0] <= 0x80 and ranges[-1][1] == LAST_CODE_POINT and bool(invert(ranges))
+    negated = _lacks_only_ascii(ranges)  # xgrammar 0.2.5 can negate nothing else
     listed = invert(ranges) if negated else subtract(ranges, _SURROGATES)
     # xgrammar reads a digit after \xHH as part of it, so the escaped ranges come last.
     unprintable = subtract(listed, _PRINTABLE)
@@ -66,7 +80,13 @@ def char_class(ranges: Ranges) -> str:
         _class_char(low) if low == high else f"{_class_char(low)}-{_class_char(high)}"
         for low, high in subtract(listed, unprintable) + unprintable
     )
-    return f"[{'^' * negated}{''.join(spans)}]"
+    sign = "^" if negated else ""
+    return f"[{sign}{''.join(spans)}]"
+
+
+def _lacks_only_ascii(ranges: Ranges) -> bool:
+    lacking = invert(ranges)
+    return bool(lacking) and lacking[-1][1] < 0x80
 
 
 def _class_char(code: int) -> str:

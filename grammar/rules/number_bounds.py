@@ -19,13 +19,19 @@ def is_too_long(bound: Bound) -> bool:
 def spellings(number: Number) -> list[str]:
     """Expressions that together match the number's values; none if it has none."""
     low, high = number.low, number.high
-    if number.integer:
-        low = low and _whole(math.floor(low.value) + 1 if low.exclusive else math.ceil(low.value))
-        high = high and _whole(math.ceil(high.value) - 1 if high.exclusive else math.floor(high.value))
-    negated_low, negated_high = (b and Bound(b.value.copy_negate(), b.exclusive) for b in (high, low))
+    if number.integer and low:
+        low = _whole(math.floor(low.value) + 1 if low.exclusive else math.ceil(low.value))
+    if number.integer and high:
+        high = _whole(math.ceil(high.value) - 1 if high.exclusive else math.floor(high.value))
+    expressions = _magnitudes(low, high, number.integer)
     # "-0" is written only where other negative numbers are.
-    negative = [] if low and low.value >= 0 else _magnitudes(negated_low, negated_high, number.integer)
-    return [*_magnitudes(low, high, number.integer), *("-" + spelling for spelling in negative)]
+    if low is None or low.value < 0:
+        expressions += ["-" + magnitude for magnitude in _magnitudes(_negated(high), _negated(low), number.integer)]
+    return expressions
+
+
+def _negated(bound: Bound | None) -> Bound | None:
+    return None if bound is None else Bound(bound.value.copy_negate(), bound.exclusive)
 
 
 def _whole(value: int) -> Bound:
@@ -33,16 +39,23 @@ def _whole(value: int) -> Bound:
 
 
 def _is_empty(low: Bound, high: Bound | None) -> bool:
-    return high is not None and (
-        low.value > high.value or (low.value == high.value and (low.exclusive or high.exclusive))
-    )
+    if high is None:
+        return False
+    if low.value == high.value:
+        return low.exclusive or high.exclusive
+    return low.value > high.value
 
 
 def _magnitudes(low: Bound | None, high: Bound | None, integer: bool) -> list[str]:
-    low = low if low and low.value >= 0 else _ZERO
+    """Expressions for the numbers within the bounds that have no sign."""
+    if low is None or low.value < 0:
+        low = _ZERO
     if _is_empty(low, high):
         return []
-    return [*_plain(low, high, integer), *(() if integer else _scientific(low, high))]
+    expressions = list(_plain(low, high, integer))
+    if not integer:
+        expressions += _scientific(low, high)
+    return expressions
 
 
 def _digits(bound: Bound) -> tuple[int, str]:
@@ -55,9 +68,11 @@ def _plain(low: Bound, high: Bound | None, integer: bool) -> Iterator[str]:
     low_width, low_digits = _digits(low)
     high_width, high_digits = _digits(high) if high else (low_width, None)
     for width in range(low_width, high_width + 1):
-        floor, exclusive = (low_digits, low.exclusive) if width == low_width else ("1".ljust(width, "0"), False)
-        span = _Span(width, integer, exclusive, bool(high and high.exclusive))
-        yield from span.choices(0, floor, high_digits if width == high_width else None)
+        narrowest = width == low_width
+        floor = low_digits if narrowest else "1".ljust(width, "0")
+        ceiling = high_digits if width == high_width else None
+        span = _Span(width, integer, narrowest and low.exclusive, high is not None and high.exclusive)
+        yield from span.choices(0, floor, ceiling)
     if high is None:
         yield "[1-9]" + "[0-9]" * low_width + "[0-9]*" + ("" if integer else _FRACTION)
 
@@ -81,19 +96,22 @@ class _Span:
         if position < self._width:
             return self._next_digit(position, low, high)
         may_stop = low is None and (high != "" or not self._high_exclusive)
+        stop = [""] if may_stop else []
         if self._integer:
-            return [""] * may_stop
+            return stop
         point = r"\." if position == self._width else ""
         if high == "":
             return ["", point + "00*"] if may_stop else []
         if low == "" and high is None:
             return [point + "0*[1-9][0-9]*"]
-        return [""] * may_stop + [point + choice for choice in self._next_digit(position, low, high)]
+        return stop + [point + choice for choice in self._next_digit(position, low, high)]
 
     def _next_digit(self, position: int, low: str | None, high: str | None) -> list[str]:
         first = -1 if low is None else int(low[:1] or 0)
         last = 10 if high is None else int(high[0])
-        pieces = [(f"[{first + 1}-{last - 1}]", self.choices(position + 1, None, None))] if last - first > 1 else []
+        pieces = []
+        if last - first > 1:  # a digit between the bounds' own passes them both
+            pieces.append((f"[{first + 1}-{last - 1}]", self.choices(position + 1, None, None)))
         for digit in sorted({first, last} - {-1, 10}):
             rest_low = low[1:] if low is not None and digit == first else None
             rest_high = high[1:] if high is not None and digit == last else None
@@ -105,7 +123,8 @@ def _group(choices: list[str]) -> str:
     written = [choice for choice in choices if choice]
     if len(choices) == 1 or not written:
         return choices[0]
-    return f"({'|'.join(written)}){'?' * (len(written) < len(choices))}"
+    group = f"({'|'.join(written)})"
+    return f"{group}?" if "" in choices else group
 
 
 def _scientific(low: Bound, high: Bound | None) -> Iterator[str]:
@@ -126,7 +145,9 @@ def _scientific(low: Bound, high: Bound | None) -> Iterator[str]:
 
 
 def _exponents(first: int, last: int) -> str:
-    signs = ((r"\+?", max(first, 0), last), ("-", max(-last, 1), -first))
-    return "[eE]" + _group(
-        [f"{sign}0?{_group(list(_plain(_whole(a), _whole(b), integer=True)))}" for sign, a, b in signs if a <= b]
-    )
+    choices = []
+    for sign, least, most in ((r"\+?", max(first, 0), last), ("-", max(-last, 1), -first)):
+        if least <= most:
+            digits = _group(list(_plain(_whole(least), _whole(most), integer=True)))
+            choices.append(f"{sign}0?{digits}")
+    return "[eE]" + _group(choices)

@@ -9,8 +9,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hermes_xml.grammar.format.markup import is_encodable
-from hermes_xml.grammar.rules.lark_text import Ranges, Rules, char_class, invert, literal, ranges_of, subtract
-from hermes_xml.grammar.rules.strings import JSON_ESCAPED
+from hermes_xml.grammar.format.tags import NAME_END
+from hermes_xml.grammar.rules.lark_text import Ranges, Rules, invert, literal, one_of, ranges_of, run_of, subtract
+from hermes_xml.grammar.rules.patterns import JSON_ESCAPED, QUOTE
 
 _USUAL = frozenset(string.ascii_letters + string.digits + "_-")
 
@@ -28,48 +29,67 @@ class Alphabet:
     escapes: tuple[str, ...] = ()
     may_be_empty: bool = False
 
+    def spells(self, word: str) -> bool:
+        return is_encodable(word) and not subtract(ranges_of(word), self.characters)
 
-TOOL_NAMES = Alphabet(ranges_of([*_USUAL, *".:/@+$#"]), ">\n")
-TAG_KEYS = Alphabet(invert(ranges_of("<>\r\n")), ">\n")
-JSON_KEYS = Alphabet(invert(JSON_ESCAPED), '"', "json_string_rest", (r'"\\" json_after_backslash',), may_be_empty=True)
+
+TOOL_NAMES = Alphabet(ranges_of([*_USUAL, *".:/@+$#"]), NAME_END)
+TAG_KEYS = Alphabet(invert(ranges_of("<>\r\n")), NAME_END)
+JSON_KEYS = Alphabet(
+    invert(JSON_ESCAPED), QUOTE, rest="json_string_rest", escapes=(r'"\\" json_after_backslash',), may_be_empty=True
+)
 
 
 def other_word(rules: Rules, words: Iterable[str], alphabet: Alphabet) -> str:
     """A rule for any word of the alphabet that is not one of `words`, and its end."""
-    end = literal(alphabet.end)
-    words = [word for word in words if is_encodable(word) and not subtract(ranges_of(word), alphabet.characters)]
+    words = list(filter(alphabet.spells, words))
     own = _USUAL.union(*words)
-    own_run = f"/{char_class(ranges_of(own))}*/"
-    rest = alphabet.rest or rules.add("word", f"/{char_class(alphabet.characters)}*/ {end}")
-    # This choice also lets xgrammar accept most tokens at once, without trying them on the trie.
-    foreign = subtract(alphabet.characters, ranges_of(own))
-    ways_out = [f"/{char_class(foreign)}/ {rest}"] * bool(foreign) + list(alphabet.escapes)
-    unusual = [rules.add("unusual", *(f"{own_run} {way}" for way in ways_out))] if ways_out else []
+    unusual = _with_foreign_character(rules, ranges_of(own), alphabet)
+    own_rest = rules.add("word", f"{run_of(ranges_of(own))} {literal(alphabet.end)}")
+    end = rules.shared("word_end", literal(alphabet.end))
+    letters = {char: rules.shared("char", literal(char)) for char in sorted(set().union(*words))}
+    exits: dict[frozenset[str], list[str]] = {}
 
-    root: Trie = {} if alphabet.may_be_empty else {_WHOLE: {}}
+    def leave(taken: frozenset[str]) -> list[str]:
+        if taken not in exits:
+            free = ranges_of(own - taken)
+            exits[taken] = [f"{rules.shared('other_char', one_of(free))} {own_rest}"] if free else []
+        return exits[taken]
+
+    root = _trie(words if alphabet.may_be_empty else ["", *words])
+    names: dict[int, str] = {}
+    for node in reversed(_breadth_first(root)):
+        choices = [f"{letters[char]} {names[id(child)]}" for char, child in node.items() if char != _WHOLE]
+        choices += leave(frozenset(node) - {_WHOLE})
+        if _WHOLE not in node:
+            choices.append(end)
+        names[id(node)] = rules.add("prefix", *choices)
+    return rules.add("other", names[id(root)], *unusual)
+
+
+def _with_foreign_character(rules: Rules, own: Ranges, alphabet: Alphabet) -> list[str]:
+    """The words with a character that the trie lacks. They also let xgrammar accept most tokens without trying it."""
+    rest = alphabet.rest or rules.add("word", f"{run_of(alphabet.characters)} {literal(alphabet.end)}")
+    ways_out = list(alphabet.escapes)
+    if foreign := subtract(alphabet.characters, own):
+        ways_out.insert(0, f"{one_of(foreign)} {rest}")
+    if not ways_out:
+        return []
+    return [rules.add("unusual", *(f"{run_of(own)} {way}" for way in ways_out))]
+
+
+def _trie(words: list[str]) -> Trie:
+    root: Trie = {}
     for word in words:
         node = root
         for char in word:
             node = node.setdefault(char, {})
         node[_WHOLE] = {}
+    return root
 
-    own_rest = rules.add("word", f"{own_run} {end}")
-    shared_end = rules.shared("word_end", end)
-    exits: dict[frozenset[str], list[str]] = {}
-    letters = {char: rules.shared("char", literal(char)) for char in sorted(set().union(*words))}
 
-    def leave(taken: frozenset[str]) -> list[str]:
-        if taken not in exits:
-            free = ranges_of(own - taken)
-            exits[taken] = [f"{rules.shared('other_char', f'/{char_class(free)}/')} {own_rest}"] if free else []
-        return exits[taken]
-
+def _breadth_first(root: Trie) -> list[Trie]:
     nodes = [root]
     for node in nodes:
         nodes.extend(child for char, child in node.items() if char != _WHOLE)
-    names: dict[int, str] = {}
-    for node in reversed(nodes):
-        onward = [f"{letters[char]} {names[id(child)]}" for char, child in node.items() if char != _WHOLE]
-        stop = [] if _WHOLE in node else [shared_end]
-        names[id(node)] = rules.add("prefix", *onward, *leave(frozenset(node) - {_WHOLE}), *stop)
-    return rules.add("other", names[id(root)], *unusual)
+    return nodes

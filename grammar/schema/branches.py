@@ -1,9 +1,10 @@
 """Multiply a schema's references and combinators out into branches: lists of schemas that all apply."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 
-from hermes_xml.grammar.schema.normalise import NEVER, Schema, referent
+from hermes_xml.grammar.schema.json_types import NEVER, Schema
+from hermes_xml.grammar.schema.normalise import referent
 from hermes_xml.grammar.schema.shapes import Note
 
 Branch = dict[int, Schema]
@@ -12,12 +13,17 @@ Branch = dict[int, Schema]
 MAX_BRANCHES = 64
 MAX_NESTING = 100
 _MAX_MIXED = 3
+_MAX_COMPARED_MEMBERS = 10_000
+
+TOO_MANY = "its combinations are too many"
 
 # Stands in for a combinator that was given up, whose branches may have declared any key.
 _ANY_KEYS: Schema = {"unevaluatedProperties": {}}
 
 
 class Brancher:
+    """Expands the schemas of one tool, each once, and gives a combinator up when `budget` is spent."""
+
     def __init__(self, definitions: dict[str, Schema], budget: int) -> None:
         self._definitions = definitions
         self._budget = budget
@@ -36,13 +42,14 @@ class Brancher:
 
     def _product(self, left: list[Branch], right: list[Branch], keyword: str, notes: list[Note]) -> list[Branch]:
         self._budget -= len(right) * sum(map(len, left)) // 16 + len(left) * sum(map(len, right))
-        if self._budget < 0 or len(left) * len(right) > max(MAX_BRANCHES, len(left), len(right)):
-            notes.append(Note(keyword, "its combinations are too many"))
+        multiplies_too_far = len(left) * len(right) > max(MAX_BRANCHES, len(left), len(right))
+        if self._budget < 0 or multiplies_too_far:
+            notes.append(Note(keyword, TOO_MANY))
             right = [{id(_ANY_KEYS): _ANY_KEYS}]
         return [one | other for one in left for other in right]
 
     def _expand(self, schema: Schema, notes: list[Note]) -> list[Branch]:
-        if schema == NEVER or schema.get("not") == {}:
+        if schema.get("not") == {}:
             return []
         if id(schema) in self._open or len(self._open) > MAX_NESTING:
             notes.append(Note("$ref", "it leads back to itself, or through too many others"))
@@ -74,48 +81,77 @@ class Brancher:
         objects = [branch for branch in branches if any(part.get("properties") for part in branch.values())]
         if len(objects) <= _MAX_MIXED:
             for size in range(2, len(objects) + 1):
-                branches += [{k: v for b in mix for k, v in b.items()} for mix in combinations(objects, size)]
+                branches += map(_joined, combinations(objects, size))
         elif len(objects) <= MAX_BRANCHES:
-            branches.append({k: v for b in objects for k, v in b.items()})
+            branches.append(_joined(objects))
         return branches
 
     def _one_of(self, schemas: list[Schema], notes: list[Note]) -> list[Branch]:
         if all(schema.keys() == {"required"} for schema in schemas) and len(schemas) <= MAX_BRANCHES:
-            # "Exactly one of these keys": each branch rules the others out.
-            return [
-                branch
-                for chosen in schemas
-                for branch in self.all_of([chosen, *(self._not(s) for s in schemas if s is not chosen)], notes)
-            ]
+            return self._exactly_one_key(schemas, notes)
         choices = [self._expand(schema, notes) for schema in schemas]
-        if sum(map(len, choices)) > 2 * MAX_BRANCHES or not all(
-            _disjoint(one, other) for left, right in combinations(choices, 2) for one in left for other in right
-        ):
+        if not _all_disjoint(choices):
             notes.append(Note("oneOf", "a value that fits several branches is allowed"))
         return [branch for choice in choices for branch in choice]
 
-    def _not(self, schema: Schema) -> Schema:
-        self._made.append({"not": schema})
-        return self._made[-1]
+    def _exactly_one_key(self, schemas: list[Schema], notes: list[Note]) -> list[Branch]:
+        """`oneOf: [{required: [a]}, {required: [b]}]`: each branch rules the others out."""
+        branches = []
+        for chosen in schemas:
+            negations = [{"not": schema} for schema in schemas if schema is not chosen]
+            self._made += negations
+            branches += self.all_of([chosen, *negations], notes)
+        return branches
 
 
-def _disjoint(one: Branch, other: Branch) -> bool:
-    """Whether it is plain that what the mask writes for either branch cannot fit the other."""
-    left, right = ({k: v for part in branch.values() for k, v in part.items()} for branch in (one, other))
-    if _apart(left, right):
-        return True
-    if ["object"] not in (left.get("type"), right.get("type")) or left.get("type") != right.get("type"):
+def _joined(branches: Iterable[Branch]) -> Branch:
+    return {key: schema for branch in branches for key, schema in branch.items()}
+
+
+def _all_disjoint(choices: list[list[Branch]]) -> bool:
+    if sum(map(len, choices)) > 2 * MAX_BRANCHES:
         return False
-    keys, other_keys = left.get("properties", {}), right.get("properties", {})
-    needed, other_needed = set(left.get("required", ())), set(right.get("required", ()))
-    if any(_apart(keys.get(key, {}), other_keys.get(key, {})) for key in needed & other_needed):
+    pairs = ((one, other) for left, right in combinations(choices, 2) for one in left for other in right)
+    return all(_disjoint(_flattened(one), _flattened(other)) for one, other in pairs)
+
+
+def _flattened(branch: Branch) -> Schema:
+    return {keyword: value for schema in branch.values() for keyword, value in schema.items()}
+
+
+def _disjoint(one: Schema, other: Schema) -> bool:
+    """Whether it is plain that what the mask writes for either schema cannot fit the other."""
+    if _differ_by_value(one, other):
         return True
-    closed = all(side.get("additionalProperties", NEVER) == NEVER and side.get("properties") for side in (left, right))
-    return closed and bool(needed - other_keys.keys()) and bool(other_needed - keys.keys())
+    if one.get("type") != ["object"] or other.get("type") != ["object"]:
+        return False
+    return _differ_by_tag(one, other) or (_needs_foreign_key(one, other) and _needs_foreign_key(other, one))
 
 
-def _apart(one: Schema, other: Schema) -> bool:
+def _differ_by_value(one: Schema, other: Schema) -> bool:
+    """`{enum: [cat]}` and `{enum: [dog]}`, or `{type: string}` and `{type: number}`."""
     if "enum" in one and "enum" in other:
-        return len(one["enum"]) * len(other["enum"]) < 10_000 and not any(v in other["enum"] for v in one["enum"])
-    types, other_types = ({t.replace("integer", "number") for t in side.get("type", ())} for side in (one, other))
-    return bool(types and other_types) and types.isdisjoint(other_types)
+        if len(one["enum"]) * len(other["enum"]) >= _MAX_COMPARED_MEMBERS:
+            return False
+        return not any(member in other["enum"] for member in one["enum"])
+    if "type" not in one or "type" not in other:
+        return False
+    return _broad_types(one).isdisjoint(_broad_types(other))
+
+
+def _broad_types(schema: Schema) -> set[str]:
+    return {"number" if name == "integer" else name for name in schema["type"]}
+
+
+def _differ_by_tag(one: Schema, other: Schema) -> bool:
+    """Both objects require `kind`, which is `cat` in one and `dog` in the other."""
+    keys, other_keys = one.get("properties", {}), other.get("properties", {})
+    both_require = set(one.get("required", ())).intersection(other.get("required", ()))
+    return any(_differ_by_value(keys.get(key, {}), other_keys.get(key, {})) for key in both_require)
+
+
+def _needs_foreign_key(one: Schema, other: Schema) -> bool:
+    """One object requires `path`, and the other takes only `url`."""
+    if not other.get("properties") or other.get("additionalProperties", NEVER) != NEVER:
+        return False
+    return any(key not in other["properties"] for key in one.get("required", ()))

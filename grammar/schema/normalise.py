@@ -4,52 +4,22 @@ The result holds only keywords that constrain, each with a value of the right ty
 `#/$defs/N`. What cannot be read is dropped, so a tidy schema never allows less than the author meant.
 """
 
-import math
 from typing import Any
 from urllib.parse import unquote
 
-Schema = dict[str, Any]
+from hermes_xml.grammar.schema.json_types import NEVER, Schema, covered, type_of
+from hermes_xml.grammar.schema.keywords import KEYWORDS, Holds
+
+__all__ = ["MAX_DEPTH", "TooDeep", "covered", "referent", "tidy", "type_of"]
 
 MAX_DEPTH = 64
-NEVER: Schema = {"not": {}}
-
-TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
-_TYPE_ALIASES = {name: name for name in TYPES} | {
-    alias: name
-    for name, aliases in {
-        "null": "none nonetype nil",
-        "boolean": "bool",
-        "integer": "int long short int32 int64 uint bigint",
-        "number": "float double decimal float32 float64 num",
-        "string": "str text char",
-        "array": "list tuple set arraylist",
-        "object": "dict map hashmap",
-    }.items()
-    for alias in aliases.split()
-}
-_COUNTS = frozenset(f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties", "Contains"))
-_BOUNDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"})
-_ONE_SCHEMA = frozenset(
-    {"additionalProperties", "unevaluatedProperties", "unevaluatedItems", "propertyNames", "contains"}
-    | {"items", "not", "if", "then", "else"}
-)
-_SCHEMA_LISTS = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
-_SCHEMA_MAPS = frozenset({"properties", "patternProperties", "dependentSchemas"})
+_COMBINATORS = frozenset({"allOf", "anyOf", "oneOf"})
+_DYNAMIC_REFERENCES = frozenset({"$dynamicRef", "$recursiveRef"})
+_MAX_INDEX_DIGITS = 8
 
 
 class TooDeep(Exception):
     """A schema nests more than MAX_DEPTH levels."""
-
-
-def type_of(value: Any) -> str:
-    """A JSON value's narrowest type."""
-    if isinstance(value, bool):
-        return "boolean"
-    if isinstance(value, int | float):
-        return "integer" if isinstance(value, int) or value.is_integer() else "number"
-    if isinstance(value, str):
-        return "string"
-    return "null" if value is None else "array" if isinstance(value, list) else "object"
 
 
 def tidy(documents: list[Schema]) -> tuple[Schema, set[str]]:
@@ -57,7 +27,8 @@ def tidy(documents: list[Schema]) -> tuple[Schema, set[str]]:
     definitions: dict[str, Schema] = {}
     dangling: set[str] = set()
     roots = [_Document(document, definitions, dangling).tidy() for document in documents]
-    return (roots[0] if len(roots) == 1 else {"anyOf": roots}) | {"$defs": definitions}, dangling
+    root = roots[0] if len(roots) == 1 else {"anyOf": roots}
+    return root | {"$defs": definitions}, dangling
 
 
 def referent(reference: str, definitions: dict[str, Schema]) -> Schema:
@@ -66,6 +37,8 @@ def referent(reference: str, definitions: dict[str, Schema]) -> Schema:
 
 
 class _Document:
+    """One schema as a client wrote it. What its references point to is added to `definitions`, under numbers."""
+
     def __init__(self, root: Schema, definitions: dict[str, Schema], dangling: set[str]) -> None:
         self._root = root
         self._definitions = definitions
@@ -92,22 +65,33 @@ class _Document:
             raise TooDeep
         schema: Schema = {}
         for keyword, value in _modernise(raw).items():
-            # A combinator is half a level: Pydantic wraps each optional object in one.
-            deeper = depth + (1 if keyword.endswith("Of") else 2)
-            if keyword in _ONE_SCHEMA and isinstance(value, dict | bool | str):
-                schema[keyword] = self._schema(value, deeper)
-            elif keyword in _SCHEMA_LISTS and isinstance(value, list) and value:
-                schema[keyword] = [self._schema(item, deeper) for item in value]
-            elif keyword in _SCHEMA_MAPS and isinstance(value, dict):
-                schema[keyword] = {key: self._schema(item, deeper) for key, item in value.items()}
-            elif keyword in ("$dynamicRef", "$recursiveRef"):
-                self._dangling.add(str(value))
+            if keyword in KEYWORDS:
+                if (plain := self._value(keyword, value, depth)) is not None:
+                    schema[keyword] = plain
             elif keyword == "$ref" and isinstance(value, str):
                 schema |= self._reference(value)
-            elif (plain := _plain_value(keyword, value)) is not None:
-                schema[keyword] = plain
+            elif keyword in _DYNAMIC_REFERENCES:
+                self._dangling.add(str(value))
         _drop_contradicting_values(schema)
-        return {"anyOf": [schema, {"type": ["null"]}]} if raw.get("nullable") is True and schema else schema
+        if schema and raw.get("nullable") is True:
+            return {"anyOf": [schema, {"type": ["null"]}]}
+        return schema
+
+    def _value(self, keyword: str, value: Any, depth: int) -> Any:
+        """A keyword's value in plain form; None if it is unusable."""
+        read = KEYWORDS[keyword].read
+        if not isinstance(read, Holds):
+            return read(value)
+        # A combinator is half a level: Pydantic wraps each optional object in one.
+        deeper = depth + (1 if keyword in _COMBINATORS else 2)
+        match read, value:
+            case Holds.SCHEMA, dict() | bool() | str():
+                return self._schema(value, deeper)
+            case Holds.LIST, [_, *_]:
+                return [self._schema(item, deeper) for item in value]
+            case Holds.MAP, dict():
+                return {key: self._schema(item, deeper) for key, item in value.items()}
+        return None
 
     def _reference(self, reference: str) -> Schema:
         target = self._resolve(reference)
@@ -128,17 +112,26 @@ class _Document:
             return self._anchor("#" + fragment) if fragment else target
         steps = [step.replace("~1", "/").replace("~0", "~") for step in unquote(fragment).split("/")[1:]]
         for step in steps:
-            if isinstance(target, list) and step.isdecimal() and len(step) < 9 and int(step) < len(target):
-                target = target[int(step)]
-            else:
-                target = target.get(step) if isinstance(target, dict) else None
-        # A model's schema pasted into a property keeps its own definitions, and its references miss them.
-        return self._anchor("/".join(steps)) if target is None and not address else target
+            target = _child(target, step)
+        if target is None and not address:
+            # A model's schema pasted into a property keeps its own definitions, and its references miss them.
+            return self._anchor("/".join(steps))
+        return target
 
     def _anchor(self, name: str) -> Any:
         if self._anchors is None:
             self._anchors = _find_anchors(self._root)
         return self._anchors.get(name)
+
+
+def _child(node: Any, step: str) -> Any:
+    """Follow one step of a JSON pointer."""
+    if isinstance(node, dict):
+        return node.get(step)
+    is_index = step.isdecimal() and len(step) <= _MAX_INDEX_DIGITS
+    if isinstance(node, list) and is_index and int(step) < len(node):
+        return node[int(step)]
+    return None
 
 
 def _find_anchors(root: Schema) -> dict[str, Any]:
@@ -175,33 +168,6 @@ def _modernise(raw: Schema) -> Schema:
     if "const" in schema:
         schema["enum"] = [schema["const"]]
     return schema
-
-
-def _plain_value(keyword: str, value: Any) -> Any:
-    """The value of a keyword that holds no schema; None if it is unknown or unusable."""
-    if keyword == "type":
-        names = [_TYPE_ALIASES.get(str(name).lower()) for name in (value if isinstance(value, list) else [value])]
-        return None if value is None or not names or None in names else list(dict.fromkeys(names))
-    if keyword in _COUNTS:
-        return int(value) if type_of(value) == "integer" and value >= 0 else None
-    if keyword in _BOUNDS:
-        usable = type_of(value) == "integer" or (isinstance(value, float) and math.isfinite(value))
-        return value if usable and (keyword != "multipleOf" or value > 0) else None
-    if keyword == "required":
-        return _names(value) or None
-    if keyword == "dependentRequired" and isinstance(value, dict):
-        return {key: keys for key, item in value.items() if (keys := _names(item))} or None
-    wanted = {"enum": list, "pattern": str, "uniqueItems": bool}.get(keyword)
-    return value if wanted and isinstance(value, wanted) and value else None
-
-
-def _names(value: Any) -> list[str]:
-    return list(dict.fromkeys(name for name in value if isinstance(name, str))) if isinstance(value, list) else []
-
-
-def covered(types: list[str]) -> set[str]:
-    """The types with `integer` added where `number` holds it."""
-    return {*types, "integer"} if "number" in types else set(types)
 
 
 def _drop_contradicting_values(schema: Schema) -> None:

@@ -2,19 +2,50 @@
 
 import math
 import re
-from collections import deque
+import time
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import regex
 
-_SECONDS = 0.02
+_SECONDS_FOR_ONE = 0.02
+_SECONDS_FOR_ALL = 0.2
 _MAX_PATTERN_LENGTH = 2_000
 _MAX_UNROLLED = 20_000
 
-# A pattern that timed out is not tried again, or a thousand keys would each wait for it.
-_slow: deque[str] = deque(maxlen=64)
+
+class PatternSearch:
+    """Searches that share one budget of time. Make one for each turn, so that no request bears on another."""
+
+    def __init__(self, seconds: float = _SECONDS_FOR_ALL) -> None:
+        self.timed_out = False
+        """Whether a search went unanswered for lack of time."""
+        self._seconds_left = seconds
+        # A pattern that timed out is not tried again, or it would spend the time of all the others.
+        self._slow: set[str] = set()
+
+    def search(self, pattern: str, text: str) -> bool | None:
+        """Whether `pattern` occurs in `text`; None if the pattern is unreadable or too slow, or the time is spent."""
+        if self._seconds_left <= 0 or pattern in self._slow:
+            self.timed_out = True
+            return None
+        import regex  # noqa: F401 - its first import is no part of the budget
+
+        started = time.thread_time()
+        try:
+            compiled = _compile(pattern)
+            return None if compiled is None else compiled.search(text, timeout=_SECONDS_FOR_ONE) is not None
+        except TimeoutError:
+            self._slow.add(pattern)
+            self.timed_out = True
+            return None
+        finally:
+            self._seconds_left -= time.thread_time() - started
+
+
+def search(pattern: str, text: str) -> bool | None:
+    return PatternSearch().search(pattern, text)
 
 
 def has_surrogates(pattern: str) -> bool:
@@ -22,25 +53,18 @@ def has_surrogates(pattern: str) -> bool:
     return re.search(r"\\u[dD][89a-fA-F]|[\ud800-\udfff]", pattern) is not None
 
 
-def search(pattern: str, text: str) -> bool | None:
-    """Whether `pattern` occurs in `text`; None if the pattern is unreadable or too slow."""
-    usable = len(pattern) <= _MAX_PATTERN_LENGTH and pattern not in _slow and not has_surrogates(pattern)
-    compiled = _compile(pattern) if usable else None
-    try:
-        return None if compiled is None else compiled.search(text, timeout=_SECONDS) is not None
-    except TimeoutError:
-        _slow.append(pattern)
-        return None
+def _unrolled_size(pattern: str) -> int:
+    """Compiling has no timeout, and it unrolls each repeat's minimum: `(a{999}){999}` is a million."""
+    counts = [int(count) for count in re.findall(r"(?<![pPxu])\{\s*(\d+)", pattern)]
+    nested = [int(count) for count in re.findall(r"[)}]\{\s*(\d+)", pattern)]
+    return sum(counts) * math.prod(count or 1 for count in nested)
 
 
 @lru_cache(maxsize=512)
 def _compile(pattern: str) -> "regex.Pattern[str] | None":
     import regex
 
-    # Compiling has no timeout, and it unrolls each repeat's minimum.
-    counts = [int(count) for count in re.findall(r"(?<![pPxu])\{\s*(\d+)", pattern)]
-    nested = [int(count) for count in re.findall(r"[)}]\{\s*(\d+)", pattern)]
-    if sum(counts) * math.prod(count or 1 for count in nested) > _MAX_UNROLLED:
+    if len(pattern) > _MAX_PATTERN_LENGTH or has_surrogates(pattern) or _unrolled_size(pattern) > _MAX_UNROLLED:
         return None
     try:
         return regex.compile(pattern)

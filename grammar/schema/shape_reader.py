@@ -1,49 +1,40 @@
 """Read a tidy schema as shapes. A shape may allow more than its schema, and then has a note that says so."""
 
-import json
 import math
 import threading
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from hermes_xml.grammar.schema.branches import Brancher
-from hermes_xml.grammar.schema.normalise import NEVER, TYPES, Schema, covered, type_of
-from hermes_xml.grammar.schema.pattern_search import search
-from hermes_xml.grammar.schema.shapes import (
-    ANY,
-    Array,
-    Bound,
-    Constant,
-    Note,
-    Number,
-    Object,
-    Option,
-    Reading,
-    Shape,
-    String,
-)
+from hermes_xml.grammar.schema import object_keys
+from hermes_xml.grammar.schema.branches import TOO_MANY, Brancher
+from hermes_xml.grammar.schema.json_types import NEVER, TYPES, Schema, canonical, covered, type_of, values_of
+from hermes_xml.grammar.schema.keywords import escaping, narrowed
+from hermes_xml.grammar.schema.pattern_search import PatternSearch
+from hermes_xml.grammar.schema.shapes import ANY, Array, Constant, Note, Number, Object, Option, Reading, Shape, String
 
-_UNENFORCED = {
-    "number": ("multipleOf",),
-    "array": ("uniqueItems", "contains", "unevaluatedItems"),
-    "object": ("propertyNames", "dependentSchemas"),
-}
 _NEEDS_MEMORY = "a grammar cannot check it"
+# These may evaluate items that one branch knows nothing of.
+_EVALUATE_ITEMS = frozenset({"items", "contains", "if", "anyOf"})
 
 
-class Reader:
-    def __init__(self, schema: Schema, size: int) -> None:
+class ShapeReader:
+    """Reads one tool's schema, each part when its shape is first used. `root` is the shape of the arguments."""
+
+    def __init__(self, schema: Schema, size: int, patterns: PatternSearch) -> None:
         # Combinators can describe exponentially many shapes, so the work is held to the schema's size.
         self._budget = 20_000 + size // 2
         self._brancher = Brancher(schema["$defs"], budget=20_000 + 2 * size)
+        self._patterns = patterns
         self._shapes: dict[frozenset[int], Shape] = {}
         self._exact: dict[str, Schema] = {}
         self._lock = threading.Lock()  # a grammar may be built while another request's output is parsed
         self.root = Shape(lambda: self._read([schema], root=True))
 
     def _shape(self, schemas: Iterable[Schema]) -> Shape:
-        parts = {id(s): s for s in map(self._through_reference, schemas) if s}
+        """The shape of the values that fit all the schemas."""
+        parts = {id(schema): schema for schema in map(self._through_reference, schemas) if schema}
         if not parts:
             return ANY
         key = frozenset(parts)
@@ -55,120 +46,127 @@ class Reader:
         return self._brancher.target(schema) if schema.keys() == {"$ref"} else schema
 
     def _read(self, schemas: list[Schema], root: bool = False) -> Reading:
-        with self._lock:
-            return self._read_branches(schemas, root)
-
-    def _read_branches(self, schemas: list[Schema], root: bool) -> Reading:
         notes: list[Note] = []
         options: dict[Any, Option] = {}
-        for branch in self._brancher.all_of(schemas, notes):
-            parts = list(branch.values())
-            keys, members = (sum(map(len, _all(parts, keyword))) for keyword in ("properties", "enum"))
-            cost = len(parts) + keys + (keys * len(parts) + members) // 16
-            if cost > self._budget:
-                return Reading(ANY.options, (Note("allOf", "its combinations are too many"),))
-            self._budget -= cost
-            for option in self._options(parts, notes, root):
-                options[(type(option.value), option) if isinstance(option, Constant) else option] = option
+        with self._lock:
+            for branch in self._brancher.all_of(schemas, notes):
+                parts = list(branch.values())
+                cost = _cost(parts)
+                if cost > self._budget:
+                    return Reading(ANY.options, (Note("allOf", TOO_MANY),))
+                self._budget -= cost
+                for option in self._options(parts, notes, root):
+                    options[_identity(option)] = option
         return Reading(tuple(options.values()), tuple(dict.fromkeys(notes)))
 
     def _options(self, parts: list[Schema], notes: list[Note], root: bool) -> Iterator[Option]:
-        types = _types(parts) & {"object"} if root else _types(parts)
+        types = _types(parts)
+        if root:
+            types &= {"object"}
         notes.extend(_unenforced(parts, types))
-        if enums := _all(parts, "enum"):
-            yield from self._members(enums, parts, types)
+        if values_of("enum", parts):
+            yield from self._members(parts, types)
             return
         if "null" in types:
             yield Constant(None)
         if "boolean" in types:
             yield from (Constant(True), Constant(False))
         if "integer" in types:
-            yield _number(parts, integer="number" not in types)
+            yield narrowed(Number(integer="number" not in types), parts)
         if "string" in types:
-            yield _string(parts)
+            yield narrowed(String(), parts)
         if "array" in types:
             yield self._array(parts)
         if "object" in types and (option := self._object(parts, root)):
             yield option
 
-    def _members(self, enums: list[list[Any]], parts: list[Schema], types: set[str]) -> Iterator[Option]:
-        others = [set(map(canonical, enum)) for enum in enums[1:]]
-        number, string = _number(parts, integer=False), _string(parts)
-        for value in enums[0]:
-            if type_of(value) not in types or (others and not all(canonical(value) in enum for enum in others)):
+    def _members(self, parts: list[Schema], types: set[str]) -> Iterator[Option]:
+        """The values that every enum lists, and that the keywords beside them allow."""
+        members, *other_enums = values_of("enum", parts)
+        for enum in other_enums:
+            listed = set(map(canonical, enum))
+            members = [value for value in members if canonical(value) in listed]
+        number = narrowed(Number(integer=False), parts)
+        string = narrowed(String(), parts)
+        for value in members:
+            if type_of(value) not in types:
                 continue
             if isinstance(value, list):
                 prefix = tuple(map(self._exactly, value))
                 yield Array(prefix, self._shape([NEVER]), len(value), len(value), constant=True)
             elif isinstance(value, dict):
-                yield Object({key: self._exactly(item) for key, item in value.items()}, frozenset(value), (), None)
-            elif _within(value, number, string):
+                properties = {key: self._exactly(item) for key, item in value.items()}
+                yield Object(properties, frozenset(value), (), None)
+            elif self._scalar_fits(value, number, string):
                 yield Constant(value)
 
     def _exactly(self, value: Any) -> Shape:
         return self._shape([self._exact.setdefault(canonical(value), {"enum": [value]})])
 
-    def _array(self, parts: list[Schema]) -> Array:
-        def at(part: Schema, position: int) -> Schema:
-            prefix: list[Schema] = part.get("prefixItems", [])
-            return prefix[position] if position < len(prefix) else part.get("items", {})
+    def _scalar_fits(self, value: Any, number: Number, string: String) -> bool:
+        if isinstance(value, str):
+            too_long = string.max_length is not None and len(value) > string.max_length
+            if too_long or len(value) < string.min_length:
+                return False
+            return all(self._patterns.search(pattern, value) is not False for pattern in string.patterns)
+        if value is None or isinstance(value, bool):
+            return True
+        if isinstance(value, float) and not math.isfinite(value):
+            return False
+        return number.allows(Decimal(repr(value)))
 
-        length = max(map(len, _all(parts, "prefixItems")), default=0)
-        *prefix, items = (self._shape(at(part, position) for part in parts) for position in range(length + 1))
-        # These keywords may evaluate items that this branch knows nothing of.
-        if not any(part.keys() & {"items", "contains", "if", "anyOf"} for part in parts):
-            items = self._shape(_all(parts, "unevaluatedItems")[-1:])
-        low, high = _counts(parts, "Items")
+    def _array(self, parts: list[Schema]) -> Array:
+        def shape_at(position: int) -> Shape:
+            return self._shape(_item_schema(part, position) for part in parts)
+
+        length = max(map(len, values_of("prefixItems", parts)), default=0)
+        prefix = tuple(map(shape_at, range(length)))
+        if any(_EVALUATE_ITEMS & part.keys() for part in parts):
+            items = shape_at(length)
+        else:
+            items = self._shape(values_of("unevaluatedItems", parts)[-1:])
         contained = [part.get("minContains", 1) for part in parts if "contains" in part]
-        return Array(tuple(prefix), items, max([low, *contained]), high)
+        return narrowed(Array(prefix, items, min_items=max(contained, default=0)), parts)
 
     def _object(self, parts: list[Schema], root: bool) -> Object | None:
-        required = frozenset(key for keys in _all(parts, "required") for key in keys)
-        clashes = tuple(frozenset(s["required"]) for s in _all(parts, "not") if s.keys() == {"required"})
+        required = object_keys.required_keys(parts)
+        clashes = object_keys.clashes(parts)
         if any(clash <= required for clash in clashes):
             return None
-        dependencies = tuple(
-            (key, frozenset(keys)) for needs in _all(parts, "dependentRequired") for key, keys in needs.items()
-        )
-        declared = [key for properties in _all(parts, "properties") for key in properties]
-        mentioned = {
-            *required,
-            *self._conditional_keys(parts),
-            *(k for key, keys in dependencies for k in (key, *keys)),
-        }
-        keys = dict.fromkeys([*declared, *sorted(mentioned)])
-        min_keys, max_keys = _counts(parts, "Properties")
-
-        pattern_schemas = [item for patterns in _all(parts, "patternProperties") for item in patterns.items()]
-        others = _all(parts, "additionalProperties") or _all(parts, "unevaluatedProperties")[-1:]
-        names = _all(parts, "propertyNames")
-        # JSON Schema allows undeclared keys by default, but from a model they are nearly always typos.
-        declares = declared or (root and _all(parts, "properties"))
-        asks_for_more = others or pattern_schemas or names or min_keys > len(keys)
-        is_open = NEVER not in others + names and (asks_for_more or not declares)
-        if NEVER in _all(parts, "unevaluatedProperties") and not _all(parts, "additionalProperties"):
-            is_open = self._opens_conditionally(parts)
-            others = []
-        if is_open:
-            keys |= dict.fromkeys(sorted(key for clash in clashes for key in clash))
-        # A record with typed keys, as Zod and Pydantic write it.
-        if is_open and not pattern_schemas and (listed := _all(names, "enum")):
-            keys |= dict.fromkeys(key for key in listed[0] if isinstance(key, str))
-            is_open = False
-        return Object(
-            properties={key: self._shape(s for part in parts for s in _schemas_for(key, part)) for key in keys},
-            required=required,
-            patterns=tuple((pattern, self._shape([schema])) for pattern, schema in pattern_schemas),
-            additional=self._shape(others) if is_open else None,
-            min_keys=min_keys,
-            max_keys=max_keys,
+        counted = narrowed(Object({}, required, (), None), parts)
+        keys = object_keys.read_keys(parts, self._conditional_parts(parts), counted.min_keys, root=root)
+        patterns = [item for table in values_of("patternProperties", parts) for item in table.items()]
+        key_patterns = values_of("pattern", values_of("propertyNames", parts))
+        return replace(
+            counted,
+            properties={key: self._key_shape(key, parts) for key in keys.named},
+            patterns=tuple((pattern, self._shape([schema])) for pattern, schema in patterns),
+            additional=None if keys.others is None else self._shape(keys.others),
             clashes=clashes,
-            dependencies=dependencies,
-            key_pattern=next(iter(_all(names, "pattern")), None),
+            dependencies=object_keys.dependencies(parts),
+            key_pattern=key_patterns[0] if key_patterns else None,
         )
 
-    def _conditional_parts(self, parts: list[Schema]) -> Iterator[Schema]:
+    def _key_shape(self, key: str, parts: list[Schema]) -> Shape:
+        return self._shape([schema for part in parts for schema in self._key_schemas(key, part)])
+
+    def _key_schemas(self, key: str, part: Schema) -> list[Schema]:
+        schemas = []
+        undecided = False
+        for pattern, schema in part.get("patternProperties", {}).items():
+            matches = self._patterns.search(pattern, key)
+            undecided |= matches is None
+            if matches:
+                schemas.append(schema)
+        if key in part.get("properties", ()):
+            schemas.append(part["properties"][key])
+        if schemas or undecided:
+            return schemas
+        return [part.get("additionalProperties", {})]
+
+    def _conditional_parts(self, parts: list[Schema]) -> list[Schema]:
         """The schemas that apply to the same object under `if` or `dependentSchemas`."""
+        found: list[Schema] = []
         seen = set(map(id, parts))
         waiting = list(parts)
         while waiting:
@@ -180,104 +178,51 @@ class Reader:
                 new = [schema for key, schema in branch.items() if key not in seen]
                 seen.update(branch)
                 waiting += new
-                yield from new
-
-    def _conditional_keys(self, parts: list[Schema]) -> Iterator[str]:
-        yield from (key for schemas in _all(parts, "dependentSchemas") for key in schemas)
-        for part in self._conditional_parts(parts):
-            yield from (*part.get("properties", ()), *part.get("required", ()))
-
-    def _opens_conditionally(self, parts: list[Schema]) -> bool:
-        if any(schema != NEVER for schema in _all(parts, "unevaluatedProperties")):
-            return True
-        keywords = {"additionalProperties", "patternProperties", "unevaluatedProperties"}
-        return any(keywords & part.keys() for part in self._conditional_parts(parts))
+                found += new
+        return found
 
 
-def canonical(value: Any) -> str:
-    """A text that equal JSON values share."""
-
-    def plain(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {key: plain(inner) for key, inner in item.items()}
-        if isinstance(item, list):
-            return [plain(inner) for inner in item]
-        return int(item) if type_of(item) == "integer" else item
-
-    return json.dumps(plain(value), sort_keys=True)
+def _cost(parts: list[Schema]) -> int:
+    """About how much work it is to read one branch."""
+    keys = sum(map(len, values_of("properties", parts)))
+    members = sum(map(len, values_of("enum", parts)))
+    return len(parts) + keys + (keys * len(parts) + members) // 16
 
 
-def _all(parts: list[Schema], keyword: str) -> list[Any]:
-    return [part[keyword] for part in parts if keyword in part]
+def _identity(option: Option) -> Any:
+    """To Python, `True` and `1` are equal."""
+    return (type(option.value), option.value) if isinstance(option, Constant) else option
+
+
+def _item_schema(part: Schema, position: int) -> Schema:
+    prefix: list[Schema] = part.get("prefixItems", [])
+    return prefix[position] if position < len(prefix) else part.get("items", {})
 
 
 def _types(parts: list[Schema]) -> set[str]:
     types = set(TYPES)
-    for names in _all(parts, "type"):
+    for names in values_of("type", parts):
         types &= covered(names)
-    for negated in _all(parts, "not"):
-        if negated.keys() == {"type"} and "integer" not in negated["type"]:
-            types -= covered(negated["type"])
+    for negated in filter(_negates_types, values_of("not", parts)):
+        types -= covered(negated["type"])
     return types
+
+
+def _negates_types(negated: Schema) -> bool:
+    """`not: {type: null}`. No shape stands for the numbers that are not integers."""
+    return negated.keys() == {"type"} and "integer" not in negated["type"]
+
+
+def _negates_keys(negated: Schema, types: set[str]) -> bool:
+    """`not: {required: [a, b]}`, on a value that can only be an object."""
+    return negated.keys() == {"required"} and types == {"object"}
 
 
 def _unenforced(parts: list[Schema], types: set[str]) -> Iterator[Note]:
     for part in parts:
-        for kind, keywords in _UNENFORCED.items():
-            if kind.replace("number", "integer") in types:
-                yield from (Note(k, _NEEDS_MEMORY) for k in keywords if k in part and not _is_idle(k, part[k]))
+        keywords = escaping(part, types)
         if "if" in part and ("then" in part or "else" in part):
-            yield Note("if", _NEEDS_MEMORY)
-        if "not" in part and not _is_simple_negation(part["not"], types):
-            yield Note("not", _NEEDS_MEMORY)
-
-
-def _is_idle(keyword: str, value: Any) -> bool:
-    if keyword == "multipleOf":
-        return bool(value == 1)
-    return keyword != "contains" and value in ({}, {"type": ["string"]} if keyword == "propertyNames" else {})
-
-
-def _is_simple_negation(negated: Schema, types: set[str]) -> bool:
-    if negated.keys() == {"required"}:
-        return types == {"object"}
-    return negated.keys() == {"type"} and "integer" not in negated["type"]
-
-
-def _counts(parts: list[Schema], what: str) -> tuple[int, int | None]:
-    return max(_all(parts, "min" + what), default=0), min(_all(parts, "max" + what), default=None)
-
-
-def _number(parts: list[Schema], integer: bool) -> Number:
-    def bounds(inclusive: str, exclusive: str) -> list[Bound]:
-        return [Bound(Decimal(repr(v)), k == exclusive) for k in (inclusive, exclusive) for v in _all(parts, k)]
-
-    low = max(bounds("minimum", "exclusiveMinimum"), default=None)
-    high = min(bounds("maximum", "exclusiveMaximum"), key=lambda b: (b.value, not b.exclusive), default=None)
-    return Number(integer, low, high, any(type_of(step) == "integer" for step in _all(parts, "multipleOf")))
-
-
-def _string(parts: list[Schema]) -> String:
-    return String(*_counts(parts, "Length"), tuple(dict.fromkeys(_all(parts, "pattern"))))
-
-
-def _within(value: Any, number: Number, string: String) -> bool:
-    """Whether an enum's scalar fits the keywords beside the enum."""
-    if isinstance(value, str):
-        fits = string.min_length <= len(value) and (string.max_length is None or len(value) <= string.max_length)
-        return fits and all(search(pattern, value) is not False for pattern in string.patterns)
-    if value is None or isinstance(value, bool):
-        return True
-    if isinstance(value, float) and not math.isfinite(value):
-        return False
-    exact, low, high = Decimal(repr(value)), number.low, number.high
-    above = low is None or exact > low.value or (exact == low.value and not low.exclusive)
-    return above and (high is None or exact < high.value or (exact == high.value and not high.exclusive))
-
-
-def _schemas_for(key: str, part: Schema) -> list[Schema]:
-    found = {pattern: search(pattern, key) for pattern in part.get("patternProperties", ())}
-    schemas = [part["patternProperties"][pattern] for pattern, matches in found.items() if matches]
-    if key in part.get("properties", ()):
-        return [*schemas, part["properties"][key]]
-    return schemas or ([] if None in found.values() else [part.get("additionalProperties", {})])
+            keywords.append("if")
+        if "not" in part and not _negates_types(part["not"]) and not _negates_keys(part["not"], types):
+            keywords.append("not")
+        yield from (Note(keyword, _NEEDS_MEMORY) for keyword in keywords)

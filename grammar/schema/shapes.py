@@ -31,8 +31,15 @@ class Number:
     integer: bool
     low: Bound | None = None
     high: Bound | None = None
-    whole_step: bool = False
-    """`multipleOf` makes it an integer."""
+    whole: bool = False
+    """Its type allows a fraction, but a keyword of the level `schema` does not."""
+
+    def allows(self, value: Decimal) -> bool:
+        """Whether the value is within the bounds."""
+        low, high = self.low, self.high
+        if low and (value <= low.value if low.exclusive else value < low.value):
+            return False
+        return not high or (value < high.value if high.exclusive else value <= high.value)
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,8 @@ class Array:
 
 @dataclass(frozen=True, eq=False)
 class Object:
+    """An object, or one form of a tool's arguments."""
+
     properties: Mapping[str, "Shape"]
     required: frozenset[str]
     patterns: tuple[tuple[str, "Shape"], ...]
@@ -64,6 +73,7 @@ class Object:
     clashes: tuple[frozenset[str], ...] = ()
     """Sets of keys that may not all be given."""
     dependencies: tuple[tuple[str, frozenset[str]], ...] = ()
+    """Keys, each with the keys that must be given if it is."""
     key_pattern: str | None = None
 
     @property

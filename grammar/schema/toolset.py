@@ -5,15 +5,18 @@ import json
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
-from cachetools import LRUCache, cached
+from cachetools import LRUCache
 
 from hermes_xml.grammar.format.markup import why_unwritable
-from hermes_xml.grammar.schema.normalise import MAX_DEPTH, Schema, TooDeep, tidy
-from hermes_xml.grammar.schema.shape_reader import Reader
-from hermes_xml.grammar.schema.shapes import ANY, Object, Shape, possible
+from hermes_xml.grammar.schema.json_types import Schema
+from hermes_xml.grammar.schema.normalise import MAX_DEPTH, TooDeep, tidy
+from hermes_xml.grammar.schema.pattern_search import PatternSearch
+from hermes_xml.grammar.schema.shape_reader import ShapeReader
+from hermes_xml.grammar.schema.signature import Signature
+
+__all__ = ["MAX_SCHEMA_CHARS", "MAX_TOOLS", "Signature", "Skipped", "ToolError", "Toolset", "read_tools"]
 
 MAX_TOOLS = 1024
 MAX_SCHEMA_CHARS = 4_000_000
@@ -35,29 +38,6 @@ class Skipped(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True, eq=False)
-class Signature:
-    """One tool. Tools that share a name share a signature, which takes the arguments of either."""
-
-    name: str
-    strict: bool
-    schema: Schema = field(repr=False)
-    """The JSON Schema as it was given."""
-    tidy_schema: Schema = field(repr=False)
-    shape: Shape = field(repr=False)
-    dangling: frozenset[str] = field(repr=False)
-
-    @cached_property
-    def forms(self) -> tuple[Object, ...]:
-        """The objects that the arguments may be. A schema that nothing fits is read as allowing anything."""
-        options = possible(self.shape.options) or self.shape.options or ANY.options
-        return tuple(option for option in options if isinstance(option, Object))
-
-    @cached_property
-    def keys(self) -> frozenset[str]:
-        return frozenset(key for form in self.forms for key in form.properties)
-
-
 @dataclass(frozen=True)
 class Toolset:
     """A request's tools. Toolsets with the same names and schemas are equal."""
@@ -66,6 +46,27 @@ class Toolset:
     signatures: Mapping[str, Signature] = field(compare=False, repr=False)
     skipped: tuple[Skipped, ...] = field(compare=False)
     size: int = field(compare=False, repr=False)
+    _patterns: PatternSearch = field(default_factory=PatternSearch, compare=False, repr=False)
+
+    @property
+    def timed_out(self) -> bool:
+        """Whether a pattern was too slow for a key or an enum beside it. What was read then is not for reuse."""
+        return self._patterns.timed_out
+
+
+class _Tool(NamedTuple):
+    """What matters of one tool."""
+
+    name: str
+    strict: bool
+    schema: Schema
+    size: int
+
+
+_toolsets: LRUCache[str, Toolset] = LRUCache(
+    _CACHE_CHARS, getsizeof=lambda toolset: max(toolset.size, _CACHE_CHARS // _CACHE_ENTRIES)
+)
+_lock = threading.Lock()
 
 
 def read_tools(tools: Iterable[Mapping[str, Any]]) -> Toolset:
@@ -81,7 +82,14 @@ def read_tools(tools: Iterable[Mapping[str, Any]]) -> Toolset:
         size += len(texts[-1])
         if size > MAX_SCHEMA_CHARS:
             raise ToolError(f"the tools' schemas are larger than the limit of {MAX_SCHEMA_CHARS:,} characters")
-    return _read(hashlib.sha256("".join(texts).encode()).hexdigest(), texts)
+    digest = hashlib.sha256("".join(texts).encode()).hexdigest()
+    with _lock:
+        toolset = _toolsets.get(digest)
+    if toolset is None or toolset.timed_out:
+        toolset = _read(digest, texts)
+        with _lock:
+            _toolsets[digest] = toolset
+    return toolset
 
 
 def _essentials(position: int, tool: Any) -> str:
@@ -108,33 +116,32 @@ def _too_deep(name: str) -> ToolError:
     return ToolError(f"the schema of {name[:80]!r} nests deeper than the limit of {MAX_DEPTH} levels")
 
 
-@cached(
-    LRUCache(_CACHE_CHARS, getsizeof=lambda toolset: max(toolset.size, _CACHE_CHARS // _CACHE_ENTRIES)),
-    key=lambda digest, _: digest,
-    lock=threading.Lock(),
-)
 def _read(digest: str, texts: list[str]) -> Toolset:
-    by_name: dict[str, list[tuple[bool, Schema, int]]] = {}
+    patterns = PatternSearch()
     for text in filter(_looks_deep, texts):  # refuse these before the work on all the others
-        name, strict, schema = json.loads(text)
-        _signature(name, [(strict, schema, len(text))])
-    for text in texts:
-        name, strict, schema = json.loads(text)
-        by_name.setdefault(name, []).append((strict, schema, len(text)))
+        _signature([_load(text)], patterns)
+    by_name: dict[str, list[_Tool]] = {}
+    for tool in map(_load, texts):
+        by_name.setdefault(tool.name, []).append(tool)
     signatures, skipped = {}, []
-    for name, variants in by_name.items():
+    for name, namesakes in by_name.items():
         if reason := why_unwritable(name):
             skipped.append(Skipped(name, f"its name cannot be written: {reason}"))
             continue
-        signature = _signature(name, variants)
-        if all(any(why_unwritable(key) for key in form.required) for form in signature.forms):
+        signature = _signature(namesakes, patterns)
+        if _needs_unwritable_key(signature):
             skipped.append(Skipped(name, "it requires a key that cannot be written in a tag"))
         else:
             signatures[name] = signature
     if not signatures:
         causes = "; ".join(f"{name[:80]!r}: {reason}" for name, reason in skipped[:3])
         raise ToolError(f"no tool is usable ({causes})" if skipped else "the list of tools is empty")
-    return Toolset(digest, signatures, tuple(skipped), sum(map(len, texts)))
+    return Toolset(digest, signatures, tuple(skipped), sum(map(len, texts)), patterns)
+
+
+def _load(text: str) -> _Tool:
+    name, strict, schema = json.loads(text)
+    return _Tool(name, strict, schema, len(text))
 
 
 def _looks_deep(text: str) -> bool:
@@ -144,11 +151,22 @@ def _looks_deep(text: str) -> bool:
     return bool(braces)
 
 
-def _signature(name: str, variants: list[tuple[bool, Schema, int]]) -> Signature:
-    strict, schemas, sizes = zip(*variants, strict=True)
+def _needs_unwritable_key(signature: Signature) -> bool:
+    return all(any(map(why_unwritable, form.required)) for form in signature.forms)
+
+
+def _signature(namesakes: list[_Tool], patterns: PatternSearch) -> Signature:
+    name = namesakes[0].name
+    schemas = [tool.schema for tool in namesakes]
     try:
         tidy_schema, dangling = tidy([schema or _NO_PARAMETERS for schema in schemas])
     except TooDeep:
         raise _too_deep(name) from None
-    schema = schemas[0] if len(schemas) == 1 else {"anyOf": list(schemas)}
-    return Signature(name, all(strict), schema, tidy_schema, Reader(tidy_schema, sum(sizes)).root, frozenset(dangling))
+    return Signature(
+        name=name,
+        strict=all(tool.strict for tool in namesakes),
+        schema=schemas[0] if len(schemas) == 1 else {"anyOf": schemas},
+        tidy_schema=tidy_schema,
+        shape=ShapeReader(tidy_schema, sum(tool.size for tool in namesakes), patterns).root,
+        dangling=frozenset(dangling),
+    )

@@ -3,6 +3,8 @@
 import pytest
 
 from hermes_xml.grammar import ToolError, Turn, read_tools, render_call, specialise
+from hermes_xml.grammar.schema.checking import check
+from hermes_xml.grammar.schema.pattern_search import PatternSearch
 from hermes_xml.logits import build_mask
 from tests.grammar.masks import Masked, tool, with_schema
 from tests.parsing.reading import calls, read
@@ -114,3 +116,32 @@ def test_the_promised_sizes_are_served():
     masked = Masked(*tools, with_schema(nested(32)))
     assert masked.takes_call({"k511": "a"}, "t511")
     assert masked.takes_call(value)
+
+
+SLOW_PATTERN, SLOW_TEXT = "^(a|aa)+$", "a" * 80 + "b"
+
+
+def test_a_timeout_stays_within_its_turn():
+    signature = read_tools([tool(v={"type": "string", "pattern": SLOW_PATTERN})]).signatures["t"]
+
+    def codes(text, patterns):
+        return [misfit.code for misfit in check(signature, {"v": text}, patterns)]
+
+    turn = PatternSearch()
+    assert codes(SLOW_TEXT, turn) == codes("b", turn) == ["unchecked_call"]
+    assert codes("b", PatternSearch()) == ["invalid_value"]
+
+
+def test_a_turn_has_one_budget_for_all_its_patterns():
+    turn = PatternSearch()
+    for number in range(200):
+        turn.search(f"{SLOW_PATTERN}|{number}", SLOW_TEXT)
+    assert turn.search("a", "a") is None
+
+
+def test_a_toolset_that_timed_out_is_read_again():
+    tools = [with_schema({"properties": {SLOW_TEXT: INT}, "patternProperties": {SLOW_PATTERN: INT}})]
+    first = read_tools(tools)
+    assert first.timed_out
+    assert read_tools(tools) is not first
+    assert read_tools([tool()]) is read_tools([tool()])

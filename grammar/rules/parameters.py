@@ -1,0 +1,105 @@
+"""Rules for a tool's parameters at the levels `types` and `schema`: its keys, each with a value of its type."""
+
+from hermes_xml.grammar.format.markup import is_encodable, why_unwritable
+from hermes_xml.grammar.format.tags import NAME_END
+from hermes_xml.grammar.rules.json_values import JsonValues, json_spellings
+from hermes_xml.grammar.rules.key_orders import KeyOrders, Members
+from hermes_xml.grammar.rules.lark_text import EMPTY, Rules, join, literal
+from hermes_xml.grammar.rules.options import usable_options, usable_properties
+from hermes_xml.grammar.rules.other_keys import other_keys
+from hermes_xml.grammar.rules.patterns import Patterns
+from hermes_xml.grammar.rules.places import Place
+from hermes_xml.grammar.rules.strings import Strings
+from hermes_xml.grammar.rules.undeclared_words import TAG_KEYS
+from hermes_xml.grammar.schema.shapes import ANY, Array, Constant, Number, Object, Option, Shape, String
+from hermes_xml.grammar.schema.signature import Signature
+
+
+class TypedParameters:
+    """Writes the parameters of one request's tools, which share their rules and allowances."""
+
+    def __init__(self, rules: Rules, counts_characters: bool) -> None:
+        self._rules = rules
+        self._patterns = Patterns(rules)
+        self._strings = Strings(rules, self._patterns, counts_characters)
+        self._orders = KeyOrders(rules)
+        self._json = JsonValues(rules, self._patterns, self._strings, self._orders)
+        self._declared: dict[Object, dict[str, str]] = {}
+
+    def of(self, signature: Signature, place: Place) -> str:
+        """A rule for all the parameters of one call."""
+        for note in signature.shape.reading.notes:
+            place.report(*note)
+        if signature.dangling:
+            place.report("$ref", f"{min(signature.dangling)[:80]!r} is not in the schema")
+        orders = [order for form in signature.forms for order in self._orders_of(form, place)]
+        self._json.finish()
+        choices = (EMPTY if order == EMPTY else f"parameter_open {order}" for order in orders)
+        return self._rules.add("parameters", *choices)
+
+    def unfinished(self, signature: Signature) -> list[str]:
+        """Rules for the start of a call's parameters, up to the opener of a string. Ask after `of`."""
+        rules = []
+        for form in signature.forms:
+            declared = self._declared[form]
+            strings = {
+                key: self._key(key)
+                for key in declared
+                if any(isinstance(option, String) for option in form.properties[key].options)
+            }
+            if strings:
+                rules.append(self._orders.unfinished(declared, strings, "parameter_open"))
+        return rules
+
+    def _key(self, key: str) -> str:
+        return self._rules.shared("key", literal(key + NAME_END))
+
+    def _orders_of(self, form: Object, place: Place) -> list[str]:
+        declared = self._declared[form] = {}
+        for key, shape in usable_properties(form).items():
+            if reason := why_unwritable(key):
+                place.key(key).report("properties", f"the key cannot be written: {reason}")
+            else:
+                declared[key] = self._rules.add("parameter", f"{self._key(key)} {self._value(shape, place.key(key))}")
+        others = [
+            f"{key} {self._value(shape, place.other_key())}"
+            for key, shape in other_keys(self._rules, self._patterns, form, TAG_KEYS, place)
+        ]
+        return self._orders.any_order(form, Members(declared, others, "parameter_open"), place)
+
+    def _value(self, shape: Shape, place: Place) -> str:
+        """A value and its closer."""
+        options = usable_options(shape, place)
+        choices = [self._strings.raw(option, place) for option in options if isinstance(option, String)]
+        if "value" in choices:
+            if any(_has_limits(option, place) for option in options):
+                place.report("type", "it may be a string, so any text passes")
+            return "value"
+        for option in options:
+            if isinstance(option, Constant):
+                choices += [join(literal(text), "value_close") for text in _raw_spellings(option)]
+        as_json: list[Option] = [option for option in options if not isinstance(option, String | Constant)]
+        if as_json:
+            choices.append(f"{self._json.any_of(as_json, place)} value_close")
+        return self._rules.add("value", *choices) if choices else "value"
+
+
+def _has_limits(option: Option, place: Place) -> bool:
+    """Whether some JSON of the option's type does not fit it."""
+    match option:
+        case Number():
+            return place.bounded and bool(option.low or option.high)
+        case Array():
+            counted = option.min_items > 0 or option.max_items is not None
+            return (place.bounded and counted) or bool(option.prefix) or not option.items.free
+        case Object():
+            return bool(option.properties or option.patterns) or option.additional is not ANY
+    return False
+
+
+def _raw_spellings(constant: Constant) -> list[str]:
+    value = constant.value
+    if isinstance(value, str):
+        return [value] if is_encodable(value) else []
+    # Qwen3.5's template writes True, False and None.
+    return [*json_spellings(value), str(value)]

@@ -1,0 +1,110 @@
+"""Rules for the strings that fit a pattern, a rule to each state of its automaton.
+
+Each state that takes most of the vocabulary costs about a tenth of a second to compile, so they are rationed.
+"""
+
+import json
+
+from hermes_xml.grammar.format.tags import NAME_END, VALUE_END
+from hermes_xml.grammar.rules.lark_text import (
+    Ranges,
+    Rules,
+    contains,
+    literal,
+    merge,
+    one_of,
+    ranges_of,
+    subtract,
+)
+from hermes_xml.grammar.rules.pattern_automata import EVERYTHING, State, Unsupported, automaton
+
+QUOTE = '"'
+JSON_ESCAPED = merge([(0, 0x1F), *ranges_of('"\\')])
+
+_MAX_PATTERNS = 128
+_COST_OF_ONE = 1_000
+_COST_OF_ALL = 5_000
+
+# By the text that ends a string: the characters that cannot stand in it as they are, and the rule for any rest of it.
+_BARRED: dict[str, Ranges] = {QUOTE: JSON_ESCAPED, VALUE_END: (), NAME_END: ranges_of(">\r\n")}
+_FREE_REST = {QUOTE: "json_string_rest", VALUE_END: "value"}
+
+_NON_ASCII: Ranges = ((0x80, 0xFFFF),)
+_NON_ASCII_ESCAPE = r'"\\u" /([1-9a-fA-F][0-9a-fA-F][0-9a-fA-F]|0[1-9a-fA-F][0-9a-fA-F]|00[89a-fA-F])[0-9a-fA-F]/'
+
+
+class Patterns:
+    """Writes the patterns of one request, each once, until their allowance is spent."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._allowance = _COST_OF_ALL
+        self._tried: set[str] = set()
+        self._written: dict[tuple[tuple[State, ...], str], str] = {}
+
+    def matching(
+        self, pattern: str, end: str, min_length: int = 0, max_length: int | None = None, long_repeats: bool = True
+    ) -> str:
+        """The strings in which `pattern` occurs, then `end`: a quote, a value's closer or a tag's end."""
+        if pattern not in self._tried and len(self._tried) >= _MAX_PATTERNS:
+            raise Unsupported(f"the tools have more than {_MAX_PATTERNS} patterns")
+        self._tried.add(pattern)
+        states = automaton(pattern, min_length, max_length, long_repeats)
+        if (states, end) not in self._written:
+            self._written[states, end] = self._write(states, end)
+        return self._written[states, end]
+
+    def _write(self, states: tuple[State, ...], end: str) -> str:
+        limited = {number: state for number, state in enumerate(states) if not _takes_anything(state, number)}
+        if end == VALUE_END and _could_take_closer(states, set(limited)):
+            raise Unsupported("it could take the closing tag for text")
+        cost = sum(_cost(ranges) for state in limited.values() for ranges, _ in state.moves)
+        if cost > min(_COST_OF_ONE, self._allowance):
+            raise Unsupported("it would be slow to compile")
+        self._allowance -= cost
+
+        names = [self._rules.reserve("pattern") for _ in states]
+        for number, state in enumerate(states):
+            if number not in limited and end in _FREE_REST:
+                choices = [_FREE_REST[end]]
+            else:
+                choices = [f"{way} {names[target]}" for ranges, target in state.moves for way in _spell(ranges, end)]
+                if state.accepts:
+                    choices.append(literal(end))
+            # A state whose every character is barred from a tag still needs a rule.
+            self._rules.define(names[number], choices or [names[number]])
+        return names[0]
+
+
+def _takes_anything(state: State, number: int) -> bool:
+    """The state after `^https://` has matched."""
+    return state.accepts and state.moves == ((EVERYTHING, number),)
+
+
+def _could_take_closer(states: tuple[State, ...], numbers: set[int]) -> bool:
+    """Whether a line that begins with `<` can follow one of the numbered states."""
+    for char in "\n<":
+        numbers = {target for number in numbers for ranges, target in states[number].moves if contains(ranges, char)}
+    return bool(numbers)
+
+
+def _cost(ranges: Ranges) -> int:
+    """About the milliseconds that a move takes to compile against 250,000 tokens."""
+    wide = 60 if ranges[-1][1] > 0xFF else 0
+    letters = len([char for char in "aeimpst" if contains(ranges, char)]) * 3 // 2
+    space = 0
+    if contains(ranges, " "):  # most tokens are a space and a word
+        space = 50 if wide or letters else 5
+    return 1 + wide + letters + space
+
+
+def _spell(ranges: Ranges, end: str) -> list[str]:
+    """The ways to write one of the characters in a string that stops at `end`."""
+    plain = subtract(ranges, _BARRED[end])
+    ways = [one_of(plain)] if plain else []
+    if end == QUOTE:
+        escaped = (chr(code) for low, high in subtract(ranges, plain) for code in range(low, high + 1))
+        ways += [literal(json.dumps(char)[1:-1]) for char in escaped]
+        if not subtract(_NON_ASCII, ranges):
+            ways.append(_NON_ASCII_ESCAPE)
+    return ways

@@ -1,0 +1,52 @@
+"""Where in a tool a rule is being written, and the record of what the rules leave unenforced."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from hermes_xml.grammar.format.turn import Level
+from hermes_xml.grammar.schema.keywords import is_promised
+
+_MAX_PATH = 200
+
+
+class Relaxed(NamedTuple):
+    """A keyword that the level promises and the mask does not enforce, or only in part."""
+
+    tool: str
+    path: str
+    """The parameter, as in `edits[].range.start`; empty for the arguments as a whole."""
+    keyword: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Place:
+    """A tool's arguments, or one value in them."""
+
+    tool: str
+    level: Level
+    relaxed: dict[Relaxed, None]
+    """The reports so far, in order. All the places of a request share it."""
+    path: str = ""
+
+    @property
+    def bounded(self) -> bool:
+        """Whether bounds, lengths, counts and patterns are enforced."""
+        return self.level == "schema"
+
+    def key(self, key: str) -> "Place":
+        return self._at(f"{self.path}.{key}" if self.path else key)
+
+    def other_key(self) -> "Place":
+        return self.key("*")
+
+    def item(self) -> "Place":
+        return self._at(f"{self.path}[]")
+
+    def report(self, keyword: str, reason: str) -> None:
+        # What `types` leaves to the parser is no relaxation.
+        if is_promised(keyword, self.level):
+            self.relaxed[Relaxed(self.tool, self.path, keyword, reason)] = None
+
+    def _at(self, path: str) -> "Place":
+        return replace(self, path=path[:_MAX_PATH])

@@ -1,0 +1,197 @@
+"""Check a finished call against its schema, within a budget, so that no schema or value can stall the server."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+from hermes_xml.grammar.schema.json_types import Schema
+from hermes_xml.grammar.schema.keywords import KEYWORDS, Keyword
+from hermes_xml.grammar.schema.normalise import referent
+from hermes_xml.grammar.schema.pattern_search import PatternSearch
+from hermes_xml.grammar.schema.signature import Signature
+
+_STEPS = 30_000
+_MAX_MISFITS = 8
+_MAX_LISTED_KEYS = 20
+
+_Check = Callable[[Any, Any, Any, Any], Iterable[Any] | None]
+"""As jsonschema calls one: with the validator, the keyword's value, the instance and the schema."""
+
+
+class Misfit(NamedTuple):
+    code: str
+    key: str | None
+    expected: str
+
+
+@dataclass
+class _Run:
+    """One check in progress. jsonschema has no way to hand it to a keyword, so it stands in a context variable."""
+
+    schema: Schema
+    patterns: PatternSearch
+    steps: int = _STEPS
+    complete: bool = True
+
+
+class _OutOfSteps(Exception):
+    pass
+
+
+_run: ContextVar[_Run] = ContextVar("run")
+
+
+def check(signature: Signature, arguments: dict[str, Any], patterns: PatternSearch | None = None) -> list[Misfit]:
+    """What does not fit. `patterns` holds the turn's time; without it, the call has a budget of its own."""
+    misfits = _undeclared_keys(signature, arguments)
+    stray = {misfit.key for misfit in misfits}
+    declared = {key: value for key, value in arguments.items() if key not in stray}
+    run = _Run(signature.tidy_schema, patterns or PatternSearch())
+    token = _run.set(run)
+    try:
+        for error in islice(_validator()(run.schema).iter_errors(declared), _MAX_MISFITS):
+            misfits += _describe(error)
+    except (_OutOfSteps, RecursionError, OverflowError):
+        run.complete = False
+    finally:
+        _run.reset(token)
+    misfits = list(dict.fromkeys(misfits))[:_MAX_MISFITS]
+    if not run.complete:
+        misfits.append(Misfit("unchecked_call", None, "a call that can be checked in time"))
+    return misfits
+
+
+def _undeclared_keys(signature: Signature, arguments: dict[str, Any]) -> list[Misfit]:
+    stray = [key for key in arguments if key not in signature.keys]
+    if not stray or not all(form.closed for form in signature.forms):
+        return []
+    listed = ", ".join(sorted(signature.keys)[:_MAX_LISTED_KEYS])
+    expected = f"one of: {listed}" if signature.keys else "no key"
+    return [Misfit("undeclared_key", key, expected) for key in stray]
+
+
+def _describe(error: Any) -> list[Misfit]:
+    from jsonschema.exceptions import best_match
+
+    error = best_match([error])
+    path = list(error.absolute_path)
+    key = path[0] if path else None
+    # Inner keys may be the model's text, so only the depth is told.
+    where = f" ({len(path) - 1} deep in the value)" if len(path) > 1 else ""
+    if error.validator == "required":
+        missing = (name for name in error.validator_value if name not in error.instance)
+        return [Misfit("missing_key", name if key is None else key, f"the key {name!r}{where}") for name in missing]
+    if types := _wanted_types(error):
+        return [Misfit("wrong_type", key, " or ".join(types) + where)]
+    wanted = json.dumps(error.validator_value, ensure_ascii=False)[:200]
+    return [Misfit("invalid_value", key, f"{error.validator}: {wanted}{where}")]
+
+
+def _wanted_types(error: Any) -> list[str]:
+    """The types that the value should have had, if the error is one of `type`, or of `type` in each of an `anyOf`."""
+    errors = error.context if error.validator == "anyOf" else [error]
+    if any(inner.validator != "type" for inner in errors):
+        return []
+    return [name for inner in errors for name in inner.validator_value]
+
+
+@cache
+def _validator() -> Any:
+    from jsonschema import Draft202012Validator, validators
+
+    # jsonschema's own would run the patterns with no timeout.
+    searching: dict[str, _Check] = {
+        "additionalProperties": _additional_properties,
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "unevaluatedProperties": _unevaluated_properties,
+    }
+    own = {name: _own_check(keyword) for name, keyword in KEYWORDS.items() if keyword.fits}
+    checks = Draft202012Validator.VALIDATORS | searching | own | {"$ref": _reference}
+    metered = {name: _metered(keyword_check) for name, keyword_check in checks.items()}
+    return validators.extend(Draft202012Validator, metered)  # type: ignore[no-untyped-call]
+
+
+def _own_check(keyword: Keyword) -> _Check:
+    def run(validator: Any, value: Any, instance: Any, _: Any) -> Iterator[Any]:
+        concerned = keyword.about is None or validator.is_type(instance, keyword.about)
+        if concerned and keyword.fits and not keyword.fits(value, instance):
+            yield _error()
+
+    return run
+
+
+def _metered(keyword_check: _Check) -> _Check:
+    def run(validator: Any, value: Any, instance: Any, schema: Any) -> Iterable[Any] | None:
+        # An error's message spells out the instance, so a large one costs more.
+        members = sum(len(item) for item in (value, instance) if isinstance(item, list | dict))
+        characters = len(instance) if isinstance(instance, str) else 0
+        _spend(1 + members // 20 + characters // 2_000)
+        return keyword_check(validator, value, instance, schema)
+
+    return run
+
+
+def _spend(steps: int) -> None:
+    run = _run.get()
+    run.steps -= steps
+    if run.steps < 0:
+        raise _OutOfSteps
+
+
+def _error() -> Any:
+    from jsonschema import ValidationError
+
+    return ValidationError("")
+
+
+def _matches(pattern: str, text: str) -> bool | None:
+    run = _run.get()
+    found = run.patterns.search(pattern, text)
+    if found is None:
+        run.complete = False
+    _spend(1)
+    return found
+
+
+def _reference(validator: Any, reference: str, instance: Any, _: Any) -> Iterator[Any]:
+    yield from validator.descend(instance, referent(reference, _run.get().schema["$defs"]))
+
+
+def _pattern(_: Any, pattern: str, instance: Any, __: Any) -> Iterator[Any]:
+    if isinstance(instance, str) and _matches(pattern, instance) is False:
+        yield _error()
+
+
+def _pattern_properties(validator: Any, patterns: dict[str, Any], instance: Any, _: Any) -> Iterator[Any]:
+    if not isinstance(instance, dict):
+        return
+    for key, value in instance.items():
+        for pattern, schema in patterns.items():
+            if _matches(pattern, key):
+                yield from validator.descend(value, schema, path=key)
+
+
+def _additional_properties(validator: Any, additional: Any, instance: Any, schema: Any) -> Iterator[Any]:
+    if not isinstance(instance, dict):
+        return
+    patterns = schema.get("patternProperties", ())
+    for key, value in instance.items():
+        if key not in schema.get("properties", ()) and all(_matches(pattern, key) is False for pattern in patterns):
+            yield from validator.descend(value, additional, path=key)
+
+
+def _unevaluated_properties(validator: Any, value: Any, instance: Any, schema: Any) -> Any:
+    from jsonschema import Draft202012Validator
+
+    run = _run.get()
+    whole_schema = repr(run.schema)
+    if "'patternProperties'" in whole_schema:
+        run.complete = False
+        return None
+    _spend(len(whole_schema) // 100)
+    return Draft202012Validator.VALIDATORS["unevaluatedProperties"](validator, value, instance, schema)

@@ -1,0 +1,64 @@
+"""One tool, as both the mask and the parser see it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from hermes_xml.grammar.schema.absence import ABSENT_SPELLINGS, omittable_keys, unclaimed_spellings
+from hermes_xml.grammar.schema.json_types import Schema
+from hermes_xml.grammar.schema.pattern_search import PatternSearch
+from hermes_xml.grammar.schema.shapes import ANY, Object, Shape, possible
+
+
+@dataclass(frozen=True, eq=False)
+class Signature:
+    """One tool. Tools that share a name share a signature, which takes the arguments of either."""
+
+    name: str
+    strict: bool
+    schema: Schema = field(repr=False)
+    """The JSON Schema as it was given."""
+    tidy_schema: Schema = field(repr=False)
+    shape: Shape = field(repr=False)
+    dangling: frozenset[str] = field(repr=False)
+    """Its references that lead nowhere."""
+
+    @cached_property
+    def forms(self) -> tuple[Object, ...]:
+        """The objects that the arguments may be. A schema that nothing fits is read as allowing anything."""
+        options = possible(self.shape.options) or self.shape.options or ANY.options
+        return tuple(option for option in options if isinstance(option, Object))
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        return frozenset(key for form in self.forms for key in form.properties)
+
+    def shapes_of(self, key: str, patterns: PatternSearch | None = None) -> list[Shape]:
+        """The shapes that the key's value may have, in any form. Without `patterns`, every pattern may match."""
+        shapes = []
+        for form in self.forms:
+            if key in form.properties:
+                shapes.append(form.properties[key])
+                continue
+            verdicts = [
+                (patterns.search(pattern, key) if patterns else None, shape) for pattern, shape in form.patterns
+            ]
+            shapes += [shape for matches, shape in verdicts if matches is not False]
+            if form.additional and not any(matches for matches, _ in verdicts):
+                shapes.append(form.additional)
+        return shapes
+
+    def absent_spellings(self, key: str) -> tuple[str, ...]:
+        """The values that mean "not given" for this key: some of the empty text, `None` and `null`."""
+        if key not in self._omittable:
+            return ()
+        options = [option for shape in self.shapes_of(key) for option in shape.options]
+        return unclaimed_spellings(options) if options else ()
+
+    def means_absent(self, key: str, raw_text: str) -> bool:
+        """Whether the key is to be left out, as an optional integer given as `None` is."""
+        spelling = raw_text.strip()
+        return spelling in ABSENT_SPELLINGS and spelling in self.absent_spellings(key)
+
+    @cached_property
+    def _omittable(self) -> frozenset[str]:
+        return omittable_keys(self.tidy_schema, self.forms)
