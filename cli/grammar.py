@@ -6,6 +6,7 @@ import argparse
 import sys
 from dataclasses import replace
 
+from hermes_xml.cli.arguments import MASKED_LEVELS, Subparsers
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.terminal import one_line, print_json, printable
 
@@ -17,7 +18,7 @@ examples:
 exit code: 0 printed, 2 the input cannot be read or gets no grammar"""
 
 
-def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "grammar",
         help="print the grammar for tools or a request",
@@ -26,7 +27,7 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
     )
     parser.add_argument("file", metavar="FILE", help="tools or a whole request; - for standard input")
     parser.add_argument("--ebnf", action="store_true", help="print what vLLM gets (this loads xgrammar and torch)")
-    parser.add_argument("--level", choices=("types", "schema"), help="default: the request's level, else types")
+    parser.add_argument("--level", choices=MASKED_LEVELS, help="default: the request's level, else types")
     parser.add_argument(
         "--reasoning",
         choices=("closed", "open", "optional"),
@@ -38,7 +39,7 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hermes_xml.cli.request import read_request
+    from hermes_xml.cli.inputs.requests import read_request
     from hermes_xml.grammar import ToolError, specialise
 
     request = read_request(arguments.file)

@@ -12,17 +12,18 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from http.client import HTTPConnection, HTTPException
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 
+from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.errors import CommandError
 
 CHAT_TEMPLATE = Path(str(files("hermes_xml.grammar") / "chat_template.jinja"))
 PARSER_FLAGS = ("--enable-auto-tool-choice", "--tool-call-parser", "hermes_xml", "--reasoning-parser", "hermes_xml")
 CPU_FLAGS = ("--enforce-eager", "--no-enable-prefix-caching")
 THREE_DRAFTS = ("--speculative-config", '{"method":"ngram_gpu","num_speculative_tokens":3,"prompt_lookup_max":3}')
+TOOL_DRAFTS = ("--speculative-config", '{"method":"hermes_xml","num_speculative_tokens":3}')
 
 # Without these vLLM sends usage reports and looks for an outside address.
 CPU_ENVIRONMENT = {
@@ -70,6 +71,7 @@ def cpu_environment(overrides: Mapping[str, str] | None = None) -> dict[str, str
 def local_server(model: str, *flags: str, env: Mapping[str, str] | None = None) -> Iterator[LocalServer]:
     """Yield a server that is ready, or raise `CommandError` with the cause. The log is kept after an error."""
     port = _free_port()
+    url = f"http://{_HOST}:{port}"
     command = vllm_command(model, *CPU_FLAGS, *flags, "--host", _HOST, "--port", str(port))
     environment = cpu_environment(env)
     for name in ("PYTHONDONTWRITEBYTECODE", "VLLM_API_KEY"):  # One slows every start; the other locks our client out.
@@ -80,8 +82,8 @@ def local_server(model: str, *flags: str, env: Mapping[str, str] | None = None) 
             command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
         )
         try:
-            _wait_until_ready(process, port, Path(log.name))
-            yield LocalServer(f"http://{_HOST}:{port}", process.pid, Path(log.name))
+            _wait_until_ready(process, url, Path(log.name))
+            yield LocalServer(url, process.pid, Path(log.name))
         finally:
             _stop(process)
     os.unlink(log.name)
@@ -100,24 +102,16 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def _wait_until_ready(process: subprocess.Popen[bytes], port: int, log_path: Path) -> None:
+def _wait_until_ready(process: subprocess.Popen[bytes], url: str, log_path: Path) -> None:
     deadline = time.monotonic() + _START_SECONDS
-    while not _is_healthy(port):
+    server = Server(url, timeout=2)
+    while server.page("/health") is None:
         if process.poll() is not None:
             cause = failure_cause(log_path.read_text(errors="replace"))
             raise CommandError(f"vLLM did not start (exit code {process.returncode}): {cause} (log: {log_path})")
         if time.monotonic() > deadline:
             raise CommandError(f"vLLM was not ready after {_START_SECONDS} s (log: {log_path})")
         time.sleep(0.25)
-
-
-def _is_healthy(port: int) -> bool:
-    with contextlib.closing(HTTPConnection(_HOST, port, timeout=2)) as connection:
-        try:
-            connection.request("GET", "/health")
-            return connection.getresponse().status == 200
-        except (OSError, HTTPException):
-            return False
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

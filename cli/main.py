@@ -12,12 +12,22 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from hermes_xml import __version__
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.terminal import printable
 
 __all__ = ["main"]
 
-COMMANDS = ("serve", "demo", "probe", "check", "parse", "grammar", "bench")
+# Each command's module, in the order of `--help`.
+COMMANDS = {
+    "serve": "serve",
+    "demo": "demo.command",
+    "probe": "probe.command",
+    "check": "check.command",
+    "parse": "parse",
+    "grammar": "grammar",
+    "bench": "bench.command",
+}
 
 EXIT_ERROR = 2
 # What a shell reports for a process that SIGINT or SIGPIPE ended.
@@ -51,10 +61,10 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         description="Grammar-constrained Hermes-XML tool calls for vLLM.",
         epilog="example:\n  hermes-xml probe http://127.0.0.1:8000\n\nEach command has a --help of its own.",
     )
-    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action="version", version=f"hermes-xml {__version__}")
     subparsers = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
-    for name in COMMANDS:
-        importlib.import_module(f"hermes_xml.cli.{name}").add_parser(subparsers)
+    for module in COMMANDS.values():
+        importlib.import_module(f"hermes_xml.cli.{module}").add_parser(subparsers)
     arguments, unknown = parser.parse_known_args(argv)
     if hasattr(arguments, "passthrough"):
         arguments.passthrough = [*unknown, *arguments.passthrough]
@@ -68,13 +78,3 @@ class _ArgumentParser(argparse.ArgumentParser):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**{"formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False, **options})
-
-
-class _PrintVersion(argparse.Action):
-    """Reading package metadata is slow, so only `--version` pays for it."""
-
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        from importlib.metadata import version
-
-        print(f"hermes-xml {version('hermes-xml')}")
-        parser.exit()

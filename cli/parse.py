@@ -8,8 +8,9 @@ import unicodedata
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from hermes_xml.cli.arguments import Subparsers
 from hermes_xml.cli.errors import CommandError
-from hermes_xml.cli.files import STDIN, Source, read_source, refuse_shared_stdin
+from hermes_xml.cli.inputs.files import STDIN, TextFile, read_source, refuse_shared_stdin
 from hermes_xml.cli.terminal import count, one_line, paint, print_json, printable
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ exit code: 0 nothing failed (repairs are fine), 1 something failed, 2 the input 
 _CONTEXT = 60  # characters shown on each side of a caret
 
 
-def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "parse",
         help="show the calls in a model's raw output",
@@ -41,7 +42,7 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hermes_xml.cli.request import read_request
+    from hermes_xml.cli.inputs.requests import read_request
 
     if arguments.tools is None and not arguments.strict:
         raise CommandError("give --tools FILE: the tools decide how each value is read")
@@ -53,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     return _parse(source, toolset, arguments.cut, arguments.json)
 
 
-def _parse(source: Source, toolset: Toolset, cut: bool, as_json: bool) -> int:
+def _parse(source: TextFile, toolset: Toolset, cut: bool, as_json: bool) -> int:
     from hermes_xml.parsing import CAUSES, parse
 
     reply = parse(source.text, toolset, reasoning=_reasoning_state(source.text), cut=cut)
@@ -91,7 +92,7 @@ def _reasoning_state(text: str) -> ReasoningState:
     return "open" if closer and "<think>" not in before and not inside_a_call else "optional"
 
 
-def _parse_strictly(source: Source, as_json: bool) -> int:
+def _parse_strictly(source: TextFile, as_json: bool) -> int:
     from hermes_xml.grammar import FormatError, parse_strict
 
     try:
@@ -116,7 +117,7 @@ def _parse_strictly(source: Source, as_json: bool) -> int:
     return 0
 
 
-def _point(source: Source, offset: int, expected: str) -> None:
+def _point(source: TextFile, offset: int, expected: str) -> None:
     """Print the line around `offset` with a caret under it."""
     line_start = source.text.rfind("\n", 0, offset) + 1
     start = max(line_start, offset - _CONTEXT)

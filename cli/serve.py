@@ -7,8 +7,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Mapping
-from typing import Any
 
+from hermes_xml.cli.arguments import Subparsers
 from hermes_xml.cli.errors import CommandError
 
 _READY_LINE = b"Application startup complete"
@@ -17,7 +17,7 @@ _TRACEBACK_LINE = b"Traceback (most recent call last)"
 _HOLD_SECONDS = 20
 
 
-def add_parser(subparsers: Any) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "serve",
         help="start vLLM with the right flags",

@@ -9,6 +9,8 @@ COPY grammar /tmp/hermes-xml/grammar
 COPY logits /tmp/hermes-xml/logits
 COPY parsing /tmp/hermes-xml/parsing
 COPY server /tmp/hermes-xml/server
+# The package itself, which links to the five folders above.
+COPY src /tmp/hermes-xml/src
 RUN uv pip install --no-cache --python "$(command -v python3)" /tmp/hermes-xml && rm -rf /tmp/hermes-xml
 
 # For a model whose own template was replaced: --chat-template /etc/hermes-xml/chat_template.jinja

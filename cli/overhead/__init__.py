@@ -1,1 +1,3 @@
-"""What the mask costs on a live server: the parts of `hermes-xml bench`."""
+"""The old place of these names."""
+# ruff: noqa
+# fmt: off

@@ -1,1 +1,3 @@
-"""Experiments on a live server, for `hermes-xml probe`. None of them runs a tool."""
+"""The old place of these names."""
+# ruff: noqa
+# fmt: off

@@ -31,4 +31,6 @@ def test_the_image_gets_all_that_the_package_is_built_from():
     assert all((context / source).exists() for source in copied)
     config = tomllib.loads((ROOT / "pyproject.toml").read_text())
     needed = [config["project"]["readme"], *config["project"]["license-files"], "pyproject.toml"]
-    assert copied >= {*needed, *config["tool"]["setuptools"]["package-dir"].values()}
+    linked = [path.resolve().name for path in (ROOT / "src/hermes_xml").iterdir() if path.is_symlink()]
+    assert len(linked) == 5
+    assert copied >= {*needed, *linked, "src"}

@@ -2,10 +2,10 @@ import signal
 import socket
 import subprocess
 import sys
-from importlib.metadata import version
 
 import pytest
 
+from hermes_xml import __version__
 from hermes_xml.cli.main import COMMANDS, main
 from hermes_xml.cli.terminal import printable
 from tests.cli.samples import CALL, TIDES
@@ -24,7 +24,7 @@ def test_each_command_has_help_with_an_example(command, capsys):
 def test_version(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])
-    assert capsys.readouterr().out == f"hermes-xml {version('hermes-xml')}\n"
+    assert capsys.readouterr().out == f"hermes-xml {__version__}\n"
 
 
 def test_an_unknown_flag_is_refused(capsys):

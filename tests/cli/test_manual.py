@@ -19,6 +19,6 @@ def test_the_output_shown_is_the_real_one(run, monkeypatch, command):
 
 def test_every_finding_is_listed():
     source = "".join(path.read_text() for path in (ROOT / "cli").glob("**/*.py"))
-    codes = set(re.findall(r'Finding\(\s*"(?:error|warning|note)",\s*"(\w+)"', source))
+    codes = set(re.findall(r'CheckFinding\(\s*"(?:error|warning|note)",\s*"(\w+)"', source))
     assert len(codes) > 15
     assert [code for code in codes if f"`{code}`" not in PAGE] == []

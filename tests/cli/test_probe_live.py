@@ -9,7 +9,7 @@ import json
 import pytest
 
 from benchmarks.scripted import load_tokenizer, script
-from hermes_xml.cli.probing.health import BOOKING
+from hermes_xml.cli.probe.health import BOOKING
 from hermes_xml.grammar import render_call
 from tests.cli.proxy import forward, listen
 from tests.cli.samples import CALL, DRIFTED, TIDES, assistant, result, user

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from hermes_xml.cli.errors import CommandError
-from hermes_xml.cli.request import read_request, read_requests
+from hermes_xml.cli.inputs.requests import read_request, read_requests
 from hermes_xml.grammar import Turn
 from tests.cli.samples import TIDES, assistant, result, user
 from tests.samples import CLOCK

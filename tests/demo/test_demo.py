@@ -3,14 +3,17 @@ import json
 import pytest
 import torch
 
-from hermes_xml.cli import demo, demo_engines, launch
+from hermes_xml.cli import launch
+from hermes_xml.cli.demo import command, engines
 from hermes_xml.cli.main import main
+from tests.surface.commands import demo_report
+from tests.surface.facts import losses, released
 
 
 @pytest.fixture
 def without_vllm(monkeypatch):
     monkeypatch.setattr(launch, "has_vllm", lambda: False)
-    monkeypatch.setattr(demo, "PROMPTS", ["Switch the kitchenette light on."])
+    monkeypatch.setattr(command, "PROMPTS", ["Switch the kitchenette light on."])
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # On a busy machine torch's threads mostly wait for each other.
     yield
@@ -24,10 +27,11 @@ def test_without_vllm_the_demo_says_so_and_still_masks(without_vllm, capsys):
     assert "vLLM is not installed" in output.err
     assert report["engine"] == "transformers"
     assert [report["requests"][0][mode]["valid"] for mode in ("mask_off", "mask_on")] == [False, True]
+    assert losses(released("demo_report"), demo_report(report)) == []
 
 
 def test_a_masked_reply_with_no_valid_call_fails_the_demo(without_vllm, monkeypatch, capsys):
-    monkeypatch.setattr(demo_engines, "MAX_TOKENS", 3)
+    monkeypatch.setattr(engines, "MAX_TOKENS", 3)
     assert main(["demo"]) == 1
     assert "0/1 with it on" in capsys.readouterr().out
 

@@ -12,11 +12,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from hermes_xml.cli.chat import Json, chat_call, chat_tool
-from hermes_xml.cli.checks.markup import find_call_markup
+from hermes_xml.cli.chat_shapes import chat_call, chat_tool
+from hermes_xml.cli.client.completion import Completion, arguments_of
+from hermes_xml.cli.client.faults import Fault, exchange_fault, find_fault
+from hermes_xml.cli.client.server import Server
+from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.launch import PARSER_FLAGS
-from hermes_xml.cli.probing.client import Reply, Server
-from hermes_xml.cli.probing.faults import Fault, arguments_of, exchange_fault, find_fault
+from hermes_xml.cli.markup import find_call_markup
 from hermes_xml.cli.terminal import one_line
 
 MaskState = Literal["on", "off", "leaky", "unknown"]
@@ -116,7 +118,7 @@ def judge(plugin: bool, mask: MaskFinding, faults: list[Fault]) -> Verdict:
     return Verdict(True, "Healthy: the mask is on and every call was right.")
 
 
-def _other_values(reply: Reply) -> Fault | None:
+def _other_values(reply: Completion) -> Fault | None:
     calls = [arguments_of(call) for call in reply.calls.values()]
     if calls == [BOOKING]:
         return None
@@ -150,7 +152,7 @@ def _try_hidden_code(server: Server, base: Json, passes: int) -> MaskFinding:
     return _weigh(forced, free, doubt)
 
 
-def _is_whole_stamp(reply: Reply) -> bool:
+def _is_whole_stamp(reply: Completion) -> bool:
     return reply.finish_reason != "length" and any(
         call.name == "stamp" and arguments_of(call) is not None for call in reply.calls.values()
     )

@@ -4,13 +4,12 @@ import argparse
 import json
 import os
 from pathlib import Path
-from typing import Any
 
+from hermes_xml.cli.arguments import MASKED_LEVELS, Subparsers, positive
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.terminal import print_json
 
 _WORKLOADS = ("short", "parallel", "file", "prose")
-_MOST = 10_000
 _EPILOG = """\
 examples:
   hermes-xml bench http://127.0.0.1:8000 --output overhead.json
@@ -20,13 +19,7 @@ Run it while the server is otherwise idle. It never runs a tool, and connects on
 An API key is taken from VLLM_API_KEY, else from OPENAI_API_KEY."""
 
 
-def positive(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= _MOST:
-        raise argparse.ArgumentTypeError(f"expected a whole number from 1 to {_MOST}, not {text!r}")
-    return int(text)
-
-
-def add_parser(subparsers: Any) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "bench",
         help="measure what the mask costs on a live server",
@@ -36,7 +29,7 @@ def add_parser(subparsers: Any) -> None:
     add = parser.add_argument
     add("url", metavar="URL", help="the server, with or without /v1")
     add("--model", metavar="NAME", help="default: the server's first")
-    add("--level", choices=("types", "schema"), default="types", help="of the masked requests; default: types")
+    add("--level", choices=MASKED_LEVELS, default="types", help="of the masked requests; default: types")
     add("--stock", action="store_true", help="the server runs vLLM's own parser: mask by sending strict tools")
     add("--workloads", nargs="+", choices=_WORKLOADS, default=_WORKLOADS, help="default: all")
     add("--concurrency", nargs="+", type=positive, default=[1, 8, 32], metavar="N", help="default: 1 8 32")
@@ -51,10 +44,10 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hermes_xml.cli.overhead.client import TimedServer
-    from hermes_xml.cli.overhead.measure import Settings, measure
-    from hermes_xml.cli.overhead.report import serving_tables
-    from hermes_xml.cli.request import read_request
+    from hermes_xml.cli.bench.measure import Settings, measure
+    from hermes_xml.cli.bench.report import serving_tables
+    from hermes_xml.cli.client.server import Server
+    from hermes_xml.cli.inputs.requests import read_request
 
     output = arguments.output
     if output and (output.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK)):
@@ -70,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
         tools=read_request(arguments.tools).tools if arguments.tools else [],
         max_tokens=arguments.max_tokens,
     )
-    result = measure(TimedServer(arguments.url, arguments.timeout), settings)
+    result = measure(Server(arguments.url, arguments.timeout), settings)
     if arguments.json:
         print_json(result)
     else:

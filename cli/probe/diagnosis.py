@@ -8,10 +8,10 @@ still fails afterwards.
 from dataclasses import dataclass
 from typing import Literal
 
-from hermes_xml.cli.checks.finding import Finding
-from hermes_xml.cli.probing.replay import Change, Trial
+from hermes_xml.cli.check.finding import CheckFinding
+from hermes_xml.cli.probe.replay import Change, Trial
 
-Cause = Literal["schema", "ceiling", "history", "transport", "prefix_cache", "none", "unknown"]
+RootCause = Literal["schema", "ceiling", "history", "transport", "prefix_cache", "none", "unknown"]
 
 _PROXY_FIX = (
     "Look at what stands between client and server. Turn off its response buffering, and raise its timeouts and size "
@@ -22,12 +22,12 @@ _CEILING_FIX = "Raise max_tokens in the client, or have the model write large va
 
 @dataclass(frozen=True)
 class Diagnosis:
-    cause: Cause
+    cause: RootCause
     reason: str
     fix: str = ""
 
 
-def diagnose(trials: list[Trial], history_faults: list[Finding], streamed: bool, plugin: bool) -> Diagnosis:
+def diagnose(trials: list[Trial], history_faults: list[CheckFinding], streamed: bool, plugin: bool) -> Diagnosis:
     original, *changes = trials
     if original.clean:
         return Diagnosis(
@@ -73,7 +73,7 @@ def _by_narrow_cure(original: Trial, cures: dict[Change, Trial], streamed: bool)
     return None
 
 
-def _by_wide_cure(original: Trial, cures: dict[Change, Trial], history_faults: list[Finding]) -> Diagnosis | None:
+def _by_wide_cure(original: Trial, cures: dict[Change, Trial], history_faults: list[CheckFinding]) -> Diagnosis | None:
     if original.faults[0].kind == "broken":
         return None  # A shorter exchange may get through a faulty link, which says nothing against what was left out.
     if removed := cures.get("tool_removed"):

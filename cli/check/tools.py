@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from hermes_xml.cli.chat import Json
-from hermes_xml.cli.checks.finding import Finding
-from hermes_xml.cli.checks.markup import teaches_json
+from hermes_xml.cli.check.finding import CheckFinding
+from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.markup import teaches_json
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import Toolset, Turn, specialise
 from hermes_xml.grammar.schema.normalise import referent, tidy
@@ -47,19 +47,23 @@ _FIRST_JSON_KEY = re.compile(r"""\{\s*["']([^"']+)["']\s*:""")
 _CALL_TAG = re.compile(r"</?(?:tool_call|function|parameter|invoke)[=> ]")
 
 
-def check_tools(tools: list[Json], toolset: Toolset, turn: Turn) -> Iterator[Finding]:
+def check_tools(tools: list[Json], toolset: Toolset, turn: Turn) -> Iterator[CheckFinding]:
     for skipped in toolset.skipped:
-        yield Finding("error", "tool_left_out", skipped.name, f"no call to it can be written: {skipped.reason}")
+        yield CheckFinding("error", "tool_left_out", skipped.name, f"no call to it can be written: {skipped.reason}")
     for name, copies in Counter(tool["function"]["name"] for tool in tools).items():
         if copies > 1:
-            yield Finding("warning", "duplicate_name", name, f"{copies} tools have this name; a call may fit any one")
+            yield CheckFinding(
+                "warning", "duplicate_name", name, f"{copies} tools have this name; a call may fit any one"
+            )
     if turn.level == "off":
-        yield Finding("warning", "mask_off", "request", "the level is `off`, so the mask enforces nothing")
+        yield CheckFinding("warning", "mask_off", "request", "the level is `off`, so the mask enforces nothing")
     never_enforced = set()
     for relaxed in specialise(toolset, replace(turn, level="schema")).relaxed:
         where = f"{relaxed.tool}.{relaxed.path}" if relaxed.path else relaxed.tool
         never_enforced.add((where, relaxed.keyword))
-        yield Finding("note", "not_enforced", where, f"`{relaxed.keyword}` is not fully enforced: {relaxed.reason}")
+        yield CheckFinding(
+            "note", "not_enforced", where, f"`{relaxed.keyword}` is not fully enforced: {relaxed.reason}"
+        )
     for signature in toolset.signatures.values():
         for where, depth, schema in _walk(signature):
             yield from _check_size(where, depth, schema)
@@ -68,22 +72,24 @@ def check_tools(tools: list[Json], toolset: Toolset, turn: Turn) -> Iterator[Fin
             ]
             if bounds and turn.level == "types" and not signature.strict:
                 message = f"only the `schema` level or strict: true enforces {', '.join(bounds)}"
-                yield Finding("note", "needs_schema_level", where, message)
+                yield CheckFinding("note", "needs_schema_level", where, message)
     for tool in tools:
         if signature_of_tool := toolset.signatures.get(tool["function"]["name"]):
             yield from _check_as_written(tool["function"], signature_of_tool)
 
 
-def _check_size(where: str, depth: int, schema: Json) -> Iterator[Finding]:
+def _check_size(where: str, depth: int, schema: Json) -> Iterator[CheckFinding]:
     if depth == DEEP_NESTING and (schema.get("properties") or "items" in schema):
         advice = "models lose track of brackets and keys there, so flatten it or split the tool"
-        yield Finding("warning", "deep_nesting", where, f"its values are nested over {depth} levels deep; {advice}")
+        yield CheckFinding(
+            "warning", "deep_nesting", where, f"its values are nested over {depth} levels deep; {advice}"
+        )
     if len(values := schema.get("enum", ())) > HUGE_ENUM:
         advice = "it fills the prompt, and a near miss is led to a wrong value, so take a string and check it"
-        yield Finding("warning", "huge_enum", where, f"an enum of {len(values)} values; {advice}")
+        yield CheckFinding("warning", "huge_enum", where, f"an enum of {len(values)} values; {advice}")
 
 
-def _check_as_written(function: Json, signature: Signature) -> Iterator[Finding]:
+def _check_as_written(function: Json, signature: Signature) -> Iterator[CheckFinding]:
     """What a signature no longer holds: descriptions, formats, and keywords that could not be read."""
     pending: list[tuple[str, Any]] = [
         (signature.name, function.get("parameters")),
@@ -103,16 +109,16 @@ def _check_as_written(function: Json, signature: Signature) -> Iterator[Finding]
                     pending.append((where + _SCHEMA_HOLDERS[keyword], value))
 
 
-def _check_keyword(where: str, keyword: str, value: Any, signature: Signature) -> Finding | None:
+def _check_keyword(where: str, keyword: str, value: Any, signature: Signature) -> CheckFinding | None:
     if keyword == "description" and isinstance(value, str) and _shows_a_call(value, signature):
         advice = "models copy it in place of the template's format, so describe the values in words"
-        return Finding("warning", "format_example", where, f"the description shows a call; {advice}")
+        return CheckFinding("warning", "format_example", where, f"the description shows a call; {advice}")
     if keyword == "format":
-        return Finding("note", "not_enforced", where, "`format` is not enforced: JSON Schema makes it a hint")
+        return CheckFinding("note", "not_enforced", where, "`format` is not enforced: JSON Schema makes it a hint")
     says_nothing = value in (None, [], "") or (isinstance(value, bool) and keyword.startswith("exclusive"))
     if keyword in _PLAIN_KEYWORDS and not says_nothing and keyword not in tidy([{keyword: value}])[0]:
         message = f"`{keyword}` is ignored, because it cannot be {one_line(json.dumps(value), 40)}"
-        return Finding("warning", "ignored_keyword", where, message)
+        return CheckFinding("warning", "ignored_keyword", where, message)
     return None
 
 

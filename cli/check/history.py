@@ -4,16 +4,15 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from hermes_xml.cli.chat import Message
-from hermes_xml.cli.checks.finding import Finding
-from hermes_xml.cli.checks.markup import find_call_markup, teaches_json
+from hermes_xml.cli.chat_shapes import INSTRUCTION_ROLES
+from hermes_xml.cli.check.finding import CheckFinding
+from hermes_xml.cli.inputs.chat import Message
+from hermes_xml.cli.markup import find_call_markup, teaches_json
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import Toolset
 
-INSTRUCTION_ROLES = ("system", "developer")
 
-
-def check_history(messages: list[Message], toolset: Toolset | None) -> Iterator[Finding]:
+def check_history(messages: list[Message], toolset: Toolset | None) -> Iterator[CheckFinding]:
     yield from _check_pairing(messages)
     for message in messages:
         for call in message.calls:
@@ -21,16 +20,16 @@ def check_history(messages: list[Message], toolset: Toolset | None) -> Iterator[
         yield from _check_text(message, toolset)
 
 
-def _check_pairing(messages: list[Message]) -> Iterator[Finding]:
+def _check_pairing(messages: list[Message]) -> Iterator[CheckFinding]:
     """Each call needs one result, before anyone else speaks."""
-    waiting: list[tuple[Any, Finding]] = []
+    waiting: list[tuple[Any, CheckFinding]] = []
     for message in messages:
         if message.role == "tool":
             ids, answered = [call_id for call_id, _ in waiting], message.body.get("tool_call_id")
             if answered in ids:
                 del waiting[ids.index(answered)]
             else:
-                yield Finding(
+                yield CheckFinding(
                     "error",
                     "result_without_call",
                     message.where,
@@ -43,8 +42,8 @@ def _check_pairing(messages: list[Message]) -> Iterator[Finding]:
     yield from (finding for _, finding in waiting)
 
 
-def _unanswered(where: str, call: dict[str, Any]) -> Finding:
-    return Finding(
+def _unanswered(where: str, call: dict[str, Any]) -> CheckFinding:
+    return CheckFinding(
         "error",
         "call_without_result",
         where,
@@ -53,7 +52,7 @@ def _unanswered(where: str, call: dict[str, Any]) -> Finding:
     )
 
 
-def _check_arguments(where: str, function: dict[str, Any]) -> Iterator[Finding]:
+def _check_arguments(where: str, function: dict[str, Any]) -> Iterator[CheckFinding]:
     arguments = function.get("arguments")
     try:
         value = json.loads(arguments) if isinstance(arguments, str) else None
@@ -63,7 +62,7 @@ def _check_arguments(where: str, function: dict[str, Any]) -> Iterator[Finding]:
         if isinstance(value, dict):
             return
         fault = "are encoded twice" if isinstance(value, str) else "are not a string that holds a JSON object"
-    yield Finding(
+    yield CheckFinding(
         "error",
         "arguments_not_json",
         where,
@@ -72,9 +71,9 @@ def _check_arguments(where: str, function: dict[str, Any]) -> Iterator[Finding]:
     )
 
 
-def _check_text(message: Message, toolset: Toolset | None) -> Iterator[Finding]:
+def _check_text(message: Message, toolset: Toolset | None) -> Iterator[CheckFinding]:
     if message.role in INSTRUCTION_ROLES and teaches_json(message.text):
-        yield Finding(
+        yield CheckFinding(
             "warning",
             "prompt_teaches_json",
             message.where,
@@ -88,6 +87,8 @@ def _check_text(message: Message, toolset: Toolset | None) -> Iterator[Finding]:
     found = f"the text holds {kind} at line {markup.line}: {one_line(markup.excerpt, 60)}"
     if message.role == "assistant":
         advice = "the model will imitate its own turn, so move the call to `tool_calls` or drop the turn"
-        yield Finding("error", code, message.where, f"{found}; {advice}")
+        yield CheckFinding("error", code, message.where, f"{found}; {advice}")
     elif markup.drifted:
-        yield Finding("warning", code, message.where, f"{found}; the model may imitate it, so do not quote it back")
+        yield CheckFinding(
+            "warning", code, message.where, f"{found}; the model may imitate it, so do not quote it back"
+        )

@@ -22,7 +22,7 @@ _FRAMING = re.compile(r"^(?:data:|(?:event|id|retry)?:.*|```.*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Source:
+class TextFile:
     name: str
     text: str
 
@@ -35,7 +35,7 @@ class Node:
     """A JSON value that can say where in its file it stands."""
 
     value: Any
-    source: Source
+    source: TextFile
     document_offset: int
     path: tuple[str | int, ...] = ()
 
@@ -56,7 +56,7 @@ class Node:
         return CommandError(f"{self.place}: {cause}")
 
 
-def read_source(path: str) -> Source:
+def read_source(path: str) -> TextFile:
     """Read UTF-8, UTF-16 or UTF-32, with or without a byte order mark. Line ends stay as they are."""
     name = "<stdin>" if path == STDIN else path
     try:
@@ -64,7 +64,7 @@ def read_source(path: str) -> Source:
     except OSError as error:
         raise CommandError(f"{name}: {error.strerror}") from error
     try:
-        return Source(name, data.decode(json.detect_encoding(data)))
+        return TextFile(name, data.decode(json.detect_encoding(data)))
     except UnicodeDecodeError as error:
         line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
         raise CommandError(
@@ -79,7 +79,7 @@ def read_json(path: str) -> list[Node]:
     text = source.text.replace("\r\n", "\n").replace("\r", "\n")
     if text.lstrip().startswith(_FRAMING_STARTS):
         text = _FRAMING.sub(lambda framing: " " * len(framing[0]), text)
-    source = Source(source.name, text)
+    source = TextFile(source.name, text)
     documents = []
     offset = _skip(_BETWEEN_DOCUMENTS, text, 0)
     while offset < len(text):
@@ -96,7 +96,7 @@ def refuse_shared_stdin(*paths: str | None) -> None:
         raise CommandError("only one input can come from standard input; name a file for the other")
 
 
-def _decode(source: Source, offset: int) -> tuple[Any, int]:
+def _decode(source: TextFile, offset: int) -> tuple[Any, int]:
     try:
         return _DECODER.raw_decode(source.text, offset)
     except json.JSONDecodeError as error:

@@ -7,14 +7,15 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from hermes_xml.cli.arguments import Subparsers
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.terminal import count, one_line, paint, print_json, printable
 
 if TYPE_CHECKING:
-    from hermes_xml.cli.chat import Json
-    from hermes_xml.cli.probing.client import Server
-    from hermes_xml.cli.probing.faults import Fault
-    from hermes_xml.cli.request import Request
+    from hermes_xml.cli.client.faults import Fault
+    from hermes_xml.cli.client.server import Server
+    from hermes_xml.cli.inputs.requests import Request
+    from hermes_xml.cli.json_types import Json
 
 _EPILOG = """\
 examples:
@@ -33,7 +34,7 @@ _ROOM_FOR_REASONING = 2048
 Say = Callable[[str], None]
 
 
-def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "probe",
         help="test a live server, or find why a request fails on it",
@@ -51,8 +52,8 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hermes_xml.cli.probing.client import Server
-    from hermes_xml.cli.request import read_request
+    from hermes_xml.cli.client.server import Server
+    from hermes_xml.cli.inputs.requests import read_request
 
     if arguments.passes < _LEAST_PASSES:
         raise CommandError(f"--passes must be at least {_LEAST_PASSES}: drift comes and goes, so fewer prove nothing")
@@ -95,7 +96,7 @@ def _choose_model(served: list[str], named: str | None, request: Request | None)
 
 
 def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[int, Json]:
-    from hermes_xml.cli.probing.health import find_mask, has_plugin, judge, repeat_calls
+    from hermes_xml.cli.probe.health import find_mask, has_plugin, judge, repeat_calls
 
     plugin = has_plugin(server, base)
     say(_row("parser", "hermes_xml" if plugin else "not hermes_xml"))
@@ -120,11 +121,11 @@ def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[in
 
 
 def _replay(server: Server, request: Request, model: str, arguments: argparse.Namespace, say: Say) -> tuple[int, Json]:
-    from hermes_xml.cli.checks.history import check_history
-    from hermes_xml.cli.probing.diagnosis import diagnose
-    from hermes_xml.cli.probing.faults import usable_toolset
-    from hermes_xml.cli.probing.health import has_plugin
-    from hermes_xml.cli.probing.replay import replay
+    from hermes_xml.cli.check.history import check_history
+    from hermes_xml.cli.client.faults import usable_toolset
+    from hermes_xml.cli.probe.diagnosis import diagnose
+    from hermes_xml.cli.probe.health import has_plugin
+    from hermes_xml.cli.probe.replay import replay
 
     if request.converted:
         say(_row("route", "/v1/chat/completions, though the request was written for another"))

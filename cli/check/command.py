@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from hermes_xml.cli.checks.finding import SEVERITIES, Finding, Severity
+from hermes_xml.cli.arguments import MASKED_LEVELS, Subparsers
+from hermes_xml.cli.check.finding import SEVERITIES, CheckFinding, Severity
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.terminal import Style, count, paint, print_json, printable
 
 if TYPE_CHECKING:
-    from hermes_xml.cli.request import Request
+    from hermes_xml.cli.inputs.requests import Request
     from hermes_xml.grammar import Level
 
 _EPILOG = """\
@@ -25,7 +26,7 @@ exit code: 0 no errors, 1 at least one error, 2 the input cannot be read"""
 _STYLES: dict[Severity, Style] = {"error": "red", "warning": "yellow", "note": "dim"}
 
 
-def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "check",
         help="check tools, a request or a chat template, offline",
@@ -34,14 +35,14 @@ def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) 
     )
     parser.add_argument("file", nargs="?", metavar="FILE", help="tools or a whole request; - for standard input")
     parser.add_argument("--template", metavar="PATH", help="also check this chat template, or this model folder's")
-    parser.add_argument("--level", choices=("types", "schema"), help="default: the request's level, else types")
+    parser.add_argument("--level", choices=MASKED_LEVELS, help="default: the request's level, else types")
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hermes_xml.cli.files import refuse_shared_stdin
-    from hermes_xml.cli.request import read_requests
+    from hermes_xml.cli.inputs.files import refuse_shared_stdin
+    from hermes_xml.cli.inputs.requests import read_requests
 
     if arguments.file is None and arguments.template is None:
         raise CommandError("give a FILE of tools or a request, or --template, or both")
@@ -51,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
     for request in requests:
         prefix = f"{request.place}: " if len(requests) > 1 else ""
         found = _check_request(request, arguments.level)
-        findings += [Finding(each.severity, each.code, prefix + each.where, each.message) for each in found]
+        findings += [CheckFinding(each.severity, each.code, prefix + each.where, each.message) for each in found]
     if arguments.template is not None:
         findings += _check_template(arguments.template, requests)
     findings = sorted(dict.fromkeys(findings), key=lambda finding: SEVERITIES.index(finding.severity))
@@ -69,8 +70,8 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if ok else 1
 
 
-def _check_request(request: Request, level: Level | None) -> Iterator[Finding]:
-    from hermes_xml.cli.checks.tools import check_tools
+def _check_request(request: Request, level: Level | None) -> Iterator[CheckFinding]:
+    from hermes_xml.cli.check.tools import check_tools
     from hermes_xml.grammar import ToolError, read_tools
 
     toolset = None
@@ -79,17 +80,17 @@ def _check_request(request: Request, level: Level | None) -> Iterator[Finding]:
             toolset = read_tools(request.tools)
             yield from check_tools(request.tools, toolset, request.turn(level))
         except ToolError as error:
-            yield Finding("error", "tools_refused", "tools", f"the server answers 400: {error}")
+            yield CheckFinding("error", "tools_refused", "tools", f"the server answers 400: {error}")
     else:
-        yield Finding("error", "no_tools", "request", "it offers no function tools, so nothing can be a call")
+        yield CheckFinding("error", "no_tools", "request", "it offers no function tools, so nothing can be a call")
     if request.messages:
-        from hermes_xml.cli.checks.history import check_history
+        from hermes_xml.cli.check.history import check_history
 
         yield from check_history(request.messages, toolset)
 
 
-def _check_template(path: str, requests: list[Request]) -> Iterator[Finding]:
-    from hermes_xml.cli.checks.template import ChatTemplate, check_template, read_template
+def _check_template(path: str, requests: list[Request]) -> Iterator[CheckFinding]:
+    from hermes_xml.cli.check.template import ChatTemplate, check_template, read_template
 
     template = ChatTemplate(read_template(path))
     if not requests:
@@ -98,7 +99,7 @@ def _check_template(path: str, requests: list[Request]) -> Iterator[Finding]:
         yield from check_template(template, request)
 
 
-def _print_findings(findings: list[Finding], checked: dict[str, int]) -> None:
+def _print_findings(findings: list[CheckFinding], checked: dict[str, int]) -> None:
     for finding in findings:
         line = printable(f"{finding.where}: {finding.message}", keep="")
         print(paint(f"{finding.severity}[{finding.code}]", _STYLES[finding.severity]), line)

@@ -11,12 +11,14 @@ from jinja2.ext import Extension
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from hermes_xml.cli.chat import Json, Message, chat_call, chat_tool
-from hermes_xml.cli.checks.finding import Finding
-from hermes_xml.cli.checks.markup import teaches_json
+from hermes_xml.cli.chat_shapes import chat_call, chat_tool
+from hermes_xml.cli.check.finding import CheckFinding
 from hermes_xml.cli.errors import CommandError
-from hermes_xml.cli.files import Source, read_json, read_source
-from hermes_xml.cli.request import Request
+from hermes_xml.cli.inputs.chat import Message
+from hermes_xml.cli.inputs.files import TextFile, read_json, read_source
+from hermes_xml.cli.inputs.requests import Request
+from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.markup import teaches_json
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import read_tools
 from hermes_xml.parsing import parse
@@ -50,7 +52,7 @@ class RenderError(Exception):
     """The template failed on a conversation."""
 
 
-def read_template(path: str) -> Source:
+def read_template(path: str) -> TextFile:
     """The template in a Jinja file, a tokenizer's JSON file or a model folder."""
     if Path(path).is_dir():
         found = next((Path(path, name) for name in _TEMPLATE_FILES if Path(path, name).is_file()), None)
@@ -66,13 +68,13 @@ def read_template(path: str) -> Source:
         template = named.get("tool_use", named.get("default"))
     if not isinstance(template, str):
         raise config.error("there is no `chat_template` here")
-    return Source(f"{path} (chat_template)", template)
+    return TextFile(f"{path} (chat_template)", template)
 
 
 class ChatTemplate:
     """A template, with the names and filters that transformers gives it."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: TextFile) -> None:
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", _GenerationTag]
         )
@@ -97,33 +99,33 @@ class ChatTemplate:
             raise RenderError(f"{type(error).__name__}: {one_line(str(error))}") from error
 
 
-def check_template(template: ChatTemplate, request: Request | None) -> Iterator[Finding]:
+def check_template(template: ChatTemplate, request: Request | None) -> Iterator[CheckFinding]:
     options = request.settings.get("chat_template_kwargs") if request else None
     options = options if isinstance(options, dict) else {}
     try:
         yield from _check_instructions(template.name, template.render([_QUESTION], [_TOOL], options))
         yield from _check_written_call(template.name, template.render(_HISTORY, [_TOOL], options))
     except RenderError as error:
-        yield Finding("error", "template_fails", template.name, f"it fails on a plain tool conversation: {error}")
+        yield CheckFinding("error", "template_fails", template.name, f"it fails on a plain tool conversation: {error}")
         return
     if request and request.messages:
         try:
             template.render([_as_vllm_passes(message) for message in request.messages], request.tools, options)
         except RenderError as error:
-            yield Finding("error", "template_fails", template.name, f"it fails on this request: {error}")
+            yield CheckFinding("error", "template_fails", template.name, f"it fails on this request: {error}")
 
 
-def _check_instructions(where: str, prompt: str) -> Iterator[Finding]:
+def _check_instructions(where: str, prompt: str) -> Iterator[CheckFinding]:
     if _NAME not in prompt:
-        yield Finding("error", "template_omits_tools", where, f"the prompt does not list the tools; {_FIX}")
+        yield CheckFinding("error", "template_omits_tools", where, f"the prompt does not list the tools; {_FIX}")
     elif teaches_json(prompt):
-        yield Finding("error", "template_teaches_json", where, f"the prompt asks for calls as JSON; {_FIX}")
+        yield CheckFinding("error", "template_teaches_json", where, f"the prompt asks for calls as JSON; {_FIX}")
     elif not all(tag in prompt for tag in ("<tool_call>", "<function=", "<parameter=")):
         message = f"the prompt does not show <tool_call>, <function=...> and <parameter=...>; {_FIX}"
-        yield Finding("error", "template_omits_format", where, message)
+        yield CheckFinding("error", "template_omits_format", where, message)
 
 
-def _check_written_call(where: str, prompt: str) -> Iterator[Finding]:
+def _check_written_call(where: str, prompt: str) -> Iterator[CheckFinding]:
     turn = prompt.rpartition(_QUESTION["content"])[2].partition(_RESULT)[0]
     start, end = turn.find("<tool_call>"), turn.rfind("</tool_call>")
     written = turn[start : end + len("</tool_call>")] if 0 <= start < end else turn
@@ -133,7 +135,7 @@ def _check_written_call(where: str, prompt: str) -> Iterator[Finding]:
     ]:
         how = "as JSON" if teaches_json(written) else "in a form that does not read back equal"
         message = f"it writes earlier calls {how}, which the model imitates: {one_line(written.strip(), 120)}; {_FIX}"
-        yield Finding("error", "template_rewrites_calls", where, message)
+        yield CheckFinding("error", "template_rewrites_calls", where, message)
 
 
 def _as_vllm_passes(message: Message) -> Json:

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from hermes_xml.cli.chat import Json
-from hermes_xml.cli.checks.history import INSTRUCTION_ROLES
-from hermes_xml.cli.probing.client import Server
-from hermes_xml.cli.probing.faults import CEILING_KEYS, Fault, ceiling_of, exchange_fault, find_fault
-from hermes_xml.cli.request import named_tool
+from hermes_xml.cli.chat_shapes import INSTRUCTION_ROLES, named_tool
+from hermes_xml.cli.client.faults import CEILING_KEYS, Fault, ceiling_of, exchange_fault, find_fault
+from hermes_xml.cli.client.server import Server
+from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.terminal import one_line
 
 Change = Literal["none", "cache_salt", "stream", "ceiling", "history", "tool_alone", "tool_removed", "control"]

@@ -6,17 +6,18 @@ import argparse
 import sys
 from typing import TYPE_CHECKING, Any
 
-from hermes_xml.cli.demo_requests import PROMPTS, TOOLS
+from hermes_xml.cli.arguments import Subparsers
 from hermes_xml.cli.download import SMALL_MODEL, fetch_model
+from hermes_xml.cli.samples.home import PROMPTS, TOOLS
 from hermes_xml.cli.terminal import print_json, printable
 
 if TYPE_CHECKING:
-    from hermes_xml.cli.demo_engines import Answer
+    from hermes_xml.cli.demo.engines import Attempt
 
 _MODES = ("mask_off", "mask_on")
 
 
-def add_parser(subparsers: Any) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "demo",
         help="watch a small model call tools with the mask off and on",
@@ -30,7 +31,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hermes_xml.cli.demo_engines import on_transformers, on_vllm
+    from hermes_xml.cli.demo.engines import on_transformers, on_vllm
     from hermes_xml.cli.launch import has_vllm
     from hermes_xml.cli.progress import progress
 
@@ -57,8 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if _valid_count(requests, "mask_on") == len(requests) else 1
 
 
-def _judged(answer: Answer) -> dict[str, Any]:
-    from hermes_xml.cli.probing.faults import find_fault
+def _judged(answer: Attempt) -> dict[str, Any]:
+    from hermes_xml.cli.client.faults import find_fault
 
     fault = find_fault({"tools": TOOLS}, answer.reply)
     return {

@@ -4,12 +4,13 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from hermes_xml.cli.demo_requests import MAX_TOKENS, TOOLS, conversation
+from hermes_xml.cli.client.completion import Completion, ReceivedCall
+from hermes_xml.cli.client.faults import exchange_fault
+from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.launch import CHAT_TEMPLATE, THREE_DRAFTS, local_server
-from hermes_xml.cli.probing.client import Call, Reply
+from hermes_xml.cli.samples.home import MAX_TOKENS, TOOLS, conversation
 from hermes_xml.grammar import Level, Turn, read_tools
 from hermes_xml.parsing import parse
 
@@ -18,46 +19,42 @@ _REQUEST_SECONDS = 300
 
 
 @dataclass(frozen=True)
-class Answer:
+class Attempt:
     text: str
     """What the model wrote."""
-    reply: Reply
+    reply: Completion
     """What the client got."""
     seconds: float
 
 
-Ask = Callable[[str, Level], Answer]
+Ask = Callable[[str, Level], Attempt]
 
 
 @contextlib.contextmanager
 def on_vllm(folder: str) -> Iterator[Ask]:
-    import openai
-
     flags = ("--served-model-name", _SERVED_NAME, "--chat-template", str(CHAT_TEMPLATE), *THREE_DRAFTS)
-    with local_server(folder, *flags) as server, openai.DefaultHttpxClient(trust_env=False) as no_proxy:
-        client = openai.OpenAI(
-            base_url=f"{server.url}/v1", api_key="none", max_retries=0, timeout=_REQUEST_SECONDS, http_client=no_proxy
-        )
+    with local_server(folder, *flags) as running:
+        server = Server(running.url, _REQUEST_SECONDS)
 
-        def ask(prompt: str, level: Level) -> Answer:
-            request: dict[str, Any] = {"messages": conversation(prompt), "tools": TOOLS, "max_tokens": MAX_TOKENS}
-            extras = {
+        def ask(prompt: str, level: Level) -> Attempt:
+            body = {
+                "model": _SERVED_NAME,
+                "messages": conversation(prompt),
+                "tools": TOOLS,
+                "max_tokens": MAX_TOKENS,
+                "temperature": 0,
                 "vllm_xargs": {"hermes_xml_constrain": level},
                 "chat_template_kwargs": {"enable_thinking": False},
                 "return_token_ids": True,
             }
             started = time.perf_counter()
-            completion = client.chat.completions.create(model=_SERVED_NAME, temperature=0, extra_body=extras, **request)
-            seconds, body, reply = time.perf_counter() - started, completion.model_dump(), Reply(status=200)
-            reply.add(body)
-            tokens = {"tokens": body["choices"][0]["token_ids"]}
-            written: Any = client.post(f"{server.url}/detokenize", body=tokens, cast_to=object)
-            return Answer(written["prompt"], reply, seconds)
+            reply = server.chat(body)
+            seconds = time.perf_counter() - started
+            if fault := exchange_fault(reply):
+                raise CommandError(f"the demo's server failed: {fault.detail} (log: {running.log_path})")
+            return Attempt(server.text_of(_SERVED_NAME, reply.token_ids) or "", reply, seconds)
 
-        try:
-            yield ask
-        except openai.APIError as error:
-            raise CommandError(f"the demo's server failed: {error} (log: {server.log_path})") from error
+        yield ask
 
 
 @contextlib.contextmanager
@@ -75,7 +72,7 @@ def on_transformers(folder: str) -> Iterator[Ask]:
     tokenizer.chat_template = CHAT_TEMPLATE.read_text(encoding="utf-8")
     toolset = read_tools(TOOLS)
 
-    def ask(prompt: str, level: Level) -> Answer:
+    def ask(prompt: str, level: Level) -> Attempt:
         rendered = tokenizer.apply_chat_template(
             conversation(prompt, dict), tools=TOOLS, add_generation_prompt=True, enable_thinking=False, tokenize=False
         )
@@ -86,13 +83,13 @@ def on_transformers(folder: str) -> Iterator[Ask]:
         seconds, tokens = time.perf_counter() - started, output[0, inputs["input_ids"].shape[1] :].tolist()
         cut = tokens[-1] != tokenizer.eos_token_id
         parsed = parse(tokenizer.decode(tokens if cut else tokens[:-1]), toolset, cut=cut)
-        reply = Reply(
+        reply = Completion(
             status=200,
             content=parsed.content,
-            calls={call.index: Call(call.name, call.arguments) for call in parsed.calls},
+            calls={call.index: ReceivedCall(call.name, call.arguments) for call in parsed.calls},
             finish_reason="length" if cut else "stop",
             completion_tokens=len(tokens),
         )
-        return Answer(tokenizer.decode(tokens), reply, seconds)
+        return Attempt(tokenizer.decode(tokens), reply, seconds)
 
     yield ask

@@ -1,0 +1,1 @@
+"""`hermes-xml check`: offline checks of tools, histories and chat templates."""

@@ -1,1 +1,0 @@
-"""Offline checks of tools, histories and chat templates. Each yields findings."""

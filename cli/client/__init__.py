@@ -1,0 +1,1 @@
+"""The one HTTP client, and what it makes of a reply."""

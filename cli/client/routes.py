@@ -1,0 +1,147 @@
+"""The three routes that take tools: where their requests differ, and how to read their replies.
+
+A reader takes a whole reply, or one event of a stream, into a `Completion`. On any other JSON it raises one of
+`MALFORMED`.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from hermes_xml.cli.client.completion import Completion, ReceivedCall
+from hermes_xml.cli.json_types import Json
+
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+_PROBLEMS = "hermes_xml_problems"
+_LAST_RESPONSES_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+
+
+@dataclass(frozen=True)
+class Route:
+    path: str
+    conversation_key: str
+    ceiling_keys: tuple[str, ...]
+    """The keys that limit a reply's tokens. Of several, the first wins."""
+    read: Callable[[Completion, Json], None]
+
+    def ceiling_of(self, body: Json) -> int | None:
+        return next((body[key] for key in self.ceiling_keys if isinstance(body.get(key), int)), None)
+
+
+def error_message(body: Json) -> str:
+    error: Any = body.get("error") or body
+    if not isinstance(error, dict):
+        return str(error)
+    return str(error.get("message") or error.get("detail") or error)
+
+
+def flat_name(item: Json) -> Any:
+    """The name by which the model knows a tool of the Responses API: vLLM puts its namespace before it."""
+    return f"{item['namespace']}__{item.get('name')}" if item.get("namespace") else item.get("name")
+
+
+def _read_chat(completion: Completion, chunk: Json) -> None:
+    if chunk.get("error"):
+        completion.error = error_message(chunk)
+        return
+    if usage := chunk.get("usage"):
+        completion.prompt_tokens = int(usage["prompt_tokens"])
+        completion.completion_tokens = usage.get("completion_tokens")
+    for choice in chunk["choices"]:
+        if not choice.get("index"):
+            _read_choice(completion, choice)
+
+
+def _read_choice(completion: Completion, choice: Json) -> None:
+    message = choice.get("delta") or choice.get("message") or {}
+    completion.finish_reason = choice.get("finish_reason") or completion.finish_reason
+    completion.token_ids += choice.get("token_ids") or []
+    completion.content += message.get("content") or ""
+    completion.problems += message.get(_PROBLEMS) or []
+    for position, part in enumerate(message.get("tool_calls") or []):
+        call = completion.calls.setdefault(part.get("index", position), ReceivedCall())
+        function = part.get("function") or {}
+        call.name += function.get("name") or ""
+        call.arguments += function.get("arguments") or ""
+
+
+def _read_responses(completion: Completion, chunk: Json) -> None:
+    kind = chunk.get("type")
+    if kind == "error" or chunk.get("error"):
+        completion.error = error_message(chunk)
+    elif kind is None:
+        for item in chunk["output"]:
+            _read_output_item(completion, item)
+        _read_response_ending(completion, chunk)
+    elif kind == "response.output_item.done":
+        _read_output_item(completion, chunk["item"])
+    elif kind in _LAST_RESPONSES_EVENTS:
+        _read_response_ending(completion, chunk["response"])
+
+
+def _read_output_item(completion: Completion, item: Json) -> None:
+    if item["type"] == "message":
+        completion.content += "".join(part.get("text") or "" for part in item["content"])
+    elif item["type"] == "function_call":
+        completion.calls[len(completion.calls)] = ReceivedCall(flat_name(item), item["arguments"])
+    elif item["type"] == "custom_tool_call":
+        completion.calls[len(completion.calls)] = ReceivedCall(flat_name(item), json.dumps({"input": item["input"]}))
+
+
+def _read_response_ending(completion: Completion, response: Json) -> None:
+    if response.get("error"):
+        completion.error = error_message(response)
+    completion.finish_reason = "length" if response["status"] == "incomplete" else "stop"
+    completion.problems += response.get(_PROBLEMS) or []
+    _read_usage(completion, response)
+
+
+def _read_messages(completion: Completion, chunk: Json) -> None:
+    kind = chunk["type"]
+    if kind == "error":
+        completion.error = error_message(chunk)
+    elif kind == "message":
+        for index, block in enumerate(chunk["content"]):
+            _read_block(completion, index, block)
+        _read_message_ending(completion, chunk.get("stop_reason"), chunk)
+    elif kind == "message_start":
+        _read_usage(completion, chunk["message"])
+    elif kind == "content_block_start":
+        _read_block(completion, chunk["index"], chunk["content_block"])
+    elif kind == "content_block_delta":
+        completion.content += chunk["delta"].get("text") or ""
+        if fragment := chunk["delta"].get("partial_json"):
+            completion.calls[chunk["index"]].arguments += fragment
+    elif kind == "message_delta":
+        _read_message_ending(completion, chunk["delta"].get("stop_reason"), chunk)
+
+
+def _read_block(completion: Completion, index: int, block: Json) -> None:
+    if block["type"] == "text":
+        completion.content += block.get("text") or ""
+    elif block["type"] == "tool_use":
+        # A stream opens the block with an empty input, and sends the arguments after it.
+        completion.calls[index] = ReceivedCall(block["name"], json.dumps(block["input"]) if block.get("input") else "")
+
+
+def _read_message_ending(completion: Completion, stop_reason: str | None, holder: Json) -> None:
+    completion.finish_reason = "length" if stop_reason == "max_tokens" else stop_reason
+    completion.problems += holder.get(_PROBLEMS) or []
+    _read_usage(completion, holder)
+    for call in completion.calls.values():
+        call.arguments = call.arguments or "{}"
+
+
+def _read_usage(completion: Completion, holder: Json) -> None:
+    usage = holder.get("usage") or {}
+    completion.prompt_tokens = usage.get("input_tokens") or completion.prompt_tokens
+    completion.completion_tokens = usage.get("output_tokens") or completion.completion_tokens
+
+
+CHAT = Route("/v1/chat/completions", "messages", ("max_completion_tokens", "max_tokens"), _read_chat)
+RESPONSES = Route("/v1/responses", "input", ("max_output_tokens",), _read_responses)
+MESSAGES = Route("/v1/messages", "messages", ("max_tokens",), _read_messages)
+
+ROUTES = {route.path: route for route in (CHAT, RESPONSES, MESSAGES)}

@@ -1,0 +1,1 @@
+"""`hermes-xml probe`: experiments on a live server. None of them runs a tool."""

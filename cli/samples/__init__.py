@@ -1,0 +1,1 @@
+"""Tools and conversations that the demo and the benchmarks send."""
