@@ -1,4 +1,5 @@
 """The old place of these names."""
+
 # ruff: noqa
 # fmt: off
 from hermes_xml.cli.bench.workloads import *

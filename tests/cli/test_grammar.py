@@ -32,7 +32,7 @@ def test_a_request_gives_its_own_grammar(run, save):
 def test_a_request_that_gets_no_grammar_says_why(run, save):
     for settings, cause in [
         ({"vllm_xargs": {"hermes_xml_constrain": "off"}}, "level is `off`"),
-        ({"vllm_xargs": {"hermes_xml_constrain": "max"}}, "must be one of off, types, schema"),
+        ({"vllm_xargs": {"hermes_xml_constrain": "max"}}, "must be one of off, form, types, schema"),
         ({"tool_choice": "none"}, "tool_choice is `none`"),
         ({"tool_choice": {"type": "function", "function": {"name": "anchor"}}}, "anchor"),
     ]:
