@@ -34,7 +34,7 @@ test: setup
 	$(BIN)/python -m pytest $(ARGS)
 
 test-matrix: $(ALL_ENVIRONMENTS)
-	$(call on_each_version,-m pytest tests/live $(ARGS))
+	$(call on_each_version,-m pytest -m "" tests/live tests/runner $(ARGS))
 
 lint: setup
 	$(BIN)/ruff check .

@@ -58,8 +58,9 @@ def build_mask(
         mask = Mask(to_ebnf(xgrammar.Grammar.from_lark(grammar.lark, named_grammars=named)), grammar.relaxed)
     except RuntimeError as error:
         raise ToolError(f"xgrammar cannot read the grammar for these tools: {error!s:.300}") from error
-    with _lock:
-        _masks[key] = replace(mask, cached=True)
+    if not toolset.timed_out:  # one request's slow moment must not loosen the next one's mask
+        with _lock:
+            _masks[key] = replace(mask, cached=True)
     return mask
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from hermes_xml.parsing.cursor import Source
-from hermes_xml.parsing.events import Problem
+from hermes_xml.parsing.events import Code, Problem
 
 _FOUND_LENGTH = 40
 
@@ -20,7 +20,7 @@ _NOTHING = "Nothing. If it is frequent, look for drifted calls in the history."
 _TEMPLATE = "Check that the chat template teaches the XML form: `hermes-xml check --template`."
 _ANSWER = "Answer the call with an error, so that the model tries again."
 
-CAUSES: dict[str, Cause] = {
+CAUSES: dict[Code, Cause] = {
     "drifted_opener": Cause(True, "An opening tag was garbled, as in `<parameter key>`.", _MASK),
     "drifted_closer": Cause(True, "A closing tag was garbled, or named after the key.", _NOTHING),
     "missing_closer": Cause(True, "A closing tag was left out.", _NOTHING),
@@ -74,7 +74,7 @@ CAUSES: dict[str, Cause] = {
 class Finding(NamedTuple):
     """A problem before it has a line and a column."""
 
-    code: str
+    code: Code
     offset: int
     expected: str
     tool: str | None = None

@@ -8,6 +8,34 @@ from dataclasses import dataclass
 from typing import Literal
 
 Outcome = Literal["clean", "repaired", "cut", "failed"]
+Code = Literal[
+    "drifted_opener",
+    "drifted_closer",
+    "missing_closer",
+    "extra_tag",
+    "closer_in_value",
+    "missing_wrapper",
+    "layout",
+    "child_tag",
+    "json_body",
+    "json_call",
+    "loose_value",
+    "read_as_string",
+    "repeated_key",
+    "call_in_reasoning",
+    "undeclared_tool",
+    "undeclared_key",
+    "missing_key",
+    "wrong_type",
+    "invalid_value",
+    "unchecked_call",
+    "cut_call",
+    "unreadable_call",
+    "repeated_call",
+    "empty_turn",
+    "internal_error",
+]
+"""A problem's cause. `CAUSES` explains each."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +82,7 @@ class CallEnd:
 class Problem:
     """A repair or a failure. `offset` counts characters from 0; `line` and `column` count from 1."""
 
-    code: str
+    code: Code
     repaired: bool
     offset: int
     line: int

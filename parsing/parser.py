@@ -1,5 +1,6 @@
 """The incremental parser: text in, events out. It does no I/O, and raises for no text."""
 
+import logging
 from dataclasses import dataclass, field
 
 from hermes_xml.grammar.format.markup import THINK_CLOSE, THINK_OPEN
@@ -10,6 +11,8 @@ from hermes_xml.parsing.cursor import WHITE_SPACE, Cursor, Reads, Source
 from hermes_xml.parsing.events import CallEnd, Event, Problem, Reasoning, Text
 from hermes_xml.parsing.outputs import Answer, Output, Thought
 from hermes_xml.parsing.prose import ProseReader
+
+_logger = logging.getLogger("vllm.hermes_xml.parsing")  # under vLLM's logger, so that a server's log shows it
 
 
 class Parser:
@@ -57,6 +60,7 @@ class Parser:
         try:
             next(self._steps, None)
         except Exception as error:  # one turn's fault must not end its stream, or lose its text
+            _logger.exception("hermes-xml: the parser failed; the rest of the turn comes back as content")
             self._broken = True
             start, end = self._prose.passed_on if self._prose else 0, self._source.length
             finding = Finding("internal_error", start, f"no {type(error).__name__}")

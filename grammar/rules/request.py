@@ -6,7 +6,7 @@ from hermes_xml.grammar.format.lark_files import load, source
 from hermes_xml.grammar.format.turn import Turn
 from hermes_xml.grammar.rules.functions import function_rules
 from hermes_xml.grammar.rules.turn_rules import turn_rules
-from hermes_xml.grammar.rules.values import Relaxed
+from hermes_xml.grammar.rules.places import Relaxed
 from hermes_xml.grammar.schema.toolset import Toolset
 
 _FREE_TEXT = frozenset({"free_text", "value_text", "FREE_TEXT", "VALUE_TEXT"})
@@ -38,7 +38,7 @@ def specialise(
     """
     if turn.level == "off":
         raise ValueError("there is no grammar at the level 'off'")
-    functions = function_rules(toolset, turn, counts_characters)
+    functions = function_rules(toolset, turn, counts_characters, cost_limit)
     own = turn_rules(turn, formatted_answer, functions.unfinished)
     fixed = {name: body for name, body in load("hermes_xml.lark", "mask.lark").items() if name not in _REPLACED}
     return RequestGrammar(source(own | fixed | functions.rules), functions.relaxed)

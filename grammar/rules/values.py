@@ -1,3 +1,0 @@
-from hermes_xml.grammar.rules.places import Relaxed
-
-__all__ = ["Relaxed"]
