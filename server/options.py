@@ -1,64 +1,84 @@
 """The server's settings, from its environment, and a request's changes to them, from `vllm_xargs`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from hermes_xml.grammar import LEVELS, Level
 from hermes_xml.grammar.format.turn import DEFAULT_MAX_CALLS
-from hermes_xml.server.plan import TICKET
+from hermes_xml.server.ticket import TICKET
 
-_CONSTRAIN = "hermes_xml_constrain"
-_WHOLE_CALLS = "hermes_xml_whole_calls"
 _SWITCH = {"1": True, "true": True, "0": False, "false": False}
 
 
 @dataclass(frozen=True)
 class Options:
+    """The settings in force, with their defaults. docs/options.md says what each means."""
+
     level: Level = "types"
     max_calls: int = DEFAULT_MAX_CALLS
     whole_calls: bool = False
+    needs_answer: bool = True
+    drafts: bool = True
+    cost_limit: bool = True
     log_values: bool = False
 
     @classmethod
     def from_environment(cls, default_level: Level = "types") -> "Options":
-        def setting(name: str, default: object) -> tuple[str, object]:
-            return name, os.environ.get(name) or default
-
-        return cls(
-            level=_level(*setting("HERMES_XML_CONSTRAIN", default_level)),
-            max_calls=_count(*setting("HERMES_XML_MAX_CALLS", DEFAULT_MAX_CALLS)),
-            whole_calls=_switch(*setting("HERMES_XML_WHOLE_CALLS", False)),
-            log_values=_switch(*setting("HERMES_XML_LOG_VALUES", False)),
-        )
+        options = cls(level=default_level)
+        for setting in SETTINGS:
+            if setting.variable and (value := os.environ.get(setting.variable)):
+                options = replace(options, **{setting.field: setting.read(setting.variable, value)})
+        return options
 
     def for_request(self, xargs: Mapping[str, object] | None) -> "Options":
         options = self
         for name, value in (xargs or {}).items():
-            if name == _CONSTRAIN:
-                options = replace(options, level=_level(name, value))
-            elif name == _WHOLE_CALLS:
-                options = replace(options, whole_calls=_switch(name, value))
+            if setting := _BY_XARG.get(name):
+                options = replace(options, **{setting.field: setting.read(name, value)})
             elif name.startswith("hermes_xml") and name != TICKET:
-                raise ValueError(f"vllm_xargs has no option {name!r:.80}: use {_CONSTRAIN} or {_WHOLE_CALLS}")
+                raise ValueError(f"vllm_xargs has no option {name!r:.80}: use one of {', '.join(_BY_XARG)}")
         return options
 
 
-def _level(name: str, value: object) -> Level:
+def _read_level(name: str, value: object) -> Level:
     for level in LEVELS:
         if value == level:
             return level
     raise ValueError(f"{name} must be one of {', '.join(LEVELS)}, not {value!r:.80}")
 
 
-def _switch(name: str, value: object) -> bool:
+def read_switch(name: str, value: object) -> bool:
     try:
         return _SWITCH[str(value).lower()]
     except KeyError:
         raise ValueError(f"{name} must be one of {', '.join(_SWITCH)}, not {value!r:.80}") from None
 
 
-def _count(name: str, value: object) -> int:
+def _read_count(name: str, value: object) -> int:
     if not str(value).isdecimal() or int(str(value)) < 1:
         raise ValueError(f"{name} must be a whole number of at least 1, not {value!r:.80}")
     return int(str(value))
+
+
+class Setting(NamedTuple):
+    """How one field of `Options` is set."""
+
+    field: str
+    read: Callable[[str, object], Any]
+    variable: str | None
+    xarg: str | None = None
+    """Its key in `vllm_xargs`, if a request may change it."""
+
+
+SETTINGS = (
+    Setting("level", _read_level, "HERMES_XML_CONSTRAIN", "hermes_xml_constrain"),
+    Setting("whole_calls", read_switch, "HERMES_XML_WHOLE_CALLS", "hermes_xml_whole_calls"),
+    Setting("needs_answer", read_switch, "HERMES_XML_NEEDS_ANSWER", "hermes_xml_needs_answer"),
+    Setting("drafts", read_switch, None, "hermes_xml_drafts"),
+    Setting("max_calls", _read_count, "HERMES_XML_MAX_CALLS"),
+    Setting("cost_limit", read_switch, "HERMES_XML_COST_LIMIT"),
+    Setting("log_values", read_switch, "HERMES_XML_LOG_VALUES"),
+)
+_BY_XARG = {setting.xarg: setting for setting in SETTINGS if setting.xarg}

@@ -5,20 +5,22 @@ from functools import lru_cache
 from typing import Any
 
 from hermes_xml.grammar import ReasoningState, reasoning_after
+from hermes_xml.grammar.format.tags import CALL, THINK
 
-THINK, END_THINK = "<think>", "</think>"
-_TAGS = (THINK, END_THINK, "<tool_call>", "</tool_call>")
+_TAGS = (THINK.open, THINK.close, CALL.open, CALL.close)
 _TAIL_TOKENS = 64
 
 
 class Vocabulary:
+    """Which tokens are special and which are the format's tags, and what a run of token ids says about a turn."""
+
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         tokens = tokenizer.get_vocab()
         added = getattr(tokenizer, "added_tokens_decoder", {})
         special = {*tokenizer.all_special_ids, *(index for index, token in added.items() if token.special)}
         tags = {tokens[tag] for tag in _TAGS if tag in tokens}
-        self._think, self._end_think = tokens.get(THINK), tokens.get(END_THINK)
+        self._think, self._end_think = tokens.get(THINK.open), tokens.get(THINK.close)
         self._turn_ends = special - tags
         self.has_think_tokens = self._think is not None and self._end_think is not None
         self.has_special_tags = bool(tags & special)

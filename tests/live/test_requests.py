@@ -86,6 +86,7 @@ def test_a_stop_string_inside_a_value_gives_no_shorter_call(server, stream):
     got = ask(server, answer(call("tide", port="Ely STOP more")), stream=stream, stop=["STOP"])
     assert got.calls == [("tide", None)] * stream
     assert "cut_call" in got.problems
+    assert got.finish == "stop"
 
 
 @streamed_and_not
@@ -148,7 +149,7 @@ def test_whole_calls_come_in_one_delta_after_empty_ones(server):
 @pytest.mark.parametrize(
     ("request_fields", "cause"),
     [
-        (level("loose"), "hermes_xml_constrain must be one of off, types, schema"),
+        (level("loose"), "hermes_xml_constrain must be one of off, form, types, schema"),
         ({"vllm_xargs": {"hermes_xml_whole_calls": "maybe"}}, "hermes_xml_whole_calls must be"),
         ({"vllm_xargs": {"hermes_xml_constraint": "off"}}, "no option 'hermes_xml_constraint'"),
         ({"choice": "absent"}, "(?i)tool.choice"),

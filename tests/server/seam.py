@@ -9,7 +9,7 @@ from vllm.parser import ParserManager
 from vllm.plugins import load_general_plugins
 
 from benchmarks.scripted import load_tokenizer
-from hermes_xml.server import compat
+from hermes_xml.server.places import protocol
 from tests.samples import TOOLS
 
 OPEN_PROMPT = "<|im_start|>assistant\n<think>\n"
@@ -40,7 +40,7 @@ def parser_class(tool="hermes_xml", reasoning="hermes_xml", **more):
 
 def chat_request(**fields):
     base = {"model": "m", "messages": [{"role": "user", "content": "Hello."}], "tools": TOOLS}
-    return compat.protocol("ChatCompletionRequest")(**{k: v for k, v in (base | fields).items() if v is not None})
+    return protocol("ChatCompletionRequest")(**{k: v for k, v in (base | fields).items() if v is not None})
 
 
 def adjusted(cls, prompt=OPEN_PROMPT, tags="plain", **fields):

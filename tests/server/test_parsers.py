@@ -90,10 +90,12 @@ def test_an_answer_format_that_cannot_be_enforced_is_named():
         adjusted(parser_class(), structured_outputs={"regex": "("})
 
 
-def test_the_strictest_tool_level_of_vllm_means_schema():
+@pytest.mark.parametrize("reasoning", ["hermes_xml", "glm45"])
+def test_the_strictest_tool_level_of_vllm_means_schema(reasoning):
     past_bound = call("tide", port="Ely", days=30)
-    assert accepts(adjusted(parser_class(), CLOSED_PROMPT), past_bound)
-    assert not accepts(adjusted(parser_class(tool_strict_level="parameter"), CLOSED_PROMPT), past_bound)
+    assert accepts(adjusted(parser_class(reasoning=reasoning), CLOSED_PROMPT), past_bound)
+    strict = parser_class(reasoning=reasoning, tool_strict_level="parameter")
+    assert not accepts(adjusted(strict, CLOSED_PROMPT), past_bound)
 
 
 @pytest.mark.parametrize(("prompt", "text", "count"), [(OPEN_PROMPT, "Hm.</think>No", 3), (CLOSED_PROMPT, "No", 0)])
@@ -117,7 +119,17 @@ def test_beside_a_reasoning_parser_with_other_tags_vllm_does_the_splitting(read)
     cls = parser_class(reasoning="glm45")
     request = adjusted(cls)
     assert accepts(request, GOOD) and not accepts(request, WRONG)
-    assert read(cls, request, THOUGHT + GOOD)[2] == [GOOD_CALL]
+    assert read(cls, request, THOUGHT + GOOD) == ("Hm.", "", [GOOD_CALL])
+
+
+@each_way
+@pytest.mark.parametrize("reasoning", ["hermes_xml", "glm45"])
+def test_a_call_that_lacks_its_end_is_delivered_only_if_the_model_ended_the_turn(read, reasoning):
+    cls = parser_class(reasoning=reasoning)
+    request = adjusted(cls, vllm_xargs={"hermes_xml_whole_calls": True})
+    text = THOUGHT + GOOD.replace("</parameter>\n</function>\n</tool_call>", "</function>")
+    assert read(cls, request, text)[2] == [GOOD_CALL]
+    assert read(cls, request, text, ended=False)[2] == []
 
 
 def test_the_tool_parser_works_alone():

@@ -4,14 +4,14 @@ import asyncio
 
 from vllm.outputs import CompletionOutput, RequestOutput
 
-from hermes_xml.server.plan import plan_of
-from hermes_xml.server.relay import relay_stream
+from hermes_xml.server.reply.relay import relay
+from hermes_xml.server.ticket import reader_of
 from tests.samples import GOOD, THOUGHT, call
 from tests.server.seam import adjusted, encode, parser_class
 
 
 def relayed(*results):
-    plan = plan_of(adjusted(parser_class(), stream=True))
+    reader = reader_of(adjusted(parser_class(), stream=True))
 
     async def engine():
         for outputs in results:
@@ -21,7 +21,7 @@ def relayed(*results):
             yield RequestOutput("id", None, [], None, pieces, finished=False)
 
     async def collect():
-        return [(part.outputs[0], plan.step.delta) async for part in relay_stream(plan, engine())]
+        return [(part.outputs[0], reader.step.delta) async for part in relay(reader, engine())]
 
     return asyncio.run(collect())
 

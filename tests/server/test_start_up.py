@@ -6,36 +6,66 @@ from dataclasses import replace
 
 import pytest
 
-from hermes_xml.server import compat
+from hermes_xml.server import places
+from hermes_xml.server.log import logger
+from hermes_xml.server.options import SETTINGS
+from hermes_xml.server.seam import generating
 from tests.server.seam import parser_class
 
 
+@pytest.fixture
+def log(caplog):
+    logger.addHandler(caplog.handler)  # vLLM's logger does not propagate
+    yield caplog
+    logger.removeHandler(caplog.handler)
+
+
 @pytest.mark.parametrize(
-    ("name", "value"),
-    [("CONSTRAIN", "strict"), ("MAX_CALLS", "0"), ("MAX_CALLS", "many"), ("WHOLE_CALLS", "2"), ("LOG_VALUES", "y")],
+    ("variable", "value"),
+    [*((setting.variable, "many") for setting in SETTINGS if setting.variable), ("HERMES_XML_MAX_CALLS", "0")],
 )
-def test_a_bad_setting_stops_only_a_server_that_uses_our_tool_parser(monkeypatch, name, value):
-    monkeypatch.setenv(f"HERMES_XML_{name}", value)
+def test_a_bad_setting_stops_only_a_server_that_uses_our_tool_parser(monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
     assert parser_class("qwen3_coder", "qwen3")
-    with pytest.raises(ValueError, match=f"HERMES_XML_{name} must be .*'{value}'"):
+    with pytest.raises(ValueError, match=f"{variable} must be .*'{value}'"):
         parser_class()
 
 
-@pytest.mark.parametrize("change", [{"method": "gone"}, {"parameters": ("gone",)}, {"classes": ("vllm.gone:Gone",)}])
-def test_a_missing_hook_logs_the_promise_that_is_lost(caplog, change):
-    compat.logger.addHandler(caplog.handler)  # vLLM's logger does not propagate
-    try:
-        assert not replace(compat.GENERATE, **change).install(lambda method: method)
-    finally:
-        compat.logger.removeHandler(caplog.handler)
-    assert "reasoning may run unmasked" in caplog.text
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"targets": ("vllm.v1.engine.async_llm:AsyncLLM.gone",)},
+        {"targets": ("vllm.gone:Gone.gone",)},
+        {"takes": ("gone",)},
+        {"uses": ("vllm.v1.engine.async_llm:AsyncLLM._gone",)},
+    ],
+)
+def test_a_hook_that_does_not_fit_logs_what_is_missing_and_the_promise_that_is_lost(log, change):
+    assert not replace(generating._relay_outputs, **change).install()
+    assert "gone" in log.text and "reasoning may run unmasked" in log.text
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "vllm.sampling_params:StructuredOutputsParams._backend",
+        f"{places.GRAMMAR_MANAGER}._grammar_bitmask",
+        "vllm.entrypoints.openai.chat_completion.protocol:ChatCompletionRequest._grammar_from_parser",
+    ],
+)
+def test_a_private_attribute_is_found_however_its_class_declares_it(place):
+    assert places.has_attribute(place)
+    assert not places.has_attribute(place + "_gone")
 
 
 def test_a_server_with_other_parsers_loads_next_to_nothing_of_ours():
     code = (
         "import sys; from vllm.plugins import load_general_plugins; load_general_plugins();"
         "from vllm.parser import ParserManager; ParserManager.get_parser('hermes', 'qwen3', True);"
-        "print(*sorted(name for name in sys.modules if name.startswith('hermes_xml.') and '.cpu' not in name))"
+        "print(*sorted(name for name in sys.modules if name.startswith('hermes_xml.')))"
     )
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert output.splitlines()[-1] == "hermes_xml.server hermes_xml.server.compat hermes_xml.server.plan"
+    loaded = output.splitlines()[-1].split()
+    assert "hermes_xml.server.seam.gates" in loaded
+    heavy = ("grammar", "parsing", "logits", "server.request", "server.reply", "server.metrics")
+    assert not [name for name in loaded if name.removeprefix("hermes_xml.").startswith(heavy)]

@@ -14,7 +14,7 @@ from hermes_xml.logits.mask import to_ebnf
 _KINDS = ("json", "json_object", "regex", "choice", "grammar", "structural_tag")
 
 
-def take_answer_format(request: Any) -> str | None:
+def take_response_format(request: Any) -> str | None:
     """Remove the client's own constraint from the request, and return it as EBNF."""
     constraint = _constraint_of(request)
     request.structured_outputs = None

@@ -9,15 +9,16 @@ from typing import Any
 
 from vllm.reasoning import ReasoningParser, ReasoningParserManager
 
-from hermes_xml.server import compat
-from hermes_xml.server.vocabulary import END_THINK, THINK, vocabulary_of
+from hermes_xml.grammar.format.tags import THINK
+from hermes_xml.server.places import protocol
+from hermes_xml.server.vocabulary import vocabulary_of
 
 
 class HermesXmlReasoningParser(ReasoningParser):  # type: ignore[misc]
     """Its own methods serve a vocabulary with no think tokens, which `qwen3` may refuse. They split nothing."""
 
-    reasoning_start_str = THINK
-    reasoning_end_str = END_THINK
+    reasoning_start_str = THINK.open
+    reasoning_end_str = THINK.close
 
     def __new__(cls, tokenizer: Any, *args: Any, **kwargs: Any) -> Any:
         if vocabulary_of(tokenizer).has_think_tokens:
@@ -29,7 +30,7 @@ class HermesXmlReasoningParser(ReasoningParser):  # type: ignore[misc]
 
     def is_reasoning_end_streaming(self, input_ids: Sequence[int], delta_ids: Any) -> bool:
         tail = vocabulary_of(self.model_tokenizer).tail(input_ids)
-        return tail.rfind(END_THINK) > tail.rfind(THINK)
+        return tail.rfind(THINK.close) > tail.rfind(THINK.open)
 
     def extract_content_ids(self, input_ids: list[int]) -> list[int]:
         return input_ids
@@ -46,4 +47,4 @@ class HermesXmlReasoningParser(ReasoningParser):  # type: ignore[misc]
         current_token_ids: Sequence[int],
         delta_token_ids: Sequence[int],
     ) -> Any:
-        return compat.protocol("DeltaMessage")(content=delta_text)
+        return protocol("DeltaMessage")(content=delta_text)

@@ -1,0 +1,27 @@
+"""What the installed vLLM can do, found by trying and never by its version number."""
+
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+from hermes_xml.server.places import XGRAMMAR_MODULE, find
+
+
+def require_xgrammar() -> None:
+    if find("xgrammar:Grammar.from_lark") is None:
+        raise ImportError("hermes-xml needs xgrammar 0.2.5 or later: run `uv pip install 'xgrammar>=0.2.5'`")
+
+
+def makes_all_tools_strict(parser_class: Any) -> bool:
+    """Whether the server runs with `--tool-strict-level parameter`."""
+    return getattr(getattr(parser_class, "tool_strict_level", None), "name", None) == "PARAMETER"
+
+
+@cache
+def can_ignore_eos() -> bool:
+    """Whether a masked request may go on past its end of turn. 0.20 and 0.27 fail it there with a 500."""
+    accept_tokens = find(f"{XGRAMMAR_MODULE}:XgrammarGrammar.accept_tokens")
+    try:
+        return bool(accept_tokens(SimpleNamespace(_is_terminated=True), "", []))
+    except (AttributeError, TypeError):  # rewritten since 0.35, which allows it
+        return True

@@ -1,0 +1,53 @@
+"""Read one choice's output, whole or streamed. No other code of the server feeds the parser."""
+
+from typing import Any
+
+from hermes_xml.parsing import ArgumentFragment, Event, Parser
+from hermes_xml.parsing.parser import collect
+from hermes_xml.server.reply.deltas import DeltaMessage, deltas_of
+from hermes_xml.server.reply.finished import Ending, FinishedTurn
+from hermes_xml.server.reply.report import PROBLEMS_FIELD, problems_for_client, report_turn
+from hermes_xml.server.request.plan import Plan
+
+
+class ChoiceReader:
+    """A parser set up by the plan. Its turn is reported once, when it ends."""
+
+    def __init__(self, plan: Plan, request_id: str, *, streamed: bool) -> None:
+        self._plan = plan
+        self._request_id = request_id
+        self._parser = Parser(
+            plan.toolset,
+            reasoning=plan.turn.reasoning,
+            whole_calls=plan.options.whole_calls or not streamed,
+            split_reasoning=plan.splitter == "plugin",
+        )
+        self._events: list[Event] = []
+        self.turn: FinishedTurn | None = None
+
+    def read_whole(self, text: str, ending: Ending) -> FinishedTurn:
+        self._keep(self._parser.feed(text) + self._parser.finish(cut=ending.cut))
+        return self._finish(ending)
+
+    def read_step(self, text: str, ending: Ending | None) -> list[Any]:
+        """The deltas for the next piece of a stream. `ending` comes with the last piece."""
+        events = self._parser.feed(text)
+        if ending is not None:
+            events += self._parser.finish(cut=ending.cut)
+        self._keep(events)
+        deltas = deltas_of(events, self._plan.show_reasoning)
+        if not deltas and (ending is not None or self._plan.send_every_step):
+            deltas = [DeltaMessage()]
+        if ending is not None and (problems := problems_for_client(self._finish(ending))):
+            # Sent once, at the end: clients' accumulators cannot add to a list that they do not know.
+            setattr(deltas[-1], PROBLEMS_FIELD, problems)
+        return deltas
+
+    def _keep(self, events: list[Event]) -> None:
+        self._events += [event for event in events if not isinstance(event, ArgumentFragment)]
+
+    def _finish(self, ending: Ending) -> FinishedTurn:
+        reply = collect(self._events)
+        self.turn = FinishedTurn(plan=self._plan, request_id=self._request_id, ending=ending, reply=reply)
+        report_turn(self.turn)
+        return self.turn

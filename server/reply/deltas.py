@@ -1,0 +1,62 @@
+"""The parser's events as vLLM's messages."""
+
+from typing import Any
+from uuid import uuid4
+
+from hermes_xml.parsing import ArgumentFragment, CallBegin, Event, Reasoning, Reply, Text
+from hermes_xml.server.places import protocol
+
+DeltaMessage = protocol("DeltaMessage")
+DeltaToolCall = protocol("DeltaToolCall")
+DeltaFunctionCall = protocol("DeltaFunctionCall")
+FunctionCall = protocol("FunctionCall")
+
+
+def function_calls(reply: Reply) -> list[Any]:
+    return [FunctionCall(id=_call_id(), name=call.name, arguments=call.arguments) for call in reply.calls]
+
+
+def deltas_of(events: list[Event], show_reasoning: bool) -> list[Any]:
+    """Each delta holds one thing: reasoning, text, or a piece of one call."""
+    runs: list[tuple[Event, list[str]]] = []
+    for event in events:
+        if isinstance(event, CallBegin):
+            runs.append((event, []))
+        elif isinstance(event, ArgumentFragment | Text | Reasoning):
+            if runs and _continues(runs[-1][0], event):
+                runs[-1][1].append(event.text)
+            elif event.text and (show_reasoning or not isinstance(event, Reasoning)):
+                runs.append((event, [event.text]))
+    return [_delta(first, "".join(texts)) for first, texts in runs]
+
+
+def merge(deltas: list[Any]) -> Any:
+    """One delta, or None, for a caller that can take no more. The order between text and calls is lost."""
+    if len(deltas) <= 1:
+        return deltas[0] if deltas else None
+    fields: dict[str, Any] = {}
+    for delta in deltas:
+        for name in delta.model_fields_set | delta.model_extra.keys():
+            fields[name] = fields[name] + getattr(delta, name) if name in fields else getattr(delta, name)
+    return DeltaMessage(**fields)
+
+
+def _continues(first: Event, event: ArgumentFragment | Text | Reasoning) -> bool:
+    if isinstance(event, ArgumentFragment):
+        return isinstance(first, CallBegin | ArgumentFragment) and first.index == event.index
+    return type(first) is type(event)
+
+
+def _delta(first: Event, text: str) -> Any:
+    if isinstance(first, ArgumentFragment):
+        return DeltaMessage(tool_calls=[DeltaToolCall(index=first.index, function=DeltaFunctionCall(arguments=text))])
+    if isinstance(first, CallBegin):
+        function = DeltaFunctionCall(name=first.name, arguments=text)
+        return DeltaMessage(
+            tool_calls=[DeltaToolCall(index=first.index, id=_call_id(), type="function", function=function)]
+        )
+    return DeltaMessage(reasoning=text) if isinstance(first, Reasoning) else DeltaMessage(content=text)
+
+
+def _call_id() -> str:
+    return f"call_{uuid4().hex[:24]}"

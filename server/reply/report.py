@@ -1,0 +1,54 @@
+"""Tell the operator, by log and metrics, and the client what went wrong in a turn."""
+
+import logging
+from dataclasses import asdict
+from typing import Any
+
+from hermes_xml.parsing import Problem
+from hermes_xml.server import metrics
+from hermes_xml.server.log import MOST_LISTED, listing, literal, logger
+from hermes_xml.server.reply.finished import FinishedTurn
+
+PROBLEMS_FIELD = "hermes_xml_problems"
+
+_OUTCOME_OF_UNFINISHED = {"cut_call": "cut", "unreadable_call": "failed"}
+
+
+def report_turn(turn: FinishedTurn) -> None:
+    """Count and log one finished choice."""
+    problems = _ranked_problems(turn)
+    for call in turn.reply.calls:
+        metrics.CALLS.labels(call.outcome).inc()
+    for problem in problems:
+        metrics.PROBLEMS.labels(problem.code).inc()
+        if problem.code in _OUTCOME_OF_UNFINISHED:
+            metrics.CALLS.labels(_OUTCOME_OF_UNFINISHED[problem.code]).inc()
+    if problems:
+        level = logging.INFO if problems[0].repaired else logging.WARNING
+        described = listing([_describe(problem, turn) for problem in problems])
+        logger.log(level, "hermes-xml: request %s: %s", literal(turn.request_id), described)
+
+
+def problems_for_client(turn: FinishedTurn) -> list[dict[str, Any]]:
+    listed = _ranked_problems(turn)[:MOST_LISTED]
+    return [{key: value for key, value in asdict(problem).items() if key != "found"} for problem in listed]
+
+
+def _ranked_problems(turn: FinishedTurn) -> list[Problem]:
+    """Failures come first, so that a long run of repairs cannot push one off a list."""
+    if turn.plan.toolset is None:  # such a reply must look as it would without the plugin
+        return []
+    return sorted(turn.reply.problems, key=lambda problem: problem.repaired)
+
+
+def _describe(problem: Problem, turn: FinishedTurn) -> str:
+    words = [f"{problem.code} ({'repaired' if problem.repaired else 'failed'}) at {problem.line}:{problem.column}"]
+    for label, text in (("tool", problem.tool), ("key", problem.key), ("expected", problem.expected)):
+        if text:
+            words.append(f"{label}={literal(text)}")
+    ending = turn.ending
+    if problem.code == "cut_call" and ending.finish_reason is not None:
+        words.append(f"finish_reason={ending.finish_reason} tokens={ending.tokens} limit={ending.token_limit}")
+    if turn.plan.options.log_values:
+        words.append(f"found={literal(problem.found)}")
+    return " ".join(words)

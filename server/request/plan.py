@@ -1,0 +1,45 @@
+"""All that is decided about one request before the engine runs it."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from hermes_xml.grammar import ReasoningState, Toolset, Turn
+from hermes_xml.server.options import Options
+
+Splitter = Literal["plugin", "vllm", "nobody"]
+"""Who splits the reasoning from the answer: our parser; a reasoning parser with other tags; or, with none, nobody."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """What to mask, and how to read and send the output."""
+
+    toolset: Toolset | None
+    """None when nothing is a call: no tools, or `tool_choice="none"`."""
+    turn: Turn
+    options: Options
+    request_id: str
+    splitter: Splitter
+    show_reasoning: bool
+    streamed: bool
+    send_every_step: bool
+    """A step with nothing to say still sends an empty delta."""
+
+    @property
+    def masked(self) -> bool:
+        return self.toolset is not None and self.turn.level != "off"
+
+    @property
+    def sees_reasoning(self) -> bool:
+        """Whether our grammar and parser get the output from its first token."""
+        return self.splitter != "vllm"
+
+    @property
+    def mask_scope(self) -> Literal["turn", "answer", "nothing"]:
+        if not self.masked:
+            return "nothing"
+        return "turn" if self.sees_reasoning else "answer"
+
+    def starting(self, reasoning: ReasoningState) -> "Plan":
+        """This plan, once it is known where the prompt leaves the model."""
+        return replace(self, turn=replace(self.turn, reasoning=reasoning)) if self.sees_reasoning else self

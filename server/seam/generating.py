@@ -1,0 +1,49 @@
+"""On a request's way into the engine: choose its backend, start its mask, and relay what comes back."""
+
+from functools import wraps
+from typing import Any
+
+from hermes_xml.server.hook import Function, hook
+from hermes_xml.server.reply.relay import relay
+from hermes_xml.server.ticket import has_our_grammar, is_masked_from_first_token, reader_with, ticket_of
+
+
+@hook(
+    "vllm.sampling_params:SamplingParams._validate_structured_outputs",
+    uses=("vllm.sampling_params:StructuredOutputsParams._backend",),
+    loss="masked requests fail unless the structured-output backend is xgrammar or auto",
+)
+def _choose_xgrammar(validate: Function) -> Function:
+    """Our grammar is checked already, and only xgrammar can read it, whatever backend other requests get."""
+
+    @wraps(validate)
+    def validate_unless_ours(params: Any, *args: Any, **kwargs: Any) -> None:
+        if has_our_grammar(params) and reader_with(ticket_of(params)) is not None:
+            params.structured_outputs._backend = "xgrammar"
+        else:
+            validate(params, *args, **kwargs)
+
+    return validate_unless_ours
+
+
+@hook(
+    "vllm.v1.engine.async_llm:AsyncLLM.generate",
+    takes=("prompt", "sampling_params", "request_id", "reasoning_ended"),
+    provides="relay",
+    loss="reasoning may run unmasked, a stream may lose its end, and a cut turn may not report `length`",
+)
+def _relay_outputs(generate: Function) -> Function:
+    @wraps(generate)
+    def generate_and_relay(
+        self: Any, prompt: Any, sampling_params: Any, request_id: str, *args: Any, **kwargs: Any
+    ) -> Any:
+        if is_masked_from_first_token(sampling_params):  # it may come from `/render`, with no reader here
+            kwargs["reasoning_ended"] = True
+        results = generate(self, prompt, sampling_params, request_id, *args, **kwargs)
+        reader = reader_with(ticket_of(sampling_params))
+        if reader is None:
+            return results
+        reader.begin(request_id, sampling_params.max_tokens)
+        return relay(reader, results)
+
+    return generate_and_relay

@@ -1,0 +1,119 @@
+"""One parser class for the whole output.
+
+vLLM runs a reasoning parser, then a tool parser on what follows. That loses a call inside reasoning, or runs a draft.
+`join` subclasses the pair that vLLM composed, so that our requests go to their reader and others are read as before.
+"""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from hermes_xml.server.reply.choice import ChoiceReader
+from hermes_xml.server.reply.deltas import DeltaMessage, function_calls, merge
+from hermes_xml.server.reply.finished import Ending
+from hermes_xml.server.reply.reader import Reader
+from hermes_xml.server.request.constraint import constrain
+from hermes_xml.server.request.planner import Planner
+from hermes_xml.server.ticket import attach, reader_of
+from hermes_xml.server.vocabulary import Vocabulary, vocabulary_of
+
+
+def join(composed: Any, planner: Planner) -> Any:
+    # Some versions set these on one shared class, each time that they compose a pair.
+    parsers = {name: getattr(composed, name) for name in ("tool_parser_cls", "reasoning_parser_cls")}
+    return type("HermesXmlParser", (JoinedParser, composed), {"planner": planner, **parsers})
+
+
+class JoinedParser:
+    """Mixed in before vLLM's class. vLLM makes one to adjust a request, and others to parse its choices."""
+
+    planner: ClassVar[Planner]
+    model_tokenizer: Any
+    reasoning_parser: Any
+
+    _prompt_ids: Sequence[int] | None = None
+    _reader: Reader | None = None
+    _choice: ChoiceReader | None = None
+
+    @property
+    def _vllm(self) -> Any:
+        return super()
+
+    @property
+    def _vocabulary(self) -> Vocabulary:
+        return vocabulary_of(self.model_tokenizer)
+
+    def set_prompt_token_ids(self, prompt_token_ids: Sequence[int]) -> None:
+        self._prompt_ids = prompt_token_ids
+        if hasattr(self._vllm, "set_prompt_token_ids"):
+            self._vllm.set_prompt_token_ids(prompt_token_ids)
+
+    def adjust_request(self, request: Any) -> Any:
+        reader = self._find_reader(request)
+        if reader is None:
+            return self._vllm.adjust_request(request)
+        if not reader.plan.sees_reasoning:
+            request = self.reasoning_parser.adjust_request(request)
+        if reader_of(request) is None:  # else the rendering hook has the request, and does this off the event loop
+            attach(request, reader)
+            constrain(request, reader.plan, self._vocabulary)
+        return request
+
+    def parse(
+        self,
+        model_output: str,
+        request: Any,
+        enable_auto_tools: bool = False,
+        model_output_token_ids: Sequence[int] = (),
+    ) -> Any:
+        reader = self._find_reader(request)
+        if reader is None:
+            return self._vllm.parse(model_output, request, enable_auto_tools, model_output_token_ids)
+        reasoning, text = None, model_output
+        if not reader.plan.sees_reasoning:
+            reasoning, text = self._vllm.extract_reasoning(model_output, request)
+        reply = reader.read_whole(text or "", self._vocabulary.looks_cut(model_output_token_ids)).reply
+        shown = (reasoning or reply.reasoning) if reader.plan.show_reasoning else None
+        return shown or None, reply.content or None, function_calls(reply)
+
+    def parse_delta(
+        self,
+        delta_text: str,
+        delta_token_ids: list[int],
+        request: Any,
+        prompt_token_ids: list[int] | None = None,
+        **flags: bool,
+    ) -> Any:
+        self._prompt_ids = prompt_token_ids or self._prompt_ids
+        reader = self._reader or self._find_reader(request)
+        if reader is None:
+            return self._vllm.parse_delta(delta_text, delta_token_ids, request, prompt_token_ids, **flags)
+        if reader.plan.sees_reasoning:
+            if reader.step is not None:  # the relay has read it already
+                return reader.step.delta
+            return merge(self._read_step(reader, delta_text, delta_token_ids, flags.get("finished", False)))
+        # With no tools, vLLM's own class only splits the reasoning off.
+        toolless = request.model_copy(update={"tools": None, "tool_choice": "none"})
+        split = self._vllm.parse_delta(delta_text, delta_token_ids, toolless, prompt_token_ids, **flags)
+        split = split or DeltaMessage()
+        reasoning = [DeltaMessage(reasoning=split.reasoning)] if split.reasoning else []
+        answer = self._read_step(reader, split.content or "", delta_token_ids, flags.get("finished", False))
+        return merge(reasoning + answer)
+
+    def count_reasoning_tokens(self, token_ids: Sequence[int]) -> int:
+        if self._reader is None or self._reader.plan.splitter != "plugin":
+            return int(self._vllm.count_reasoning_tokens(token_ids))
+        return self._vocabulary.count_reasoning(token_ids, self._reader.plan.turn.reasoning)
+
+    def _read_step(self, reader: Reader, text: str, token_ids: list[int], finished: bool) -> list[Any]:
+        if reader.step is not None:
+            return reader.choice(reader.step.choice).read_step(text, reader.step.ending)
+        self._choice = self._choice or reader.loose_choice(streamed=True)
+        return self._choice.read_step(text, Ending(cut=self._vocabulary.looks_cut(token_ids)) if finished else None)
+
+    def _find_reader(self, request: Any) -> Reader | None:
+        """The request's own, or a new one for a request that was rendered elsewhere."""
+        self._reader = reader_of(request)
+        if self._reader is None and self.planner.wants(request):
+            reasoning = self._vocabulary.reasoning_after(self._prompt_ids)
+            self._reader = Reader(self.planner.plan(request).starting(reasoning))
+        return self._reader

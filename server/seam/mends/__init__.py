@@ -1,0 +1,13 @@
+"""What older vLLMs need, in a file named for the last version that needs it. To drop that version, delete the file.
+
+Every vLLM process imports these files, so they import vLLM and the rest of the plugin only on use.
+"""
+
+from importlib import import_module
+from pkgutil import iter_modules
+from types import ModuleType
+
+
+def all_mends() -> list[ModuleType]:
+    """Oldest first, so that a later mend wraps an earlier one."""
+    return [import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)]
