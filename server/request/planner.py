@@ -5,9 +5,9 @@ from typing import Any
 
 from hermes_xml.grammar import Turn, read_tools
 from hermes_xml.server import features
+from hermes_xml.server.intake.offer import offer_of
 from hermes_xml.server.options import Options
 from hermes_xml.server.request.plan import Plan, Splitter
-from hermes_xml.server.request.tool_choice import read_tool_choice
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Planner:
     def plan(self, request: Any) -> Plan:
         """The plan as far as the request alone decides it. `Plan.starting` adds what the prompt does."""
         options = self.options.for_request(request.vllm_xargs)
-        tools, required, named = read_tool_choice(request)
+        tools, required, named = offer_of(request)
         toolset = read_tools(tools) if tools else None
         if named is not None and (toolset is None or named not in toolset.signatures):
             raise ValueError(f"tool_choice names {named!r:.80}, which is not among the usable tools")
