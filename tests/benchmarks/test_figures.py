@@ -3,7 +3,7 @@ import math
 import pytest
 
 from benchmarks.isolated import isolated
-from benchmarks.lookahead import expected_steps
+from benchmarks.replay import expected_steps
 from hermes_xml.cli.overhead.client import Stream
 from hermes_xml.cli.overhead.figures import Wave, percentile, ratio_interval, summarise
 from hermes_xml.cli.probing.client import Reply
