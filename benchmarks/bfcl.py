@@ -9,8 +9,7 @@ from typing import Any
 from jsonschema import Draft202012Validator
 
 from hermes_xml.cli.errors import CommandError
-
-Json = dict[str, Any]
+from hermes_xml.cli.json_types import Json
 
 CREDIT = "Cases: the Berkeley Function Calling Leaderboard, by the Gorilla team (`bfcl-eval`, Apache-2.0)."
 WRITTEN_BY_EXPERTS = ("simple_python", "multiple", "parallel", "parallel_multiple")

@@ -5,9 +5,9 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hermes_xml.cli.chat import Json
 from hermes_xml.cli.errors import CommandError
-from hermes_xml.cli.request import read_request
+from hermes_xml.cli.inputs.requests import read_request
+from hermes_xml.cli.json_types import Json
 
 FILE_HELP = 'a tool list, or JSON Lines (.jsonl, .jsonl.gz) of {"tools": [...], "calls": [{"name", "arguments"}]}'
 

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from pydoc_data.topics import topics
-from typing import Any
 
 import xgrammar
 
@@ -22,16 +21,15 @@ from benchmarks.engines import encode, tokenizer
 from benchmarks.replay import DRAFTS, LookupAlone, count_passes, count_passes_behind, expected_steps, sure_runs
 from benchmarks.results import publish, run_script
 from hermes_xml.cli.errors import CommandError
+from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.launch import CHAT_TEMPLATE
-from hermes_xml.cli.overhead.report import figure, table
-from hermes_xml.cli.overhead.samples import WRITE_FILE
 from hermes_xml.cli.progress import progress
+from hermes_xml.cli.samples.generated import WRITE_FILE
+from hermes_xml.cli.tables import figure, table
 from hermes_xml.grammar import Level, ToolError, Turn, read_tools, render_call
 from hermes_xml.logits import build_mask
 from hermes_xml.server.drafts.predictor import Predictor, Vocabulary
 from hermes_xml.server.drafts.predictor_outline import outline
-
-Json = dict[str, Any]
 
 _LEVELS: tuple[Level, ...] = ("form", "types")
 _LONG_PROMPT_TOKENS = 100_000

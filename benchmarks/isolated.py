@@ -8,7 +8,7 @@ import resource
 import signal
 from collections.abc import Callable, Iterator
 
-from hermes_xml.cli.chat import Json
+from hermes_xml.cli.json_types import Json
 
 
 def isolated(measurement: Callable[[], Iterator[Json]], seconds: int) -> Json:

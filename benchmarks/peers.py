@@ -19,7 +19,7 @@ from vllm.plugins import load_general_plugins
 from vllm.tokenizers.hf import get_cached_tokenizer
 
 from benchmarks.engines import encode, new_bitmask, new_compiler, tokenizer, vocabulary
-from hermes_xml.cli.chat import Json
+from hermes_xml.cli.json_types import Json
 
 Step = Callable[[int], bool]
 """Fill the mask, then accept a token. False if the grammar refuses it."""

@@ -4,14 +4,14 @@ import pytest
 
 from benchmarks.isolated import isolated
 from benchmarks.replay import expected_steps
-from hermes_xml.cli.overhead.client import Stream
-from hermes_xml.cli.overhead.figures import Wave, percentile, ratio_interval, summarise
-from hermes_xml.cli.probing.client import Reply
+from hermes_xml.cli.bench.figures import Wave, percentile, ratio_interval, summarise
+from hermes_xml.cli.client.completion import Completion
+from hermes_xml.cli.client.timing import Stream
 
 
 def wave(first, gap, tokens):
     arrivals = [(first + gap * index, index + 1) for index in range(tokens)]
-    return Wave([Stream(Reply(), list(range(tokens)), arrivals)], valid=1, drafted=4, accepted=3)
+    return Wave([Stream(Completion(), list(range(tokens)), arrivals)], valid=1, drafted=4, accepted=3)
 
 
 def test_only_the_shorter_replys_length_is_compared():
