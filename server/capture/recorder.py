@@ -1,0 +1,138 @@
+"""Decide which turns to capture, and join each to the HTTP request that it answers."""
+
+import json
+import os
+import platform
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime, timezone
+from functools import cache, partial
+from importlib import metadata
+from pathlib import Path
+
+from hermes_xml import __version__
+from hermes_xml.grammar import Turn
+from hermes_xml.parsing import Override, Problem
+from hermes_xml.server.capture.credentials import remove_secrets
+from hermes_xml.server.capture.format import Capture, Generation, Refusal
+from hermes_xml.server.capture.store import Store
+from hermes_xml.server.intake.routes import Route, json_object
+from hermes_xml.server.log import logger
+
+FOLDER_VARIABLE = "HERMES_XML_CAPTURE"
+SIZE_VARIABLE = "HERMES_XML_CAPTURE_MB"
+
+_DEFAULT_MEGABYTES = "256"
+_STEERED_CODES = ("steered_key", "steered_value")
+_LONGEST_MESSAGE = 4000
+
+
+@dataclass(frozen=True)
+class _Request:
+    store: Store
+    route: Route
+    body: bytes
+
+
+_request: ContextVar[_Request | None] = ContextVar("hermes_xml_captured_request", default=None)
+
+
+def store_from_environment() -> Store | None:
+    """None unless capture is on. A bad setting raises ValueError, so that it stops the server from starting."""
+    folder = os.environ.get(FOLDER_VARIABLE)
+    if not folder:
+        return None
+    megabytes = os.environ.get(SIZE_VARIABLE) or _DEFAULT_MEGABYTES
+    if not megabytes.isdecimal() or int(megabytes) < 1:
+        raise ValueError(f"{SIZE_VARIABLE} must be a whole number of at least 1, not {megabytes!r:.80}")
+    store = Store(Path(folder).expanduser().absolute(), int(megabytes) * 2**20)
+    try:
+        store.make_folder()
+    except OSError as error:
+        raise ValueError(f"{FOLDER_VARIABLE}: cannot make the folder {folder!r}: {error.strerror}") from error
+    if not os.access(store.folder, os.W_OK | os.X_OK):
+        raise ValueError(f"{FOLDER_VARIABLE}: cannot write to the folder {folder!r}")
+    return store
+
+
+@contextmanager
+def recording(store: Store | None, route: Route, body: bytes) -> Iterator[None]:
+    """Captures that are made inside, or in a task that starts inside, belong to this request."""
+    token = _request.set(_Request(store, route, body) if store else None)
+    try:
+        yield
+    finally:
+        _request.reset(token)
+
+
+def capture_turn(
+    *,
+    output: str,
+    finish_reason: str | None,
+    cut: bool,
+    turn: Turn,
+    split_reasoning: bool,
+    problems: Sequence[Problem],
+    overrides: Sequence[Override] = (),
+) -> Path | None:
+    """Save a choice that failed, was cut or was steered. The caller names the file in its line about the problems."""
+    request = _request.get()
+    went_wrong = any(not problem.repaired or problem.code in _STEERED_CODES for problem in problems)
+    if request is None or not (went_wrong or finish_reason == "length"):
+        return None
+    generation = Generation(
+        output=output,
+        finish_reason=finish_reason,
+        cut=cut,
+        level=turn.level,
+        reasoning=turn.reasoning,
+        split_reasoning=split_reasoning,
+        max_calls=turn.max_calls,
+        overrides=[{"offset": override.offset, "wanted": override.wanted} for override in overrides],
+        problems=[asdict(problem) for problem in problems],
+    )
+    path = _save(request, generation, None)
+    if path and not problems:
+        logger.info("hermes-xml: a turn was cut outside a call: capture=%r", str(path))
+    return path
+
+
+def capture_refusal(status: int, message: str) -> None:
+    request = _request.get()
+    if request and (path := _save(request, None, Refusal(status, message))):
+        logger.warning("hermes-xml: %s refused a request with %d: capture=%r", request.route, status, str(path))
+
+
+def _save(request: _Request, turn: Generation | None, refusal: Refusal | None) -> Path | None:
+    now = datetime.now(timezone.utc)
+    capture = Capture(now.isoformat(timespec="seconds"), {}, request.route, None, turn, refusal)
+    return request.store.save(now, partial(_content, capture, request.body), len(request.body))
+
+
+def _content(capture: Capture, body: bytes) -> bytes:
+    """The slow part, for the store's thread."""
+    request = json_object(body)
+    secrets = remove_secrets(request) if request else []
+    refusal = capture.refusal and _without(secrets, capture.refusal)
+    document = replace(capture, versions=_versions(), request=request, refusal=refusal).document()
+    # A lone surrogate has no UTF-8, and this writes it as JSON's own escape.
+    return f"{json.dumps(document, ensure_ascii=False, indent=1)}\n".encode(errors="backslashreplace")
+
+
+def _without(secrets: list[str], refusal: Refusal) -> Refusal:
+    """vLLM's validation errors quote the request."""
+    message = refusal.message
+    for secret in secrets:
+        message = message.replace(secret, "[removed]")
+    return replace(refusal, message=message[:_LONGEST_MESSAGE])
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"hermes-xml": __version__, "python": platform.python_version()}
+    for name in ("vllm", "xgrammar"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions

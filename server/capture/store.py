@@ -1,0 +1,101 @@
+"""The folder of captures: files that are private, whole and under a cap, written by a thread of their own."""
+
+import contextlib
+import os
+import re
+import secrets
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from pathlib import Path
+
+from hermes_xml.server.log import logger
+
+MOST_FILES = 1000
+"""The folder is listed for each new file, since several processes may share it."""
+
+_MOST_PENDING_BYTES = 256 * 2**20
+_UNFINISHED = ".part"
+# Only a file with such a name is ever counted or removed. The names sort by time.
+_OUR_NAME = re.compile(rf"\d{{8}}T\d{{6}}\.\d{{6}}Z-[0-9a-f]{{8}}\.json(?:{re.escape(_UNFINISHED)})?")
+
+
+class Store:
+    """Saves files without making its caller wait or fail. Python finishes the pending ones before it exits."""
+
+    def __init__(self, folder: Path, most_bytes: int) -> None:
+        self.folder = folder
+        self._most_bytes = most_bytes
+        self._writer = ThreadPoolExecutor(1, thread_name_prefix="hermes-xml-capture")
+        self._pending_bytes = 0
+        self._lock = threading.Lock()
+
+    def make_folder(self) -> None:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def save(self, time: datetime, content: Callable[[], bytes], held_bytes: int) -> Path | None:
+        """The path that the file will have. `content` is called in the thread, and holds `held_bytes` until then."""
+        with self._lock:
+            if self._pending_bytes > _MOST_PENDING_BYTES:
+                logger.warning("hermes-xml: a capture was dropped, as the disk is not keeping up")
+                return None
+            self._pending_bytes += held_bytes
+        path = self.folder / f"{time:%Y%m%dT%H%M%S.%f}Z-{secrets.token_hex(4)}.json"
+        self._writer.submit(self._write, path, content, held_bytes)
+        return path
+
+    def flush(self) -> None:
+        self._writer.submit(lambda: None).result()
+
+    def _write(self, path: Path, content: Callable[[], bytes], held_bytes: int) -> None:
+        try:
+            data = content()
+            if len(data) > self._most_bytes:
+                raise ValueError(f"its {len(data):,} bytes are more than HERMES_XML_CAPTURE_MB allows")
+            self.make_folder()  # The operator may have removed it, to start afresh.
+            self._make_room(len(data))
+            _write_whole(path, data)
+        except Exception as error:  # Nobody waits on this thread, so what is not logged here is lost.
+            logger.warning("hermes-xml: the capture %r was not saved: %s", str(path), error)
+        finally:
+            with self._lock:
+                self._pending_bytes -= held_bytes
+
+    def _make_room(self, size: int) -> None:
+        """Keep the newest files that fit beside a new one of this size."""
+        newest_first = sorted(filter(_OUR_NAME.fullmatch, os.listdir(self.folder)), reverse=True)
+        for count, name in enumerate(newest_first, start=2):
+            with contextlib.suppress(FileNotFoundError):  # Another process has removed it.
+                size += (self.folder / name).lstat().st_size
+                if size > self._most_bytes or count > MOST_FILES:
+                    (self.folder / name).unlink()
+
+
+def _write_whole(path: Path, data: bytes) -> None:
+    """A reader sees all of the file or none of it."""
+    try:
+        _write_unnamed(path, data)
+    except (OSError, AttributeError):  # Not every system or file system has unnamed files.
+        _write_renamed(path, data)
+
+
+def _write_unnamed(path: Path, data: bytes) -> None:
+    """The file gets its name last, so not even a killed process leaves part of one."""
+    with contextlib.ExitStack() as stack:
+        folder = os.open(path.parent, os.O_DIRECTORY)
+        stack.callback(os.close, folder)
+        file = stack.enter_context(open(os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o600), "wb"))
+        file.write(data)
+        file.flush()
+        os.link(f"/proc/self/fd/{file.fileno()}", path.name, dst_dir_fd=folder)
+
+
+def _write_renamed(path: Path, data: bytes) -> None:
+    unfinished = path.with_name(path.name + _UNFINISHED)
+    try:
+        with open(os.open(unfinished, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as file:
+            file.write(data)
+        unfinished.rename(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
