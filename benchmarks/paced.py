@@ -9,13 +9,14 @@ import sys
 
 from benchmarks.results import publish, run_script
 from benchmarks.scripted import MODEL, THREE_DRAFTS, script, scripted_server
-from hermes_xml.cli.bench import positive
-from hermes_xml.cli.chat import Json
+from hermes_xml.cli.arguments import positive
+from hermes_xml.cli.bench.measure import Settings, measure
+from hermes_xml.cli.bench.report import serving_tables
+from hermes_xml.cli.bench.workloads import WORK_TOOLS, WORKLOADS, Workload
+from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.errors import CommandError
-from hermes_xml.cli.overhead.client import TimedServer
-from hermes_xml.cli.overhead.measure import Settings, measure
-from hermes_xml.cli.overhead.report import figure, interval, serving_tables, table
-from hermes_xml.cli.overhead.workloads import WORK_TOOLS, WORKLOADS, Workload
+from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.tables import figure, interval, table
 from hermes_xml.grammar import render_call
 
 _FLAGS = {"hermes_xml": (), "stock": ("--tool-call-parser", "qwen3_coder", "--reasoning-parser", "qwen3")}
@@ -41,7 +42,7 @@ def main() -> None:
     for name in arguments.parsers:
         print(f"Starting vLLM with the {name} parser", file=sys.stderr)
         with scripted_server(*THREE_DRAFTS, *_FLAGS[name], vocabulary="qwen", pace=arguments.pace) as local:
-            server = TimedServer(local.url, timeout=120)
+            server = Server(local.url, timeout=120)
             _require_mask(server, stock=name == "stock")
             runs[name] = measure(server, dataclasses.replace(settings, stock=name == "stock"))
     details = [f"### {name}\n\n{serving_tables(run)}" for name, run in runs.items()]
@@ -53,7 +54,7 @@ def _scripted_prompt(workload: Workload) -> str:
     return workload.prompt + script(workload.prose + "\n".join(render_call(*call) for call in workload.calls))
 
 
-def _require_mask(server: TimedServer, stock: bool) -> None:
+def _require_mask(server: Server, stock: bool) -> None:
     """A mask that was not on would cost nothing, so make the model try a word for an integer."""
     attempts = script(*(render_call("start_timer", {"minutes": minutes}) for minutes in ("ten", 10)))
     reply = server.chat(

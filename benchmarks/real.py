@@ -4,13 +4,13 @@ import argparse
 import sys
 
 from benchmarks.results import publish, run_script
-from hermes_xml.cli.bench import positive
+from hermes_xml.cli.arguments import positive
+from hermes_xml.cli.bench.measure import Settings, measure
+from hermes_xml.cli.bench.report import serving_tables
+from hermes_xml.cli.bench.workloads import WORK_TOOLS, WORKLOADS
+from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.download import SMALL_MODEL, fetch_model
 from hermes_xml.cli.launch import CHAT_TEMPLATE, THREE_DRAFTS, local_server
-from hermes_xml.cli.overhead.client import TimedServer
-from hermes_xml.cli.overhead.measure import Settings, measure
-from hermes_xml.cli.overhead.report import serving_tables
-from hermes_xml.cli.overhead.workloads import WORK_TOOLS, WORKLOADS
 
 
 def main() -> None:
@@ -31,7 +31,7 @@ def main() -> None:
     print(f"Starting vLLM with {arguments.model}", file=sys.stderr)
     flags = ("--served-model-name", arguments.model, "--chat-template", str(CHAT_TEMPLATE), *THREE_DRAFTS)
     with local_server(fetch_model(arguments.model), *flags) as local:
-        result = measure(TimedServer(local.url, timeout=600), settings)
+        result = measure(Server(local.url, timeout=600), settings)
     publish("real", result, f"## A real model on the CPU\n\n{serving_tables(result)}")
 
 

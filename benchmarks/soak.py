@@ -18,11 +18,12 @@ import psutil
 from benchmarks.results import publish, run_script
 from benchmarks.scripted import THREE_DRAFTS, script, scripted_server
 from benchmarks.soak_traffic import MIX, SoakServer, chat_body, send
-from hermes_xml.cli.bench import positive
-from hermes_xml.cli.chat import Json
-from hermes_xml.cli.overhead.report import describe_machine, figure, machine_line, table
-from hermes_xml.cli.overhead.samples import WRITE_FILE, generate_code, generate_tools
+from hermes_xml.cli.arguments import positive
+from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.machine import describe_machine, machine_line
 from hermes_xml.cli.progress import progress
+from hermes_xml.cli.samples.generated import WRITE_FILE, generate_code, generate_tools
+from hermes_xml.cli.tables import figure, table
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import render_call
 

@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmarks.scripted import MODEL, script
-from hermes_xml.cli.chat import Json, chat_tool
+from hermes_xml.cli.chat_shapes import chat_tool
+from hermes_xml.cli.client.completion import Completion, arguments_of
+from hermes_xml.cli.client.faults import exchange_fault
+from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.errors import CommandError
-from hermes_xml.cli.overhead.client import TimedServer
-from hermes_xml.cli.overhead.samples import generate_code, generate_tools
-from hermes_xml.cli.probing.client import Reply
-from hermes_xml.cli.probing.faults import arguments_of, exchange_fault
+from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.samples.generated import generate_code, generate_tools
 from hermes_xml.grammar import render_call
 
 # Of every 200 requests.
@@ -54,7 +55,7 @@ _INVALID_SCHEMAS: list[Any] = [
 ]
 
 
-class SoakServer(TimedServer):
+class SoakServer(Server):
     def hang_up(self, body: Json, after_lines: int) -> int:
         with self._exchange("POST", "/v1/chat/completions", {**body, "stream": True}) as response:
             for _ in range(after_lines):
@@ -127,7 +128,7 @@ def send(server: SoakServer, kind: str, number: int) -> str | None:
     return _judge(kind, server.chat(body), tag, calls)
 
 
-def _judge(kind: str, reply: Reply, tag: str, calls: list[Json]) -> str | None:
+def _judge(kind: str, reply: Completion, tag: str, calls: list[Json]) -> str | None:
     if kind in ("invalid", "oversized") and reply.status == 400:
         return None
     if fault := exchange_fault(reply):

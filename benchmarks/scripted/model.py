@@ -73,6 +73,9 @@ class ScriptedSource:
         self._choice = self._choose(mask)
         return self._choice
 
+    def top_token(self) -> int:
+        return self._choose(None)
+
     def _choose(self, mask: MaskRow | None) -> int:
         lexicon = self._lexicon
 

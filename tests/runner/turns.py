@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 
 from benchmarks.real_runner import MODEL
-from hermes_xml.cli.demo_requests import TOOLS, conversation
+from hermes_xml.cli.samples.home import TOOLS, conversation
 from tests.samples import tool
 
 # The tiny model spends a step on each byte, so the names are short.
