@@ -2,10 +2,12 @@
 
 import logging
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from hermes_xml.parsing import Problem
 from hermes_xml.server import metrics
+from hermes_xml.server.capture.recorder import capture_turn
 from hermes_xml.server.log import MOST_LISTED, listing, literal, logger
 from hermes_xml.server.reply.finished import FinishedTurn
 
@@ -23,10 +25,25 @@ def report_turn(turn: FinishedTurn) -> None:
         metrics.PROBLEMS.labels(problem.code).inc()
         if problem.code in _OUTCOME_OF_UNFINISHED:
             metrics.CALLS.labels(_OUTCOME_OF_UNFINISHED[problem.code]).inc()
+    path = _capture(turn, problems)
     if problems:
         level = logging.INFO if problems[0].repaired else logging.WARNING
         described = listing([_describe(problem, turn) for problem in problems])
-        logger.log(level, "hermes-xml: request %s: %s", literal(turn.request_id), described)
+        saved = f" capture={str(path)!r}" if path else ""
+        logger.log(level, "hermes-xml: request %s: %s%s", literal(turn.request_id), described, saved)
+
+
+def _capture(turn: FinishedTurn, problems: list[Problem]) -> Path | None:
+    if turn.plan.toolset is None:
+        return None
+    return capture_turn(
+        output=turn.ending.text,
+        finish_reason=turn.ending.finish_reason,
+        cut=turn.ending.cut,
+        turn=turn.plan.turn,
+        split_reasoning=turn.plan.splitter == "plugin",
+        problems=problems,
+    )
 
 
 def problems_for_client(turn: FinishedTurn) -> list[dict[str, Any]]:

@@ -1,7 +1,6 @@
 """Around the rendering of a prompt: plan the request before it, and build the grammar after it."""
 
 import asyncio
-import json
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any
@@ -47,7 +46,7 @@ def _plan_around_rendering(render: Function) -> Function:
         if getattr(request, "use_beam_search", False):  # unmasked, and its many engine requests are not one turn
             return await render(self, request, messages, *args, **kwargs)
         attach(request, Reader(plan))  # so that `adjust_request`, which runs on the event loop, leaves it alone
-        conversation, prompts = await render(self, request, [*map(_without_cut_calls, messages)], *args, **kwargs)
+        conversation, prompts = await render(self, request, messages, *args, **kwargs)
         vocabulary = vocabulary_of(self.renderer.get_tokenizer())
         plan = plan.starting(vocabulary.reasoning_after(prompts[0].get("prompt_token_ids")))
         attach(request, Reader(plan))
@@ -84,21 +83,3 @@ _refuse_on_chat = hook(f"{CHAT_ROUTE}.render_chat_request", loss="bad tools may 
 _refuse_on_responses = hook(
     f"{RESPONSES_ROUTE}.create_responses", loss="a 400 on /v1/responses may close the connection"
 )(_answer_refusals)
-
-
-def _without_cut_calls(message: Any) -> Any:
-    """A cut call comes back in the history with arguments that are not JSON, and must not fail every later turn."""
-    if not isinstance(message, dict) or not isinstance(message.get("tool_calls"), list):
-        return message
-    return {**message, "tool_calls": [*map(_with_readable_arguments, message["tool_calls"])]}
-
-
-def _with_readable_arguments(call: Any) -> Any:
-    function = call.get("function") if isinstance(call, dict) else None
-    if not isinstance(function, dict) or not isinstance(function.get("arguments"), str):
-        return call
-    try:
-        readable = isinstance(json.loads(function["arguments"]), dict)
-    except (ValueError, RecursionError):
-        readable = False
-    return call if readable else {**call, "function": {**function, "arguments": "{}"}}

@@ -7,6 +7,7 @@ from hermes_xml import __version__
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.server import NAME, features
 from hermes_xml.server.hook import install_hooks
+from hermes_xml.server.intake import body_hook, template_hooks
 from hermes_xml.server.log import logger
 from hermes_xml.server.options import Options
 from hermes_xml.server.request.plan import Splitter
@@ -25,7 +26,7 @@ def start(composed: Any, reasoning_parser: str | None) -> Any:
     options = Options.from_environment("schema" if features.makes_all_tools_strict(composed) else "types")
     planner = Planner(options, _splitter(reasoning_parser), reads_every_request=reasoning_parser == NAME)
     rendering.use_planner(planner)
-    install_hooks("api", generating, *all_mends(), rendering, routes)
+    install_hooks("api", generating, *all_mends(), rendering, routes, template_hooks, body_hook)
     _announce(options.level, reasoning_parser)
     return join(composed, planner)
 
