@@ -10,6 +10,7 @@ def register() -> None:
     from vllm.reasoning import ReasoningParserManager
     from vllm.tool_parsers import ToolParserManager
 
+    from hermes_xml.server.drafts import start_up as drafts
     from hermes_xml.server.hook import install_hooks
     from hermes_xml.server.seam import gates
     from hermes_xml.server.seam.mends import all_mends
@@ -17,4 +18,5 @@ def register() -> None:
     seam = f"{__name__}.seam"
     ToolParserManager.register_lazy_module(NAME, f"{seam}.tool_parser", "HermesXmlToolParser")
     ReasoningParserManager.register_lazy_module(NAME, f"{seam}.reasoning_parser", "HermesXmlReasoningParser")
-    install_hooks("plugin", *all_mends(), gates)
+    drafts.register_method()
+    install_hooks("plugin", *all_mends(), gates, drafts)

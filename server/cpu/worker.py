@@ -18,6 +18,8 @@ from vllm.v1.worker.worker_base import CompilationTimes
 
 from hermes_xml.server.cpu.budget import ThinkingBudget
 from hermes_xml.server.cpu.sequence import MaskRow, TokenSource
+from hermes_xml.server.drafts import has_no_head
+from hermes_xml.server.drafts.offer import offers_in
 
 _WANTS_INDEX = any(field.name == "req_id_to_index" for field in dataclasses.fields(ModelRunnerOutput))
 
@@ -27,6 +29,8 @@ class _Request:
     source: TokenSource
     budget: ThinkingBudget | None
     top_logprobs: int | None
+    tokens: list[int]
+    """The prompt and the output so far."""
     drafts: list[int] = dataclasses.field(default_factory=list)
 
     def step(self, masks: list[MaskRow | None]) -> tuple[list[int], list[NDArray[np.float32]]]:
@@ -46,6 +50,7 @@ class _Request:
             tokens.append(token)
             if drafts[:1] != [token]:
                 break
+        self.tokens += tokens
         return tokens, logprobs
 
 
@@ -97,9 +102,12 @@ class CpuWorker:
         for new in scheduled.scheduled_new_reqs:
             prompt, params = list(new.prompt_token_ids), new.sampling_params
             source = self.open_source(prompt, params)
-            self._requests[new.req_id] = _Request(source, self._budget(prompt, params), params.logprobs)
+            self._requests[new.req_id] = _Request(source, self._budget(prompt, params), params.logprobs, list(prompt))
         if not scheduled.total_num_scheduled_tokens:
             return EMPTY_MODEL_RUNNER_OUTPUT
+        for name, offer in offers_in(scheduled).items():
+            request = self._requests[name]
+            request.drafts = self._drafts[name] = offer.choose(len(request.tokens), request.tokens[-1], request.drafts)
         drafts = scheduled.scheduled_spec_decode_tokens
         self._widths = {name: len(drafts.get(name, ())) + 1 for name in scheduled.num_scheduled_tokens}
         self._busy_until = max(self._busy_until, started) + self.step_seconds
@@ -114,7 +122,7 @@ class CpuWorker:
             request = self._requests[name]
             steps.append(request.step(masks.get(name) or [None] * width))
             if self.draft_count:
-                request.drafts = self._drafts[name] = request.source.draft(self.draft_count)
+                request.drafts = self._drafts[name] = self._own_drafts(request)
 
         names = list(self._widths)
         index = {"req_id_to_index": {name: row for row, name in enumerate(names)}} if _WANTS_INDEX else {}
@@ -126,6 +134,11 @@ class CpuWorker:
 
     def take_draft_token_ids(self) -> Any:
         return DraftTokenIds(list(self._drafts), [list(drafts) for drafts in self._drafts.values()])
+
+    def _own_drafts(self, request: _Request) -> list[int]:
+        if has_no_head(self.config):  # Padding, as on the real runner.
+            return request.tokens[-1:] * self.draft_count
+        return request.source.draft(self.draft_count)
 
     def _masks(self, grammar_output: Any) -> dict[str, list[MaskRow | None]]:
         if grammar_output is None:
