@@ -92,6 +92,8 @@ def _mend_responses(body: Json, served_types: frozenset[str]) -> Mended:
         for member in known
         if member.tool.get("type") == "custom"
     }
+    if any(member.namespace and member.own_name in originals for member in known):
+        served_types -= {"custom"}  # vLLM's stream would take the member for the custom tool of the same name
     if body.get("tools"):
         body["tools"] = [_lowered(tool, served_types) for tool in body["tools"]]
     if isinstance(body.get("input"), list):

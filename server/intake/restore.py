@@ -50,7 +50,7 @@ class Restorer:
                 return {**event, "item": item}
             case "response.output_item.done":
                 item = self._item(event["item"])
-                return None if _was_cut(item) else {**event, "item": item}
+                return None if _was_cut(item.get("input", "")) else {**event, "item": item}
             case "response.function_call_arguments.delta" if self._input:
                 text = self._input.feed(event["delta"])
                 return {**event, "type": "response.custom_tool_call_input.delta", "delta": text} if text else None
@@ -58,7 +58,9 @@ class Restorer:
                 place = {key: event[key] for key in ("item_id", "output_index")}
                 text = _input_of(event["arguments"])
                 return self._event({"type": "response.custom_tool_call_input.done", **place, "input": text})
-            case "response.custom_tool_call_input.done" if _was_cut(event):
+            case "response.custom_tool_call_input.delta" if _was_cut(event["delta"]):
+                return None
+            case "response.custom_tool_call_input.done" if _was_cut(event["input"]):
                 return None
         return event
 
@@ -105,5 +107,6 @@ def _input_of(arguments: str) -> str:
     return text if isinstance(text, str) else arguments
 
 
-def _was_cut(holder: Json) -> bool:
-    return isinstance(holder.get("input"), str) and holder["input"].endswith(f'"{CUT_NOTICE}')
+def _was_cut(text: str) -> bool:
+    """Whether a custom call's text is really the arguments of a cut call, which are not JSON."""
+    return text.endswith(f'"{CUT_NOTICE}')
