@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from hermes_xml.grammar.format.lark_files import load
 from hermes_xml.grammar.format.tags import NAME_END
 from hermes_xml.grammar.format.turn import Turn
 from hermes_xml.grammar.rules.lark_text import Rules, literal
@@ -35,7 +36,9 @@ def function_rules(toolset: Toolset, turn: Turn, counts_characters: bool, cost_l
         opener = f"parameter_open {other_word(rules, (), TAG_KEYS)}"
         functions.append(f"{other_word(rules, toolset.signatures, TOOL_NAMES)} ({opener} value)*")
         drafts.append(f"{functions[-1]} {opener}")
-    return Functions({"function": "\n    | ".join(functions)} | rules.bodies, drafts, tuple(relaxed))
+    return Functions(
+        {"function": "\n    | ".join(functions)} | rules.bodies | load("json.lark"), drafts, tuple(relaxed)
+    )
 
 
 def _chosen(toolset: Toolset, turn: Turn) -> list[Signature]:

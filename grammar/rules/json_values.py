@@ -17,9 +17,6 @@ from hermes_xml.grammar.schema.shapes import Array, Constant, Number, Object, Op
 
 MAX_ITEMS = 128
 
-_EMPTY_ARRAY = '"[" blank "]"'
-_EMPTY_OBJECT = '"{" blank "}"'
-
 
 class JsonValues:
     """Writes the JSON values of one request. An array or object gets its name at once, and its body in `finish`."""
@@ -34,7 +31,7 @@ class JsonValues:
 
     def any_of(self, options: list[Option], place: Place) -> str:
         if not any(isinstance(option, Array | Object) for option in options):
-            return self._rules.add("scalar", *self._choices(options, place))
+            return self._rules.either("scalar", *self._choices(options, place))
         # Containers wait their turn, since references can nest deeper than Python's stack.
         name = self._rules.reserve("container")
         self._waiting.append((name, options, place))
@@ -63,7 +60,7 @@ class JsonValues:
                 case String():
                     choices.append(self._strings.quoted(option, place))
                 case Array():
-                    choices.append(self._array(option, place))
+                    choices += self._array(option, place)
                 case Object():
                     choices += self._object(option, place)
         return choices
@@ -76,10 +73,10 @@ class JsonValues:
             place.report("minimum", "no number is within the bounds, so any is allowed")
         return "json_integer" if number.integer else "json_number"
 
-    def _array(self, array: Array, place: Place) -> str:
+    def _array(self, array: Array, place: Place) -> list[str]:
         low, high = _enforced_counts(array, place)
         if high == 0:
-            return _EMPTY_ARRAY
+            return ["empty_array"]
         inner = place.item()
         listed = [self._value(shape, inner) for shape in (array.prefix or (array.items,))[:high]]
         rest = EMPTY
@@ -92,10 +89,8 @@ class JsonValues:
             if position >= low:
                 choices.append(EMPTY)
             rest = self._rules.add("items", *choices)
-        items = f"({join(listed[0], rest)} blank)"
-        if low == 0:
-            items += "?"
-        return f'"[" blank {items} "]"'
+        filled = join("array_open", listed[0], rest, "array_close")
+        return [filled] if low else [filled, "empty_array"]
 
     def _object(self, form: Object, place: Place) -> list[str]:
         declared = {}
@@ -109,9 +104,9 @@ class JsonValues:
         orders = self._orders.any_order(form, Members(declared, others, "comma"), place)
         choices = []
         if filled := [order for order in orders if order != EMPTY]:
-            choices.append(f'"{{" blank {self._rules.add("members", *filled)} blank "}}"')
+            choices.append(join("object_open", self._rules.add("members", *filled), "object_close"))
         if EMPTY in orders:
-            choices.append(_EMPTY_OBJECT)
+            choices.append("empty_object")
         return choices
 
 

@@ -118,6 +118,10 @@ class Rules:
             self.bodies[name] = body
         return self._names[body]
 
+    def either(self, stem: str, *choices: str) -> str:
+        """As `add`, but a lone rule's name is given back as it is."""
+        return choices[0] if len(choices) == 1 and choices[0].isidentifier() else self.add(stem, *choices)
+
     def shared(self, stem: str, *choices: str) -> str:
         """A rule of plain text that xgrammar compiles once, and does not copy into the rules that begin with it."""
         return self.add(stem, self.add(stem, *choices))

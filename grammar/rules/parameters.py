@@ -1,7 +1,7 @@
 """Rules for a tool's parameters at the levels `types` and `schema`: its keys, each with a value of its type."""
 
 from hermes_xml.grammar.format.markup import is_encodable, why_unwritable
-from hermes_xml.grammar.format.tags import NAME_END
+from hermes_xml.grammar.format.tags import NAME_END, PARAMETER
 from hermes_xml.grammar.rules.json_values import JsonValues, json_spellings
 from hermes_xml.grammar.rules.key_orders import KeyOrders, Members
 from hermes_xml.grammar.rules.lark_text import EMPTY, Rules, join, literal
@@ -32,7 +32,7 @@ class TypedParameters:
             place.report(*note)
         if signature.dangling:
             place.report("$ref", f"{min(signature.dangling)[:80]!r} is not in the schema")
-        orders = [order for form in signature.forms for order in self._orders_of(form, place)]
+        orders = [order for form in signature.forms for order in self._orders_of(signature, form, place)]
         self._json.finish()
         choices = (EMPTY if order == EMPTY else f"parameter_open {order}" for order in orders)
         return self._rules.add("parameters", *choices)
@@ -54,18 +54,33 @@ class TypedParameters:
     def _key(self, key: str) -> str:
         return self._rules.shared("key", literal(key + NAME_END))
 
-    def _orders_of(self, form: Object, place: Place) -> list[str]:
+    def _orders_of(self, signature: Signature, form: Object, place: Place) -> list[str]:
         declared = self._declared[form] = {}
+        others = []
         for key, shape in usable_properties(form).items():
             if reason := why_unwritable(key):
                 place.key(key).report("properties", f"the key cannot be written: {reason}")
-            else:
-                declared[key] = self._rules.add("parameter", f"{self._key(key)} {self._value(shape, place.key(key))}")
-        others = [
+                continue
+            values = [self._value(shape, place.key(key))]
+            if spellings := signature.absent_spellings(key):
+                if _bears_on_others(key, form, place):
+                    others.append(f"{self._key(key)} {self._absent(spellings)}")
+                else:
+                    values.append(self._absent(spellings))
+            value = self._rules.either("optional", *values)
+            declared[key] = self._rules.add("parameter", f"{self._key(key)} {value}")
+        others += [
             f"{key} {self._value(shape, place.other_key())}"
             for key, shape in other_keys(self._rules, self._patterns, form, TAG_KEYS, place)
         ]
         return self._orders.any_order(form, Members(declared, others, "parameter_open"), place)
+
+    def _absent(self, spellings: tuple[str, ...]) -> str:
+        """The values that mean "not given", with their closer. An empty one may lack its own line."""
+        choices = [join(literal(spelling), "value_close") for spelling in spellings]
+        if "" in spellings:
+            choices.append(literal(f"{PARAMETER.close}\n"))
+        return self._rules.add("absent", *choices)
 
     def _value(self, shape: Shape, place: Place) -> str:
         """A value and its closer."""
@@ -82,6 +97,13 @@ class TypedParameters:
         if as_json:
             choices.append(f"{self._json.any_of(as_json, place)} value_close")
         return self._rules.add("value", *choices) if choices else "value"
+
+
+def _bears_on_others(key: str, form: Object, place: Place) -> bool:
+    """Whether giving the key asks for another or bars one, as `dependentRequired: {key: [other]}` does."""
+    asks = any(key == trigger for trigger, _ in form.dependencies)
+    bars = any(key in clash for clash in form.clashes)
+    return asks or bars or (place.bounded and form.max_keys is not None)
 
 
 def _has_limits(option: Option, place: Place) -> bool:

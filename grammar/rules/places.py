@@ -6,6 +6,9 @@ from typing import NamedTuple
 from hermes_xml.grammar.format.turn import Level
 from hermes_xml.grammar.schema.keywords import is_promised
 
+OVER_BUDGET = "cost_limit"
+"""Stands for the keyword where a whole tool was relaxed, to keep the grammar quick to compile."""
+
 _MAX_PATH = 200
 
 
