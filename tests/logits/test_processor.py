@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import product
 from pathlib import Path
 
 import jsonschema
@@ -9,7 +10,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from hermes_xml.grammar import ToolError, Turn, read_tools, render_call
+from hermes_xml.grammar import Override, ToolError, Turn, read_tools, render_call
 from hermes_xml.logits import ToolCallLogitsProcessor
 from hermes_xml.parsing import parse
 
@@ -50,6 +51,8 @@ def processor(tokenizer):
 
 @pytest.fixture
 def generate(tokenizer, model):
+    """It also holds each row's overrides against those found by hand."""
+
     def generate(questions, processors, max_new_tokens=90, **options):
         chats = [[{"role": "user", "content": question}] for question in questions]
         inputs = tokenizer.apply_chat_template(
@@ -57,7 +60,11 @@ def generate(tokenizer, model):
         )
         torch.manual_seed(0)
         output = model.generate(**inputs, logits_processor=processors, max_new_tokens=max_new_tokens, **options)
-        return tokenizer.batch_decode(output[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+        start = inputs["input_ids"].shape[1]
+        paddings = (inputs["attention_mask"] == 0).sum(dim=1).repeat_interleave(len(output) // len(questions))
+        for processor, (row, padding) in product(processors, zip(output, paddings.tolist(), strict=True)):
+            assert processor.overrides(row) == overruled_by_hand(model, tokenizer, row[padding:], start - padding) != []
+        return tokenizer.batch_decode(output[:, start:], skip_special_tokens=True)
 
     return generate
 
@@ -79,6 +86,21 @@ def allowed_after(processor, tokenizer, text, width=None, scores=None):
     return set(masked[0].isfinite().nonzero().flatten().tolist())
 
 
+def overruled_by_hand(model, tokenizer, sequence, start):
+    """One forward pass over a finished row gives the top tokens, and a new processor says which were forbidden."""
+    with torch.no_grad():
+        tops = model(sequence[None]).logits[0, :, : len(tokenizer)].argmax(dim=1).tolist()
+    processor, found = ToolCallLogitsProcessor(tokenizer, TOOLS, ONE_CALL), []
+    for length in range(start, len(sequence)):
+        top = tops[length - 1]
+        if processor(sequence[None, :length], torch.zeros(1, len(tokenizer)))[0, top].isneginf():
+            wanted = "" if top == tokenizer.eos_token_id else tokenizer.decode([top])
+            found.append(Override(len(tokenizer.decode(sequence[start:length])), wanted))
+        if sequence[length] == tokenizer.eos_token_id:
+            break
+    return found
+
+
 def test_the_model_makes_no_call_unaided(generate):
     assert "<function=" not in generate(["Lamp on."], [], max_new_tokens=6)[0]
 
@@ -95,6 +117,12 @@ def test_beam_search(generate, processor):
 def test_prompt_lookup_steps_back_over_refused_drafts(generate, processor):
     question = f"Write this again:\n{render_call('lamp', {'state': 'dim'})}"
     assert_valid_calls(generate([question], [processor], prompt_lookup_num_tokens=5), 1)
+
+
+def test_an_assistants_own_wishes_are_not_reported(generate, processor, model):
+    assistant = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32, num_hidden_layers=2)
+    assistant.resize_token_embeddings(model.config.vocab_size, mean_resizing=False)
+    assert_valid_calls(generate(["Lamp on."], [processor], assistant_model=assistant), 1)
 
 
 def test_tokens_past_the_tokenizer_are_never_allowed(tokenizer):
