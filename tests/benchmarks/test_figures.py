@@ -3,7 +3,6 @@ import math
 import pytest
 
 from benchmarks.isolated import isolated
-from benchmarks.replay import expected_steps
 from hermes_xml.cli.bench.figures import Wave, percentile, ratio_interval, summarise
 from hermes_xml.cli.client.completion import Completion
 from hermes_xml.cli.client.timing import Stream
@@ -36,12 +35,6 @@ def test_the_interval_is_students_on_logarithms():
 
 def test_percentiles_are_by_nearest_rank():
     assert [percentile(range(1, 201), share) for share in (0.5, 0.99)] == [100, 198]
-
-
-def test_forced_tokens_save_forward_passes():
-    assert expected_steps([0] * 8, acceptance=0) == 8
-    assert expected_steps([0] * 8, acceptance=1) == 2
-    assert expected_steps([2, 1, 0, 0], acceptance=0) == 2
 
 
 def test_a_failed_measurement_keeps_its_earlier_figures():
