@@ -17,6 +17,7 @@ class Case:
     name: str
     tools: list[Json]
     calls: list[Json] = field(default_factory=list)
+    invalid_calls: list[Json] = field(default_factory=list)
 
 
 def read_cases(path: Path) -> list[Case]:
@@ -25,6 +26,9 @@ def read_cases(path: Path) -> list[Case]:
     try:
         data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         rows = [json.loads(line) for line in data.splitlines() if line.strip()]
-        return [Case(str(row.get("id", n)), row["tools"], row.get("calls", [])) for n, row in enumerate(rows, 1)]
+        return [
+            Case(str(row.get("id", number)), row["tools"], row.get("calls", []), row.get("invalid_calls", []))
+            for number, row in enumerate(rows, 1)
+        ]
     except (OSError, EOFError, ValueError, KeyError, AttributeError) as error:
         raise CommandError(f"{path}: expected {FILE_HELP} ({error!r})") from error

@@ -93,16 +93,17 @@ def _warm_peers() -> list[Peer]:
     logging.disable(logging.WARNING)
     from benchmarks.peers import LlguidancePeer, VllmPeer
 
-    peers: list[Peer] = [VllmPeer(None), VllmPeer("schema"), VllmPeer("types"), LlguidancePeer()]
+    peers: list[Peer] = [VllmPeer(None), VllmPeer("schema"), VllmPeer("types"), VllmPeer("form"), LlguidancePeer()]
     for peer in peers:
         peer.compile(peer.build(peer.request(generate_tools(1, "warm"))))
     return peers
 
 
 def _pieces(content: str) -> list[tuple[int, str]]:
-    from benchmarks.peers import pieces_of
+    from benchmarks.chat_route import pieces_of
+    from benchmarks.engines import tokenizer
 
-    return pieces_of(render_call("write_file", {"path": "rows.py", "content": content}))
+    return pieces_of(tokenizer(), render_call("write_file", {"path": "rows.py", "content": content}))
 
 
 def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
@@ -156,7 +157,7 @@ def _mask_figures(peer: Peer, compiled: Any, pieces: list[tuple[int, str]]) -> J
 def _parse_figures(peer: VllmPeer, tool: Json, pieces: list[tuple[int, str]], content: str) -> Json:
     request, fragments, count = peer.build(peer.request([tool])), [], 0
     started, deadline = time.process_time(), time.perf_counter() + 2 * _PASS_SECONDS
-    for delta in peer.stream(request, pieces):
+    for delta in peer.route.deltas(request, pieces):
         fragments += [call.function.arguments or "" for call in (delta and delta.tool_calls) or [] if call.function]
         count += 1
         if time.perf_counter() > deadline:
@@ -169,8 +170,10 @@ def _parse_figures(peer: VllmPeer, tool: Json, pieces: list[tuple[int, str]], co
 
 def _table(subject: str, groups: Json, columns: dict[str, str]) -> str:
     def cell(row: Json, stock: Json, key: str) -> str:
-        compared = key in _COMPARED and row is not stock and row.get(key) and stock.get(key)
-        return figure(row.get(key)) + (f" ({figure(row[key] / stock[key])})" if compared else "")
+        both_measured = row.get(key) and stock.get(key)
+        if key in _COMPARED and row is not stock and both_measured:
+            return f"{figure(row[key])} ({figure(row[key] / stock[key])})"
+        return figure(row.get(key))
 
     def note(row: Json) -> str:
         shares = {part: row.get(f"{part}_share", 1) for part in ("mask", "parse")}

@@ -1,25 +1,18 @@
-"""The three contenders of the parts benchmark behind one interface.
-
-hermes-xml and stock vLLM are driven as vLLM 0.35's chat route drives them, with no server.
-"""
+"""The three contenders of the parts benchmark behind one interface."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import llguidance
 import llguidance.hf
 import llguidance.numpy
 import xgrammar
-from tokenizers.decoders import DecodeStream
-from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
-from vllm.entrypoints.openai.chat_completion.stream_processor import ChatStreamProcessor
-from vllm.parser import ParserManager
-from vllm.plugins import load_general_plugins
-from vllm.tokenizers.hf import get_cached_tokenizer
 
-from benchmarks.engines import encode, new_bitmask, new_compiler, tokenizer, vocabulary
+from benchmarks.chat_route import ChatRoute
+from benchmarks.engines import encode, new_bitmask, tokenizer, vocabulary
 from hermes_xml.cli.json_types import Json
+from hermes_xml.grammar import Level
 
 Step = Callable[[int], bool]
 """Fill the mask, then accept a token. False if the grammar refuses it."""
@@ -36,41 +29,19 @@ class Peer(Protocol):
 
 
 class VllmPeer:
-    def __init__(self, level: str | None) -> None:
+    def __init__(self, level: Level | None) -> None:
         """Our parser at `level`; with no level, `qwen3_coder` with its strictest grammar."""
-        load_general_plugins()
         self.name = f"hermes-xml, {level}" if level else "stock"
-        self._level = level
-        self._tokenizer = get_cached_tokenizer(tokenizer())
-        self._prompt = encode("<|im_start|>assistant\n<think>\n\n</think>\n\n")
-        self._parser_class = ParserManager.get_parser(
-            tool_parser_name="hermes_xml" if level else "qwen3_coder",
-            enable_auto_tools=True,
-            tokenizer=self._tokenizer,
-            tool_strict_level=None if level else "parameter",
-        )
+        self.route = ChatRoute(tokenizer(), stock=level is None, level=level or "schema")
 
     def request(self, tools: list[Json]) -> Any:
-        return ChatCompletionRequest(
-            model="none",
-            messages=[{"role": "user", "content": "Go on."}],
-            tools=json.loads(json.dumps(tools)),
-            tool_choice="auto",
-            stream=True,
-            chat_template_kwargs={"enable_thinking": False},
-            vllm_xargs={"hermes_xml_constrain": self._level} if self._level else None,
-        )
+        return self.route.request(tools)
 
     def build(self, request: Any) -> Any:
-        parser = self._parser(request)
-        parser.set_prompt_token_ids(self._prompt)
-        return parser.adjust_request(request)
+        return self.route.adjust(request)
 
     def compile(self, grammar: Any) -> Any:
-        spec = grammar.structured_outputs
-        if spec.structural_tag:
-            return new_compiler().compile_structural_tag(spec.structural_tag)
-        return new_compiler().compile_grammar(spec.grammar)
+        return self.route.compile(grammar)
 
     def kept_bytes(self, compiled: Any) -> int | None:
         return int(compiled.memory_size_bytes)
@@ -83,19 +54,6 @@ class VllmPeer:
             return bool(matcher.accept_token(token))
 
         return step
-
-    def stream(self, request: Any, pieces: list[tuple[int, str]]) -> Iterator[Any]:
-        """The deltas of a stream that brings one token at a time."""
-        processor = ChatStreamProcessor(
-            request, self._parser(request), enable_auto_tools=True, parser_cls=self._parser_class
-        )
-        for token, text in pieces:
-            yield processor.step(text, [token], None, self._prompt)[0]
-        yield processor.step("", [self._tokenizer.eos_token_id], "stop", self._prompt)[0]
-
-    def _parser(self, request: Any) -> Any:
-        options = {"model_config": None, "chat_template_kwargs": request.chat_template_kwargs}
-        return self._parser_class(self._tokenizer, request.tools, **options)
 
 
 class LlguidancePeer:
@@ -155,8 +113,3 @@ def _value(schema: Any) -> str:
     else:
         value = f"%json {json.dumps({**schema, 'x-guidance': {'lenient': True}})}"
     return f'{value} "\\n</parameter>\\n"'
-
-
-def pieces_of(text: str) -> list[tuple[int, str]]:
-    decoder = DecodeStream(skip_special_tokens=False)
-    return [(token, decoder.step(tokenizer().backend_tokenizer, token) or "") for token in encode(text)]
