@@ -47,28 +47,28 @@ def _write(states: Any, offers: dict[str, Offer]) -> bool:
         return False
     try:
         own = states.draft_tokens
-        slots = [states.req_id_to_index[name] for name in offers]
-        rows = torch_utils.async_tensor_h2d(slots, device=own.device, dtype=torch.int64)
-        lengths, last_tokens = states.total_len.gpu[rows], states.last_sampled_tokens[rows, 0]
-        own[rows] = choose(list(offers.values()), lengths, last_tokens, own[rows])
+        rows = tabulate(list(offers.values()), width=own.shape[1])
+        numbered = [[states.req_id_to_index[name], *row] for name, row in zip(offers, rows, strict=True)]
+        table = torch_utils.async_tensor_h2d(numbered, device=own.device, dtype=torch.int64)
+        slots = table[:, 0]
+        own[slots] = choose(table[:, 1:], states.total_len.gpu[slots], states.last_sampled_tokens[slots, 0], own[slots])
     except Exception:
         log_fault("write drafts on the device")
         return False
     return True
 
 
-def choose(
-    offers: Sequence[Offer], lengths: torch.Tensor, last_tokens: torch.Tensor, own: torch.Tensor
-) -> torch.Tensor:
-    """`Offer.choose` for a row of each tensor."""
-    width = own.shape[1]
-    longest = max(len(offer.tokens) for offer in offers)
-    rows = [[offer.length, offer.insist, *offer.padded(longest + width)] for offer in offers]
-    table = torch_utils.async_tensor_h2d(rows, device=own.device, dtype=torch.int64)
-    known_lengths, insist, tokens = table[:, :1], table[:, 1:2], table[:, 2:]
+def tabulate(offers: Sequence[Offer], width: int) -> list[list[int]]:
+    """A row of one size for each offer, with room for `width` drafts after any of its tokens."""
+    size = max(len(offer.tokens) for offer in offers) + width
+    return [[offer.length, offer.insist, *offer.padded(size)] for offer in offers]
 
+
+def choose(table: torch.Tensor, lengths: torch.Tensor, last_tokens: torch.Tensor, own: torch.Tensor) -> torch.Tensor:
+    """`Offer.choose` for each row that `tabulate` made."""
+    known_lengths, insist, tokens = table[:, :1], table[:, 1:2], table[:, 2:]
     ahead = lengths[:, None] - known_lengths
-    places = ahead + torch.arange(1 + width, device=own.device)
+    places = ahead + torch.arange(1 + own.shape[1], device=own.device)
     window = tokens.gather(1, places.clamp(0, tokens.shape[1] - 1))
     expected_last, ours = window[:, :1], window[:, 1:]
     still_fits = (ahead >= 0) & (expected_last == last_tokens[:, None])

@@ -3,12 +3,15 @@
 import pytest
 
 from benchmarks.real_runner import MTP, real_server
+from hermes_xml.cli.launch import TOOL_DRAFTS
+from tests.runner.drafting import COUNT_PASSES, HAS_DRAFTS
 
 
 @pytest.fixture(scope="session")
 def small_server():
-    """SmolLM2, with the prefix cache: only the first of the demo's conversations pays for the whole prompt."""
-    with real_server("small", "--enable-prefix-caching") as running:
+    """SmolLM2, with drafts from the tools where vLLM can. Only the first demo turn pays for the whole prompt."""
+    drafts = (*TOOL_DRAFTS, *COUNT_PASSES) if HAS_DRAFTS else ()
+    with real_server("small", "--enable-prefix-caching", *drafts) as running:
         yield running
 
 

@@ -29,9 +29,12 @@ def _turn(messages, tools, xargs):
     return {"messages": messages, "tools": tools, "temperature": 0, "max_tokens": 80, "extra_body": extras}
 
 
+def client_of(server):
+    return openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused", max_retries=0, timeout=1200)
+
+
 def send(server, turn, **changes):
-    client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused", max_retries=0, timeout=1200)
-    return client.chat.completions.create(model=MODEL, **{**turn, **changes})
+    return client_of(server).chat.completions.create(model=MODEL, **{**turn, **changes})
 
 
 def send_at_once(server, turns):
@@ -42,3 +45,7 @@ def send_at_once(server, turns):
 def calls_of(reply):
     calls = reply.choices[0].message.tool_calls or []
     return [(call.function.name, json.loads(call.function.arguments)) for call in calls]
+
+
+def tokens_of(reply):
+    return reply.choices[0].token_ids

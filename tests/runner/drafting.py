@@ -1,0 +1,24 @@
+"""What the tests of drafts from the tools share."""
+
+from importlib.metadata import version
+from urllib.request import urlopen
+
+import pytest
+from packaging.version import Version
+from prometheus_client.parser import text_string_to_metric_families
+
+HAS_DRAFTS = Version(version("vllm")) >= Version("0.35")
+COUNT_PASSES = ("--per-request-spec-decode-metrics", "summary")
+
+needs_drafts = pytest.mark.skipif(not HAS_DRAFTS, reason="drafts from the tools take vLLM 0.35")
+
+
+def passes(reply):
+    """The forward passes of a reply from a server with `COUNT_PASSES`: one for the prompt, and each that had drafts."""
+    return 1 + reply.metrics["speculative_decoding"]["num_spec_steps"]
+
+
+def metric(server, name):
+    with urlopen(f"{server.url}/metrics") as page:
+        families = text_string_to_metric_families(page.read().decode())
+    return sum(sample.value for family in families for sample in family.samples if sample.name == name)

@@ -1,0 +1,141 @@
+"""Drafts from the tools change nothing that the model writes. The reference is a server with no speculation at all."""
+
+import functools
+import math
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+import pytest
+
+from benchmarks.real_runner import MTP, real_server
+from benchmarks.scripted import load_tokenizer
+from hermes_xml.cli.launch import TOOL_DRAFTS
+from hermes_xml.cli.samples.home import PROMPTS
+from hermes_xml.server.drafts.start_up import OVER_MTP
+from tests.runner.drafting import COUNT_PASSES, metric, needs_drafts, passes
+from tests.runner.turns import demo_turn, forced_turn, send, send_at_once, tokens_of
+from tests.samples import tool
+
+pytestmark = [pytest.mark.long, needs_drafts]
+
+# The tiny model fills a free string with noise, which any fault in its state would change.
+SAY = [tool("say", {"s": {"type": "string"}}, ["s"])]
+TURNS = {
+    "small": [
+        demo_turn(prompt, hermes_xml_constrain=level)
+        for prompt, level in zip(PROMPTS, ("types", "off", "schema", "form"), strict=True)
+    ],
+    # Each prompt nearly fills three blocks of the cache.
+    "tiny": [
+        {**forced_turn("Say it. " * 8, SAY), "max_tokens": 50},
+        {**forced_turn("Tell me." * 8, SAY, hermes_xml_constrain="form"), "max_tokens": 50},
+        forced_turn("Pick it." * 8),
+        {**forced_turn("Ramble. " * 8, hermes_xml_constrain="off"), "max_tokens": 16},
+    ],
+}
+
+
+@functools.cache
+def reference(model):
+    with real_server(model) as server:
+        return send_at_once(server, TURNS[model])
+
+
+def expected_tokens(model):
+    return [tokens_of(reply) for reply in reference(model)]
+
+
+def tight_cache(model):
+    """Flags that leave room for the start of several turns, but not for their ends."""
+    if model == "tiny":  # A turn starts with 3 blocks for attention and 4 for its GDN states, and ends with 2 more.
+        block_size, length, blocks = 32, 192, 16
+    else:  # Just enough for the longest turn. The others share most of its prompt.
+        block_size = 16
+        length = max(reply.usage.prompt_tokens for reply in reference(model)) + TURNS[model][0]["max_tokens"]
+        blocks = math.ceil(length / block_size) + 1
+    sizes = {"--block-size": block_size, "--max-model-len": length, "--num-gpu-blocks-override": blocks + 1}
+    return [f"{flag}={size}" for flag, size in sizes.items()]
+
+
+@pytest.fixture(scope="module", params=["tiny", "small"])
+def model(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def drafting(model):
+    with real_server(model, *TOOL_DRAFTS, *COUNT_PASSES, "--enable-prefix-caching", *tight_cache(model)) as server:
+        yield server
+        assert "Traceback" not in server.log_path.read_text()
+
+
+def test_one_at_a_time(model, drafting):
+    replies = [send(drafting, turn) for turn in TURNS[model]]
+    assert list(map(tokens_of, replies)) == expected_tokens(model)
+    tokens, taken = sum(len(tokens_of(reply)) for reply in replies), sum(map(passes, replies))
+    print(f"{model}: {tokens} tokens in {taken} passes")
+    assert taken < {"small": 0.45, "tiny": 0.7}[model] * tokens
+
+
+def test_from_the_prefix_cache(model, drafting):
+    send(drafting, TURNS[model][0], max_tokens=1)
+    hits = metric(drafting, "vllm:prefix_cache_hits_total")
+    assert tokens_of(send(drafting, TURNS[model][0])) == expected_tokens(model)[0]
+    assert metric(drafting, "vllm:prefix_cache_hits_total") > hits
+
+
+def test_four_at_once_with_a_preemption(model, drafting):
+    preemptions = metric(drafting, "vllm:num_preemptions_total")
+    replies = send_at_once(drafting, TURNS[model])
+    assert list(map(tokens_of, replies)) == expected_tokens(model)
+    assert metric(drafting, "vllm:num_preemptions_total") > preemptions
+    print(f"{model}: {sum(map(passes, replies))} passes, {metric(drafting, 'vllm:num_preemptions_total')} preemptions")
+
+
+def test_beside_a_client_that_hangs_up(model, drafting):
+    with ThreadPoolExecutor(1) as pool:
+        with send(drafting, TURNS[model][0], stream=True) as stream:
+            staying = pool.submit(send, drafting, TURNS[model][2])
+            heard = list(islice(stream, 3))
+        assert tokens_of(staying.result()) == expected_tokens(model)[2]
+    assert [chunk.choices[0].finish_reason for chunk in heard] == [None] * 3
+    assert tokens_of(send(drafting, TURNS[model][0])) == expected_tokens(model)[0]
+
+
+def test_over_mtp_with_the_worker_in_its_own_process():
+    """The head is random, so it gains nothing by itself."""
+    flags = (*MTP, *COUNT_PASSES, "--enable-prefix-caching", "--distributed-executor-backend", "mp")
+    with real_server("tiny", *flags, env={OVER_MTP: "1"}) as server:
+        replies = send_at_once(server, TURNS["tiny"])
+    assert list(map(tokens_of, replies)) == expected_tokens("tiny")
+    print(f"over MTP: {[(len(tokens_of(reply)), passes(reply)) for reply in replies]}")
+    assert passes(replies[2]) < 0.6 * len(tokens_of(replies[2]))
+
+
+@pytest.mark.parametrize("model", ["tiny"], indirect=True)
+def test_sampling_keeps_its_distribution(model, drafting):
+    """Three tools differ in one letter. A bias gives the letters known odds, and the draft is one of them."""
+    odds, samples = {"a": 0.4, "b": 0.4, "c": 0.2}, 100
+    tokenizer = load_tokenizer("small")
+    lead = tokenizer.encode("<tool_call>\n<function=f").ids
+    letters = {tokenizer.token_to_id(letter): letter for letter in odds}
+    turn = {**forced_turn("Go.", [tool(f"f{letter}", {}) for letter in odds]), "max_tokens": len(lead) + 1}
+
+    def sample(biases, **settings):
+        """The bias on the first token keeps white space from coming before the call."""
+        return send(drafting, turn, logit_bias={lead[0]: 100, **biases}, **settings)
+
+    accepted = [sample({token: 100}).metrics["speculative_decoding"]["num_accepted_draft_tokens"] for token in letters]
+    assert accepted[0] > accepted[1] == accepted[2], "the first letter should be the draft"
+
+    place = sample({}, logprobs=True, top_logprobs=len(odds)).choices[0].logprobs.content[-1]
+    own = {entry.token: entry.logprob for entry in place.top_logprobs}
+    biases = {token: math.log(odds[letter]) - own[letter] for token, letter in letters.items()}
+    outputs = [choice.token_ids for choice in sample(biases, temperature=1, n=samples, seed=0).choices]
+    assert all(output[:-1] == lead for output in outputs)
+    counts = Counter(letters[output[-1]] for output in outputs)
+    chi_square = sum((counts[letter] - samples * odd) ** 2 / (samples * odd) for letter, odd in odds.items())
+    print(f"{counts}, chi-square {chi_square:.2f}")
+    # One fair run in 1,000 is past this. If a rejected draft could be drawn again, the figure would be about 24.
+    assert chi_square < 13.8
