@@ -14,14 +14,19 @@ ALL_ENVIRONMENTS := $(foreach version,$(VERSIONS),$(call environment,$(version))
 unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
-.PHONY: help setup demo test test-matrix lint bench bench-paced bench-real bench-parts soak
+.PHONY: help setup demo test test-matrix test-install lint soak
+.PHONY: bench bench-paced bench-real bench-parts bench-accuracy bench-drafts bench-exactness
 
 help:
 	@echo "make demo         a small real model calls tools on a real vLLM, with the mask off and on"
 	@echo "make test         all tests, on vLLM $(CURRENT)"
 	@echo "make test-matrix  the live tests on each of vLLM $(VERSIONS)"
+	@echo "make test-install the README's install command, with uv and pip, beside each vLLM"
 	@echo "make lint         ruff, mypy --strict, the import rules and the limit on complexity"
 	@echo "make bench        bench-paced, bench-real and bench-parts; results go to build/bench/"
+	@echo "make bench-accuracy   right, loudly failed and wrong calls at each level; ARGS=URL measures a server"
+	@echo "make bench-drafts     tokens for each forward pass with drafts from the tools"
+	@echo "make bench-exactness  what the mask and the parser keep and block, beside stock vLLM"
 	@echo "make soak         2,000 mixed requests on each of vLLM $(VERSIONS)"
 	@echo "ARGS='...' is passed to the command behind a target."
 
@@ -36,6 +41,9 @@ test: setup
 test-matrix: $(ALL_ENVIRONMENTS)
 	$(call on_each_version,-m pytest -m "" tests/live tests/runner $(ARGS))
 
+test-install: setup
+	$(BIN)/python -m pytest tests/install/install.py $(ARGS)
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -48,6 +56,14 @@ bench: bench-paced bench-real bench-parts
 
 bench-paced bench-real bench-parts: bench-%: setup
 	$(BIN)/python -m benchmarks.$* $(ARGS)
+
+bench-accuracy bench-drafts bench-exactness: bench-%: setup build/bfcl
+	$(BIN)/python -m benchmarks.$* $(ARGS)
+
+# The Gorilla team's cases. Only the package's data is read, so its many dependencies stay out.
+build/bfcl: | $(BIN)/uv
+	$(BIN)/uv pip install --python $(BIN)/python --no-deps --target $@.part bfcl-eval==2026.3.23
+	mv $@.part $@
 
 soak: $(ALL_ENVIRONMENTS)
 	$(call on_each_version,-m benchmarks.soak $(ARGS))

@@ -2,7 +2,17 @@
 
 from hermes_xml.grammar import Override
 from hermes_xml.parsing.causes import CAUSES, Cause
-from hermes_xml.parsing.events import ArgumentFragment, CallBegin, CallEnd, Code, Event, Outcome, Problem, Reasoning, Text
+from hermes_xml.parsing.events import (
+    ArgumentFragment,
+    CallBegin,
+    CallEnd,
+    Code,
+    Event,
+    Outcome,
+    Problem,
+    Reasoning,
+    Text,
+)
 from hermes_xml.parsing.parser import Parser, Reply, parse
 
 __all__ = [

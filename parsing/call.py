@@ -1,35 +1,72 @@
 """One call being read: its arguments as JSON, what has been sent of them, and what was wrong."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from enum import Enum, auto
 from itertools import combinations, islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from hermes_xml.grammar.schema.toolset import Signature, Toolset
+from hermes_xml.grammar.schema.checking import Misfit, check
+from hermes_xml.grammar.schema.pattern_search import PatternSearch
+from hermes_xml.grammar.schema.shapes import Shape
+from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.parsing.causes import CAUSES, Finding
-from hermes_xml.parsing.checking import Misfit, check
-from hermes_xml.parsing.events import Outcome
+from hermes_xml.parsing.events import Code, Outcome
 from hermes_xml.parsing.loose_json import escape_text, loads
 
 _MAX_READINGS = 16
 
+Send = Callable[["Call", str], None]
+"""Takes a call and the next fragment of its arguments."""
+
+
+class Tools(NamedTuple):
+    """A turn's tools, with the time that its calls share for matching patterns."""
+
+    signatures: Mapping[str, Signature]
+    patterns: PatternSearch
+
+
+class Zone(Enum):
+    """What stands in a stretch of a call's text."""
+
+    MARKUP = auto()
+    KEY = auto()
+    """A key, or the tool's name."""
+    VALUE = auto()
+    OPENER = auto()
+    VALUE_CLOSER = auto()
+    CALL_CLOSER = auto()
+
+
+class Stretch(NamedTuple):
+    """It runs from `start` to the start of the next."""
+
+    start: int
+    zone: Zone
+    key: str | None = None
+
 
 class Call:
-    def __init__(self, toolset: Toolset, name: str, offset: int, send: Callable[[str, str], None] | None) -> None:
-        """`send` takes the name and the next fragment. Without it, the call is held until it is whole."""
+    """Readers write a call's members here. It sends on only text that ends inside a string, which cannot be run."""
+
+    def __init__(self, tools: Tools, name: str, offset: int, send: Send | None) -> None:
+        """Without `send`, the call is held until it is whole."""
+        self.tools = tools
         self.name = name
         self.offset = offset
-        self.signature: Signature | None = toolset.signatures.get(name)
+        self.signature = tools.signatures.get(name)
         self.declared = self.signature.keys if self.signature else frozenset()
         self.findings: list[Finding] = []
         self.given: dict[str, int] = {}
         """Each key, with the offset of its tag."""
+        self.stretches = [Stretch(offset, Zone.MARKUP)]
         self._send = send
         self._values: dict[str, str] = {}
         self._ambiguous: dict[str, str] = {}
         self._unsent = ["{"]
         self._separator = ""
 
-    def note(self, code: str, offset: int, expected: str, key: str | None = None) -> None:
+    def note(self, code: Code, offset: int, expected: str, key: str | None = None) -> None:
         if not self.findings or (code, key) != (self.findings[-1].code, self.findings[-1].key):
             self.findings.append(Finding(code, offset, expected, self.name, key))
 
@@ -37,12 +74,17 @@ class Call:
         """Whether `key` is declared and not yet given."""
         return key in self.declared and key not in self.given
 
+    @property
+    def takes_any_key(self) -> bool:
+        return self.signature is not None and not all(form.closed for form in self.signature.forms)
+
+    def shapes_of(self, key: str) -> list[Shape]:
+        return self.signature.shapes_of(key, self.tools.patterns) if self.signature else []
+
     def claim(self, key: str, offset: int) -> None:
         if key in self.given:
             self.note("repeated_key", offset, "each key once", key)
         self.given[key] = offset
-        self._values[key] = "null"
-        self._ambiguous.pop(key, None)
 
     def write_key(self, key: str) -> None:
         self.write_open(f'{self._separator}"{escape_text(key)}')
@@ -57,12 +99,13 @@ class Call:
         """Text that ends inside a JSON string."""
         self._unsent.append(text)
         if self._send:
-            self._send(self.name, "".join(self._unsent))
+            self._send(self, "".join(self._unsent))
             self._unsent.clear()
 
     def record(self, key: str, value: str) -> None:
         """Keep a value that has been written."""
         self._values[key] = value
+        self._ambiguous.pop(key, None)
 
     def put(self, key: str, value: str) -> None:
         """Write and keep a whole value."""
@@ -72,36 +115,46 @@ class Call:
 
     def put_either(self, key: str, value: str, as_string: str) -> None:
         """A value that may also be a string. The whole call decides."""
-        self._values[key], self._ambiguous[key] = value, as_string
+        self._values[key] = value
+        self._ambiguous[key] = as_string
 
     def finish(self) -> None:
-        misfits = self._settle() if self.signature else [Misfit("undeclared_tool", None, "a declared tool")]
-        for key in self._ambiguous:
+        undeclared = [Misfit("undeclared_tool", None, "a declared tool")]
+        misfits = self._settle(self.signature) if self.signature else undeclared
+        for key in list(self._ambiguous):
             self.put(key, self._values[key])
         self.write("}")
         for code, key_at, expected in misfits:
             offset = self.offset if key_at is None else self.given.get(key_at, self.offset)
             self.findings.append(Finding(code, offset, expected, self.name, key_at))
 
-    def _settle(self) -> list[Misfit]:
-        """Read as strings the fewest ambiguous values that make the call fit."""
-        assert self.signature is not None
+    def _settle(self, signature: Signature) -> list[Misfit]:
+        """Read as strings the fewest ambiguous values that make the call fit. Returns what still does not."""
         arguments: dict[str, Any] = {key: loads(value) for key, value in self._values.items()}
-        misfits = check(self.signature, arguments)
-        if not self._ambiguous or not any(misfit.code != "unchecked_call" for misfit in misfits):
+        misfits = check(signature, arguments, self.tools.patterns)
+        if all(misfit.code == "unchecked_call" for misfit in misfits):
             return misfits
-        # With one form, only a wrong type points to the string. A value past a bound is passed on as it is.
-        several_forms = len(self.signature.forms) > 1
-        blamed = tuple(key for key in self._ambiguous if ("wrong_type", key) in (misfit[:2] for misfit in misfits))
-        subsets = (keys for size in range(len(self._ambiguous)) for keys in combinations(self._ambiguous, size + 1))
-        for keys in (blamed, *islice(subsets, _MAX_READINGS * several_forms)):
+        for keys in self._readings(signature, misfits):
             strings = {key: self._ambiguous[key] for key in keys}
-            if keys and not check(self.signature, arguments | {key: loads(text) for key, text in strings.items()}):
-                self._values |= strings
-                for key in () if several_forms else keys:
+            if check(signature, arguments | {key: loads(text) for key, text in strings.items()}, self.tools.patterns):
+                continue
+            self._values |= strings
+            if len(signature.forms) == 1:
+                for key in keys:
                     self.note("read_as_string", self.given[key], "JSON that fits, or plain text", key)
-                return []
+            return []
         return misfits
+
+    def _readings(self, signature: Signature, misfits: list[Misfit]) -> Iterator[tuple[str, ...]]:
+        """The sets of ambiguous keys to try as strings."""
+        # With one form, only a wrong type points to the string. A value past a bound is passed on as it is.
+        mistyped = {misfit.key for misfit in misfits if misfit.code == "wrong_type"}
+        if blamed := tuple(key for key in self._ambiguous if key in mistyped):
+            yield blamed
+        if len(signature.forms) > 1:
+            sizes = range(1, len(self._ambiguous) + 1)
+            subsets = (keys for size in sizes for keys in combinations(self._ambiguous, size))
+            yield from islice(subsets, _MAX_READINGS)
 
     @property
     def unsent(self) -> str:
@@ -113,5 +166,7 @@ class Call:
 
     @property
     def outcome(self) -> Outcome:
-        codes = {finding.code for finding in self.findings} - {"unchecked_call"}
-        return "clean" if not codes else "repaired" if all(CAUSES[code].repaired for code in codes) else "failed"
+        codes = {finding.code for finding in self.findings if finding.code != "unchecked_call"}
+        if not codes:
+            return "clean"
+        return "repaired" if all(CAUSES[code].repaired for code in codes) else "failed"

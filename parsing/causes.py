@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+from hermes_xml.grammar.format.tags import RESULT
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.events import Code, Problem
+from hermes_xml.parsing.loose_json import without_surrogates
 
 _FOUND_LENGTH = 40
 
@@ -19,6 +21,7 @@ _MASK = "Turn the mask on, and look for drifted calls in the history."
 _NOTHING = "Nothing. If it is frequent, look for drifted calls in the history."
 _TEMPLATE = "Check that the chat template teaches the XML form: `hermes-xml check --template`."
 _ANSWER = "Answer the call with an error, so that the model tries again."
+_STEERED = "Do not trust the call. The level `form` lets the model's own call through, to be answered with an error."
 
 CAUSES: dict[Code, Cause] = {
     "drifted_opener": Cause(True, "An opening tag was garbled, as in `<parameter key>`.", _MASK),
@@ -39,6 +42,13 @@ CAUSES: dict[Code, Cause] = {
     ),
     "repeated_key": Cause(True, "A key was given twice. The last value wins.", _NOTHING),
     "call_in_reasoning": Cause(True, "The turn ended on a call inside the reasoning.", "Nothing."),
+    "left_empty": Cause(True, "An optional key was empty, `None` or `null`, and is left out.", "Nothing."),
+    "enum_case": Cause(True, "A word was an enum's member in another letter case, and is that member.", "Nothing."),
+    "steered_markup": Cause(True, "The mask overruled the model, in no name, key or value.", _NOTHING),
+    "steered_key": Cause(
+        False, "The mask changed a name or a key, forced a key or kept one out. The call is passed on.", _STEERED
+    ),
+    "steered_value": Cause(False, "The mask changed a value. The call is passed on.", _STEERED),
     "undeclared_tool": Cause(False, "The name is not among the tools. The call is passed on.", _ANSWER),
     "undeclared_key": Cause(False, "The tool has no such key. The call is passed on.", _ANSWER),
     "missing_key": Cause(False, "A required key is missing. The call is passed on.", _ANSWER),
@@ -55,6 +65,22 @@ CAUSES: dict[Code, Cause] = {
         "Raise `max_tokens`, and check that no `stop` string occurs in a call.",
     ),
     "unreadable_call": Cause(False, "The block could not be read as a call, and comes back as content.", _MASK),
+    "stray_markup": Cause(False, "Tags of a call stand in the content, in no call and no example.", _MASK),
+    "withheld_example": Cause(
+        False,
+        "A call of a declared tool stood in a code fence or a sentence, and comes back as content.",
+        "Nothing, if it was an example. Otherwise tell the model to write its calls outside fences.",
+    ),
+    "invented_result": Cause(
+        False,
+        f"The model wrote `{RESULT.open}` after a call. Later calls come back as content.",
+        "Turn the mask on.",
+    ),
+    "surplus_call": Cause(
+        False,
+        "The turn already had as many calls as it may. This one is not delivered.",
+        "Allow parallel calls, or raise `HERMES_XML_MAX_CALLS`.",
+    ),
     "repeated_call": Cause(
         False,
         "A call is the same as the one before it. Both are passed on.",
@@ -79,9 +105,19 @@ class Finding(NamedTuple):
     expected: str
     tool: str | None = None
     key: str | None = None
+    wanted: str = ""
 
     def locate(self, source: Source, read_to: int) -> Problem:
-        found = source.slice(self.offset, min(self.offset + _FOUND_LENGTH, read_to))
         line, column = source.line_and_column(self.offset)
-        repaired = CAUSES[self.code].repaired
-        return Problem(self.code, repaired, self.offset, line, column, self.expected, self.tool, self.key, found)
+        return Problem(
+            code=self.code,
+            repaired=CAUSES[self.code].repaired,
+            offset=self.offset,
+            line=line,
+            column=column,
+            expected=without_surrogates(self.expected),
+            tool=self.tool and without_surrogates(self.tool),
+            key=self.key and without_surrogates(self.key),
+            found=without_surrogates(source.slice(self.offset, min(self.offset + _FOUND_LENGTH, read_to))),
+            wanted=without_surrogates(self.wanted),
+        )

@@ -16,6 +16,16 @@ WHITE_SPACE = re.compile(r"[ \t\r\n]*")
 GAP = re.compile(r"[ \t\r\n>]*")
 """Between two tags: white space, and a bracket too many."""
 INDENT = re.compile(r"[ \t]*")
+BRACKETS = re.compile(">*")
+LINE_END = re.compile("\n")
+
+
+class AnyOf:
+    """Texts to search for. None may hold another, or which comes first would depend on how the text was split."""
+
+    def __init__(self, *texts: str) -> None:
+        self.pattern = re.compile("|".join(map(re.escape, texts)))
+        self.longest = max(map(len, texts))
 
 
 class Source:
@@ -102,7 +112,8 @@ class Cursor:
 
     def take(self, text: str) -> Reads[bool]:
         found = yield from self.sees(text)
-        self.index += len(text) * found
+        if found:
+            self.index += len(text)
         return found
 
     def skip(self, run: re.Pattern[str]) -> Reads[str]:
@@ -115,6 +126,18 @@ class Cursor:
             self.index = match.end()
             if self.index < len(self.window) or self.ended:
                 return "".join(pieces)
+            yield
+
+    def skip_to(self, texts: AnyOf) -> Reads[str | None]:
+        """Read up to the first of `texts`, which is returned and stays unread. With none, all is read."""
+        while True:
+            if match := texts.pattern.search(self.window, self.index):
+                self.index = match.start()
+                return match[0]
+            if self.ended:
+                self.skip_rest()
+                return None
+            self.index = max(self.index, len(self.window) - texts.longest)
             yield
 
     def ahead_to(self, stop: re.Pattern[str], limit: int) -> Reads[str]:

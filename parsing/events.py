@@ -23,6 +23,11 @@ Code = Literal[
     "read_as_string",
     "repeated_key",
     "call_in_reasoning",
+    "left_empty",
+    "enum_case",
+    "steered_markup",
+    "steered_key",
+    "steered_value",
     "undeclared_tool",
     "undeclared_key",
     "missing_key",
@@ -31,6 +36,10 @@ Code = Literal[
     "unchecked_call",
     "cut_call",
     "unreadable_call",
+    "stray_markup",
+    "withheld_example",
+    "invented_result",
+    "surplus_call",
     "repeated_call",
     "empty_turn",
     "internal_error",
@@ -92,6 +101,8 @@ class Problem:
     key: str | None = None
     found: str = ""
     """The start of the model's text at this place. It may hold a value, so logs leave it out by default."""
+    wanted: str = ""
+    """Where the mask overruled the model, the token that it wanted. That is model text too."""
 
 
 Event = Text | Reasoning | CallBegin | ArgumentFragment | CallEnd | Problem

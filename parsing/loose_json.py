@@ -29,6 +29,8 @@ class _Wants(Enum):
 
 
 class LooseJson:
+    """Reads one value in pieces. `pieces` is the strict JSON so far, and `repaired` says that it differs."""
+
     def __init__(self) -> None:
         self.done = False
         self.failed = False
@@ -66,7 +68,8 @@ class LooseJson:
                 index = match.end()
             else:
                 self._punctuation(text[index])
-                index += not self.failed
+                if not self.failed:
+                    index += 1
         return index
 
     def end_word(self) -> None:
@@ -89,7 +92,9 @@ class LooseJson:
         """What makes the pieces so far valid JSON."""
         in_key = self._wants is _Wants.KEY and self.in_string
         lacks_value = in_key or self._wants is _Wants.COLON or (self._separator == ": " and not self.in_string)
-        return '"' * self.in_string + ": null" * lacks_value + "".join(reversed(self._stack)).replace(")", "]")
+        quote = '"' if self.in_string else ""
+        value = ": null" if lacks_value else ""
+        return quote + value + "".join(reversed(self._stack)).replace(")", "]")
 
     def _begin(self, text: str) -> None:
         self.pieces.append(self._separator + text)
@@ -126,7 +131,7 @@ class LooseJson:
     def _string(self, text: str, index: int) -> int:
         char = text[index]
         if self._escape:
-            return index + self._continue_escape(char)
+            return index + 1 if self._continue_escape(char) else index
         if match := _PLAIN[self._quote].match(text, index):
             self._add(match[0])
             return match.end()
@@ -171,9 +176,12 @@ class LooseJson:
 
 def escape_text(text: str) -> str:
     """Text as it stands inside a JSON string."""
-    escaped = json.encoder.encode_basestring(text)[1:-1]
-    # A lone surrogate cannot be sent as UTF-8.
-    return escaped if escaped.isascii() else escaped.encode("utf-8", "backslashreplace").decode()
+    return without_surrogates(json.encoder.encode_basestring(text)[1:-1])
+
+
+def without_surrogates(text: str) -> str:
+    """A lone surrogate cannot be sent as UTF-8, so it is written as its escape."""
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
 def read_whole(text: str) -> LooseJson | None:

@@ -1,16 +1,21 @@
 """The incremental parser: text in, events out. It does no I/O, and raises for no text."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from hermes_xml.grammar.format.markup import THINK_CLOSE, THINK_OPEN
-from hermes_xml.grammar.format.turn import ReasoningState
-from hermes_xml.grammar.schema.toolset import Toolset
+from hermes_xml.grammar import Override, ReasoningState, Toolset
+from hermes_xml.grammar.format.tags import THINK
+from hermes_xml.grammar.schema.pattern_search import PatternSearch
+from hermes_xml.parsing.call import Tools
+from hermes_xml.parsing.calls.output import Output
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import WHITE_SPACE, Cursor, Reads, Source
 from hermes_xml.parsing.events import CallEnd, Event, Problem, Reasoning, Text
-from hermes_xml.parsing.outputs import Answer, Output, Thought
-from hermes_xml.parsing.prose import ProseReader
+from hermes_xml.parsing.turn.answer import Answer
+from hermes_xml.parsing.turn.prose import ProseReader
+from hermes_xml.parsing.turn.screen import Screen
+from hermes_xml.parsing.turn.thought import Thought
 
 _logger = logging.getLogger("vllm.hermes_xml.parsing")  # under vLLM's logger, so that a server's log shows it
 
@@ -20,6 +25,7 @@ class Parser:
 
     With no `toolset`, nothing is a call. `reasoning` says where the prompt left the model. With `whole_calls`, a call
     is sent in one fragment once it is complete. Without `split_reasoning`, the reasoning and its tags are `Text`.
+    Calls past `max_calls` are reported, and not delivered.
     """
 
     def __init__(
@@ -29,16 +35,22 @@ class Parser:
         reasoning: ReasoningState = "closed",
         whole_calls: bool = False,
         split_reasoning: bool = True,
+        max_calls: int | None = None,
     ) -> None:
-        self._toolset = toolset
+        self._tools = toolset and Tools(toolset.signatures, PatternSearch())
         self._split = split_reasoning
         self._source = Source()
         self._events: list[Event] = []
-        self._answer = Answer(self._source, self._events, whole_calls)
+        self._answer = Answer(self._source, self._events, whole_calls, max_calls)
+        self._screen = Screen(self._source, self._answer)
         self._cursor = Cursor(self._source, 0)
         self._prose: ProseReader | None = None
         self._steps = self._turn(reasoning)
         self._broken = False
+
+    def overruled(self, override: Override) -> None:
+        """Say where the mask forbade the model's top token, before that token's text is fed."""
+        self._answer.steering.add(override)
 
     def feed(self, text: str) -> list[Event]:
         if self._cursor.ended:
@@ -62,7 +74,8 @@ class Parser:
         except Exception as error:  # one turn's fault must not end its stream, or lose its text
             _logger.exception("hermes-xml: the parser failed; the rest of the turn comes back as content")
             self._broken = True
-            start, end = self._prose.passed_on if self._prose else 0, self._source.length
+            start = self._prose.passed_on - self._screen.held_length if self._prose else 0
+            end = self._source.length
             finding = Finding("internal_error", start, f"no {type(error).__name__}")
             self._events += [finding.locate(self._source, end), Text(self._source.slice(start, end))]
         events = self._events.copy()
@@ -70,7 +83,7 @@ class Parser:
         return events
 
     def _read(self, cursor: Cursor, output: Output) -> Reads[None]:
-        self._prose = ProseReader(cursor, self._toolset, output)
+        self._prose = ProseReader(cursor, self._tools, output)
         return self._prose.read()
 
     def _turn(self, reasoning: ReasoningState) -> Reads[None]:
@@ -78,44 +91,51 @@ class Parser:
         opened = reasoning != "closed" and (yield from self._think_tag())
         thought = Thought(self._source, self._events, self._split)
         if opened or reasoning == "open":
-            yield from self._reasoning(thought)
-            answer.before_first, answer.drops_line_breaks = thought.drop_drafts, self._split
-        yield from self._read(cursor, answer)
+            if (yield from self._reasoning(thought)):
+                yield from thought.close(cursor, answer)
+            answer.before_first = thought.drop_drafts
+            answer.drops_line_breaks = self._split
+        yield from self._read(cursor, self._screen)
+        self._screen.finish(cursor.cut)
         thought.end_turn(answer, cursor.cut)
         answer.finish()
 
     def _think_tag(self) -> Reads[bool]:
         cursor = self._cursor
         yield from cursor.skip(WHITE_SPACE)
-        if not (yield from cursor.take(THINK_OPEN)):
+        if not (yield from cursor.take(THINK.open)):
             cursor.seek(0)
             return False
         if not self._split:
             self._events.append(Text(cursor.since(0)))
         return True
 
-    def _reasoning(self, thought: Thought) -> Reads[None]:
-        """Read to </think>. It ends the reasoning wherever it stands, since a budget may have forced it there."""
+    def _reasoning(self, thought: Thought) -> Reads[bool]:
+        """Read to </think>, and say if it came. It counts wherever it stands, since a budget may have forced it."""
         outer = self._cursor
         inner = Cursor(self._source, outer.offset)
         steps = self._read(inner, thought)
         while True:
-            window = outer.window
-            end = window.find(THINK_CLOSE, outer.index)
+            end = outer.window.find(THINK.close, outer.index)
             closed = end >= 0
             if not closed:
-                end = window.rfind("<", max(outer.index, len(window) - len(THINK_CLOSE)))
-                if end < 0 or outer.ended or not THINK_CLOSE.startswith(window[end:]):
-                    end = len(window)
-            inner.feed(window[outer.index : end])
-            inner.ended, inner.cut = closed or outer.ended, outer.cut and not closed
-            outer.index = end + len(THINK_CLOSE) * closed
+                end = _end_of_sure_text(outer)
+            inner.feed(outer.window[outer.index : end])
+            inner.ended = closed or outer.ended
+            inner.cut = outer.cut and not closed
+            outer.index = end + len(THINK.close) if closed else end
             next(steps, None)
-            if closed:
-                thought.close("" if self._split else THINK_CLOSE)
             if inner.ended:
-                return
+                return closed
             yield
+
+
+def _end_of_sure_text(cursor: Cursor) -> int:
+    """The index in the window before which nothing can be the start of </think>."""
+    window = cursor.window
+    bracket = window.rfind("<", max(cursor.index, len(window) - len(THINK.close)))
+    may_be_closer = bracket >= 0 and not cursor.ended and THINK.close.startswith(window[bracket:])
+    return bracket if may_be_closer else len(window)
 
 
 @dataclass(frozen=True)
@@ -135,9 +155,15 @@ def parse(
     reasoning: ReasoningState = "closed",
     cut: bool = False,
     split_reasoning: bool = True,
+    max_calls: int | None = None,
+    overrides: Iterable[Override] = (),
 ) -> Reply:
     """Read a whole turn: the streaming parser, fed once."""
-    parser = Parser(toolset, reasoning=reasoning, whole_calls=True, split_reasoning=split_reasoning)
+    parser = Parser(
+        toolset, reasoning=reasoning, whole_calls=True, split_reasoning=split_reasoning, max_calls=max_calls
+    )
+    for override in overrides:
+        parser.overruled(override)
     return collect(parser.feed(text) + parser.finish(cut))
 
 

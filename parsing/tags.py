@@ -1,17 +1,21 @@
 """Recognise the format's tags, as written or drifted. Whether a tag is markup where it stands is for its reader."""
 
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container
 from difflib import get_close_matches
 from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
 from hermes_xml.grammar.format.markup import MAX_NAME_LENGTH
+from hermes_xml.grammar.format.tags import ARGUMENTS, CALL, FUNCTION, PARAMETER
 from hermes_xml.parsing.cursor import Cursor, Reads
 
 MAX_TAG = MAX_NAME_LENGTH + 32
 _TAG_END = re.compile(r"[>\n]")
+# A tag may have lost its bracket.
+_FIRST_CHARACTERS = ("<", "/", FUNCTION.name[0], PARAMETER.name[0])
+_LIKENESS = 0.82
 
 
 class Kind(Enum):
@@ -20,6 +24,10 @@ class Kind(Enum):
     PARAMETER = auto()
     CHILD = auto()
     """Any other element, such as <harbour> or <parameters>."""
+
+
+_ELEMENTS = {Kind.CALL: CALL, Kind.FUNCTION: FUNCTION, Kind.PARAMETER: PARAMETER}
+_WORDS = {word: kind for kind, element in _ELEMENTS.items() for word in element.spellings}
 
 
 class Tag(NamedTuple):
@@ -39,53 +47,40 @@ class Tag(NamedTuple):
         return self.kind is kind and self.closes
 
     @property
+    def ends_call(self) -> bool:
+        return self.ends(Kind.FUNCTION) or self.ends(Kind.CALL)
+
+    @property
     def wraps_arguments(self) -> bool:
-        return self.name in ("parameters", "arguments", "params", "args") and (self.closes or self.kind is Kind.CHILD)
+        return self.name in ARGUMENTS.spellings and (self.closes or self.kind is Kind.CHILD)
 
     @property
     def wraps_call(self) -> bool:
-        return self.opens(Kind.CALL) or (self.opens(Kind.CHILD) and _WORDS.get(self.name) is Kind.CALL)
+        return self.opens(Kind.CALL) or (self.opens(Kind.CHILD) and self.name in CALL.spellings)
+
+    @property
+    def is_keyless(self) -> bool:
+        """A parameter's opener in which no key can be read: `<parameter=`, `<parameter>`."""
+        if self.opens(Kind.CHILD):
+            return self.name in PARAMETER.spellings
+        return self.opens(Kind.PARAMETER) and not self.name
 
     def name_among(self, declared: Container[str]) -> str:
         """A declared name is taken as written, whatever quotes or spaces it holds."""
         return self.written if self.written is not None and self.written in declared else self.name
 
 
-_WORDS = {
-    **dict.fromkeys(("tool_call", "toolcall", "tool-call", "tool_calls", "function_call", "function_calls"), Kind.CALL),
-    **dict.fromkeys(("function", "func", "invoke"), Kind.FUNCTION),
-    **dict.fromkeys(("parameter", "param", "argument", "arg"), Kind.PARAMETER),
-}
-_EXACT = {
-    "<tool_call>": Tag(Kind.CALL, False, 11, exact=True),
-    "</tool_call>": Tag(Kind.CALL, True, 12, "tool_call", exact=True),
-    "</function>": Tag(Kind.FUNCTION, True, 11, "function", exact=True),
-    "</>": Tag(Kind.PARAMETER, True, 3),
-    "</parameter>": Tag(Kind.PARAMETER, True, 12, "parameter", exact=True),
-}
-_STRICT_OPENER = re.compile(r"<(function|parameter)=([^>\r\n]+)>")
-_OPENER = re.compile(
-    r"(?:<{1,2} ?(function|parameter|invoke|param|argument)(?!_calls?>)[ \t=:<_(\[]|(function|parameter)=)"
-    r"([^>\r\n]*)(>|(?=\r?\n))",
-    re.IGNORECASE | re.ASCII,
-)
-_CLOSER = re.compile(
-    r"(?:<{1,2} ?[/\\]{1,2} ?|/(?=[pft][a-z_]+>))([^\s<>/=]+)(?:[ =][^<>\r\n]*|<[^\s<>/=]+(?=>))?/?(>|(?=[<\r\n])|$)"
-)
-_MISSPELT_OPENER = re.compile(r"""<([A-Za-z]+)=([^\s<>="'`]+)>""")
-_CHILD = re.compile(r"<([^\s<>/=!?]+) ?(/?)>")
-_NAME_ATTRIBUTE = re.compile(r"""(?:name|key) ?= ?(?:"([^"]*)"|'([^']*)'|([^\s"']+))(?: +(?:type|string)=\S+)*""")
-_PLAIN_NAME = re.compile(r"""[^\s<>="'`]+""")
-
-
 def read_tag(cursor: Cursor, tool: str | None = None) -> Reads[Tag | None]:
     """Read the tag that comes next, if one does. A closer named after `tool` closes its function."""
-    if (yield from cursor.peek()) not in ("<", "/", "f", "p"):
+    if (yield from cursor.peek()) not in _FIRST_CHARACTERS:
         return None
     head = yield from cursor.ahead_to(_TAG_END, MAX_TAG)
-    tag = _EXACT.get(head) or _classify(head)
-    # A closer with no bracket at the very end of cut text may be the start of another.
-    if tag is None or (tag.length == len(head) and not head.endswith(">") and (cursor.cut or len(head) == MAX_TAG)):
+    tag = classify(head)
+    if tag is None:
+        return None
+    # A tag with no bracket at the very end of cut text may be the start of another.
+    may_go_on = not head.endswith((">", "\n")) and (cursor.cut or len(head) == MAX_TAG)
+    if may_go_on and tag.length == len(head):
         return None
     cursor.index += tag.length
     return tag._replace(kind=Kind.FUNCTION) if tag.ends(Kind.CHILD) and tag.name == tool else tag
@@ -93,7 +88,8 @@ def read_tag(cursor: Cursor, tool: str | None = None) -> Reads[Tag | None]:
 
 def peek_tag(cursor: Cursor) -> Reads[Tag | None]:
     tag = yield from read_tag(cursor)
-    cursor.index -= tag.length if tag else 0
+    if tag:
+        cursor.index -= tag.length
     return tag
 
 
@@ -105,23 +101,83 @@ def ends_in_tag(cursor: Cursor) -> Reads[bool]:
     return len(head) < MAX_TAG and not head.endswith((">", "\n"))
 
 
-def _classify(head: str) -> Tag | None:
-    if match := _STRICT_OPENER.match(head):
-        name = _clean(match[2]) or match[2]
-        return Tag(_WORDS[match[1]], False, match.end(), name, match[2], exact=True)
-    if (match := _OPENER.match(head)) and (cleaned := _clean(match[3])):
-        return Tag(_WORDS[(match[1] or match[2]).lower()], False, match.end(), cleaned)
-    if (match := _MISSPELT_OPENER.match(head)) and (kind := _kind_of(match[1])) in (Kind.FUNCTION, Kind.PARAMETER):
-        return Tag(kind, False, match.end(), match[2])
-    if match := _CLOSER.match(head):
-        return Tag(_kind_of(match[1]), True, match.end(), match[1])
-    if match := _CHILD.match(head):
-        if match[2]:  # <parameter/>
-            return Tag(_WORDS[match[1]], True, match.end(), match[1]) if match[1] in _WORDS else None
-        return Tag(Kind.CHILD, False, match.end(), match[1])
-    if head.rstrip() == "<tool_call" and head.endswith("\n"):
-        return Tag(Kind.CALL, False, len("<tool_call"))
+def classify(head: str) -> Tag | None:
+    """The tag at the start of `head`, by the first spelling that reads it."""
+    if head in _WHOLE_TAGS:
+        return _WHOLE_TAGS[head]
+    for pattern, read in _SPELLINGS:
+        if (match := pattern.match(head)) and (tag := read(match)):
+            return tag
     return None
+
+
+def _strict_opener(match: re.Match[str]) -> Tag:
+    word, written = match.groups()
+    return Tag(_WORDS[word], False, match.end(), _clean(written) or written, written, exact=True)
+
+
+def _garbled_opener(match: re.Match[str]) -> Tag | None:
+    name = _clean(match["name"])
+    word = match["word"] or match["unbracketed"]
+    return Tag(_WORDS[word.lower()], False, match.end(), name) if name else None
+
+
+def _misspelt_opener(match: re.Match[str]) -> Tag | None:
+    kind = _kind_of(match[1])
+    return Tag(kind, False, match.end(), match[2]) if kind in (Kind.FUNCTION, Kind.PARAMETER) else None
+
+
+def _closer(match: re.Match[str]) -> Tag:
+    return Tag(_kind_of(match[1]), True, match.end(), match[1])
+
+
+def _self_closed(match: re.Match[str]) -> Tag | None:
+    return Tag(_WORDS[match[1]], True, match.end(), match[1]) if match[1] in _WORDS else None
+
+
+def _child(match: re.Match[str]) -> Tag:
+    return Tag(Kind.CHILD, False, match.end(), match[1])
+
+
+def _unbracketed_wrapper(_: re.Match[str]) -> Tag:
+    return Tag(Kind.CALL, False, len(CALL.stem))
+
+
+def _keyless_opener(match: re.Match[str]) -> Tag:
+    return Tag(Kind.PARAMETER, False, match.end(), exact=match[0].startswith(PARAMETER.open))
+
+
+_WHOLE_TAGS = {
+    CALL.open: Tag(Kind.CALL, False, len(CALL.open), exact=True),
+    "</>": Tag(Kind.PARAMETER, True, 3),
+    **{e.close: Tag(kind, True, len(e.close), e.name, exact=True) for kind, e in _ELEMENTS.items()},
+}
+_NAMED = f"{FUNCTION.name}|{PARAMETER.name}"
+# Short aliases such as `arg` begin too many other words to be read with any mark after them.
+_LONG_WORDS = "|".join(word for word in (*FUNCTION.spellings, *PARAMETER.spellings) if len(word) > 4)
+_GARBLED_OPENER = re.compile(
+    rf"(?:<{{1,2}} ?(?P<word>{_LONG_WORDS})(?!_calls?>|_name>)[ \t=:<_(\[]|(?P<unbracketed>{_NAMED})=)"
+    r"(?P<name>[^>\r\n]*)(?:>|(?=\r?\n))",
+    re.IGNORECASE | re.ASCII,
+)
+_CLOSER = re.compile(
+    r"(?:<{1,2} ?[/\\]{1,2} ?|/(?=[pft][a-z_]+>))([^\s<>/=]+)(?:[ =][^<>\r\n]*|<[^\s<>/=]+(?=>))?/?(>|(?=[<\r\n])|$)"
+)
+_KEYLESS_OPENER = re.compile(rf"<(?:{PARAMETER.any_spelling})(?:[ =:][^>\r\n]*>?|(?=\r?\n))")
+
+_SPELLINGS: tuple[tuple[re.Pattern[str], Callable[[re.Match[str]], Tag | None]], ...] = (
+    (re.compile(rf"<({_NAMED})=([^>\r\n]+)>"), _strict_opener),  # <parameter=key>
+    (_GARBLED_OPENER, _garbled_opener),  # <parameter key>, <parameter<key>>, parameter=key>
+    (re.compile(r"""<([A-Za-z]+)=([^\s<>="'`]+)>"""), _misspelt_opener),  # <paramter=key>
+    (_CLOSER, _closer),  # </paramter>, </parameter/>, /parameter>, </key>
+    (re.compile(r"<([^\s<>/=!?]+) ?/>"), _self_closed),  # <parameter/>
+    (re.compile(r"<([^\s<>/=!?]+) ?>"), _child),  # <key>
+    (re.compile(rf"{CALL.stem}\s*\n"), _unbracketed_wrapper),  # <tool_call
+    (_KEYLESS_OPENER, _keyless_opener),  # <parameter=
+)
+
+_NAME_ATTRIBUTE = re.compile(r"""(?:name|key) ?= ?(?:"([^"]*)"|'([^']*)'|([^\s"']+))(?: +(?:type|string)=\S+)*""")
+_PLAIN_NAME = re.compile(r"""[^\s<>="'`]+""")
 
 
 def _clean(text: str) -> str | None:
@@ -136,7 +192,9 @@ def _clean(text: str) -> str | None:
 @lru_cache(maxsize=1024)
 def _kind_of(element: str) -> Kind:
     word = element.lower()
-    if word.startswith("parameter_"):
+    if word in _WORDS:
+        return _WORDS[word]
+    if word.startswith(f"{PARAMETER.name}_"):
         return Kind.PARAMETER
-    near = [word] if word in _WORDS else get_close_matches(word, ("tool_call", "function", "parameter"), 1, 0.82)
+    near = get_close_matches(word, (CALL.name, FUNCTION.name, PARAMETER.name), 1, _LIKENESS)
     return _WORDS[near[0]] if near else Kind.CHILD

@@ -4,25 +4,25 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from hermes_xml.grammar.format.tags import CALL, CALL_END, CALL_START, FUNCTION, NAME_END, PARAMETER, THINK, VALUE_END
 from hermes_xml.grammar.format.turn import ReasoningState
-
-THINK_OPEN = "<think>"
-THINK_CLOSE = "</think>"
 
 MAX_NAME_LENGTH = 256
 
-# Free text ends before one of these. Each is led into a call, or taken up by a rule that says what it may be.
-PROSE_EXCLUDES = (
-    "<tool_call>\n",
-    "<tool_call><",
-    "<tool_call>{",
-    "<tool_call>[",
-    "<tool_call>f",
-    "<tool_call> <",
-    "<tool_call> {",
-    "<function=",
-)
-VALUE_EXCLUDES = ("\n</parameter>", "\n<parameter=", "\n</function>\n</tool_call>")
+# The mask's free text is made from these lists, and the parser reads by them too.
+
+# Prose ends before one of these. Each is led into a call, or taken up by a rule that says what it may be.
+PROSE_EXCLUDES = (*(CALL.open + start for start in ("\n", "<", "{", "[", "f", " <", " {")), FUNCTION.open)
+# After a fence, or straight after a quote, a call may be an example.
+FENCES = ("```", "~~~")
+QUOTES = ("`", "'", '"', "(", "\u201c", "\u2018")
+
+# No value holds one of these.
+VALUE_EXCLUDES = (f"\n{PARAMETER.close}", f"\n{PARAMETER.open}", f"\n{CALL_END}")
+# A value that holds one of these quotes a call, and only a parameter's closer can end it.
+CALL_OPENERS = (CALL.open, FUNCTION.open)
+# No other value holds one of these: each begins the next parameter.
+GLUED_OPENERS = (PARAMETER.close + PARAMETER.open, FUNCTION.close + PARAMETER.open)
 
 # Qwen's special tokens match as plain text unless they are excluded. Short prefixes keep the mask fast.
 SPECIAL_TOKEN_PREFIXES = ("<|im", "<|endo", "<|vi")
@@ -47,20 +47,24 @@ def is_encodable(text: str) -> bool:
 
 def render_call(name: str, arguments: Mapping[str, Any]) -> str:
     """A call as the chat template writes it."""
-    texts = (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in arguments.values())
-    parameters = "".join(f"<parameter={k}>\n{text}\n</parameter>\n" for k, text in zip(arguments, texts, strict=True))
-    return f"<tool_call>\n<function={name}>\n{parameters}</function>\n</tool_call>"
+    parameters = "".join(_render_parameter(key, value) for key, value in arguments.items())
+    return f"{CALL_START}{name}{NAME_END}{parameters}{CALL_END}"
+
+
+def _render_parameter(key: str, value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return f"{PARAMETER.open}{key}{NAME_END}{text}{VALUE_END}"
 
 
 def reasoning_after(prompt_tail: str) -> ReasoningState:
     """Where a rendered prompt leaves the model, read from its last characters."""
     tail = prompt_tail.rstrip()
-    if tail.endswith(THINK_OPEN):
+    if tail.endswith(THINK.open):
         return "open"
-    if tail.endswith(THINK_CLOSE):
+    if tail.endswith(THINK.close):
         return "closed"
     # A prompt that continues the last message may have gone on past its tag.
     last_turn = tail.rpartition("<|im_start|>")[2]
-    if last_turn.startswith("assistant") and last_turn.rfind(THINK_OPEN) > last_turn.rfind(THINK_CLOSE):
+    if last_turn.startswith("assistant") and last_turn.rfind(THINK.open) > last_turn.rfind(THINK.close):
         return "open"
     return "optional"

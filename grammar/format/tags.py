@@ -12,6 +12,15 @@ class Element(NamedTuple):
     """Its opener carries a name, as in `<function=NAME>`."""
 
     @property
+    def spellings(self) -> tuple[str, ...]:
+        return self.name, *self.aliases
+
+    @property
+    def any_spelling(self) -> str:
+        """The spellings as the choices of a regular expression."""
+        return "|".join(self.spellings)
+
+    @property
     def stem(self) -> str:
         """What the opener begins with, however it goes on."""
         return f"<{self.name}"

@@ -3,11 +3,13 @@
 import re
 
 from hermes_xml.grammar.format.markup import is_encodable
-from hermes_xml.grammar.schema.toolset import Toolset
-from hermes_xml.parsing.call import Call
+from hermes_xml.grammar.format.tags import CALL
+from hermes_xml.parsing.call import Call, Tools
+from hermes_xml.parsing.calls.faults import A_FUNCTION, Cut, Unreadable
 from hermes_xml.parsing.cursor import INDENT, WHITE_SPACE, Cursor, Reads
 from hermes_xml.parsing.loose_json import LooseJson, items, loads, members, read_whole
 from hermes_xml.parsing.tags import Kind, ends_in_tag, peek_tag
+from hermes_xml.parsing.values.typed import in_enum_case
 
 NAME_LABELS = ("function", "name", "tool", "tool_name")
 ARGUMENT_LABELS = ("arguments", "parameters", "args", "input")
@@ -15,15 +17,45 @@ _IGNORED_FIELDS = frozenset({"id", "type", "index"})
 _UNESCAPED = {'\\"': '"', "\\\\": "\\", "\\n": "\n", "\\t": "\t", "\\r": "\r"}
 _NO_BACKSLASH = re.compile(r"[^\\]{1,256}")
 _NAME = re.compile(r"[^\s<>{}(),]*")
+_AFTER_JSON = re.compile(r"[ \t\r\n,;}\]]*")
+_FENCE = "```"
+_LANGUAGE = re.compile(r"[a-z]*")
 _COMMAS = re.compile(r"[ \t\r\n,]*")
 
 
-class Unreadable(Exception):
-    """The block is not a call that can be read. The message says what was expected."""
-
-
-class Cut(Exception):
-    """The text ended, or another call began, before this one was complete."""
+def read_wrapped_json(cursor: Cursor, tools: Tools, calls: list[Call]) -> Reads[bool]:
+    """Read a wrapper's JSON calls into `calls`, and its closer. Returns False, and reads nothing, if it holds none."""
+    start = cursor.offset
+    if fenced := (yield from cursor.take(_FENCE)):
+        yield from cursor.skip(_LANGUAGE)
+        yield from cursor.skip(WHITE_SPACE)
+    if (yield from cursor.peek()) in ("{", "["):
+        calls += yield from _read_json_calls(cursor, tools)
+    elif (yield from take_label(cursor, NAME_LABELS)):
+        calls.append((yield from _read_labelled_call(cursor, tools)))
+    else:
+        cursor.seek(start)
+        return False
+    while True:
+        end = cursor.offset
+        yield from cursor.skip(_AFTER_JSON)
+        if fenced and (yield from cursor.take(_FENCE)):
+            fenced = False
+        elif (yield from cursor.peek()) == "{":
+            calls += yield from _read_json_calls(cursor, tools)
+        else:
+            break
+    tag = yield from peek_tag(cursor)
+    if tag and tag.opens(Kind.PARAMETER):  # the call would run without it
+        calls.clear()
+        raise Unreadable("all the arguments as JSON, or all as parameters")
+    if tag and tag.closes and tag.kind is not Kind.CHILD:
+        cursor.index += tag.length
+    elif not tag and (yield from cursor.ends_within(CALL.close)):
+        cursor.skip_rest()
+    else:
+        cursor.seek(end)
+    return True
 
 
 def read_json(cursor: Cursor) -> Reads[str]:
@@ -32,7 +64,7 @@ def read_json(cursor: Cursor) -> Reads[str]:
     while not (reader.done or reader.failed):
         if not (char := (yield from cursor.peek())):
             # A model that stopped after its closing tag was not cut: a quote is missing.
-            if not cursor.cut and cursor.since(max(start, cursor.offset - 20)).rstrip().endswith("</tool_call>"):
+            if not cursor.cut and cursor.since(max(start, cursor.offset - 20)).rstrip().endswith(CALL.close):
                 raise Unreadable("valid JSON")
             raise Cut
         if not escaped:
@@ -78,14 +110,14 @@ def argument_members(value: str) -> list[tuple[str, str]]:
 def add_arguments(call: Call, arguments: list[tuple[str, str]], offset: int) -> None:
     for key, value in arguments:
         call.claim(key, offset)
-        call.put(key, value)
+        call.put(key, in_enum_case(call, key, value))
 
 
-def read_json_calls(cursor: Cursor, toolset: Toolset) -> Reads[list[Call]]:
+def _read_json_calls(cursor: Cursor, tools: Tools) -> Reads[list[Call]]:
     """A call in Hermes JSON, or a list of them."""
     offset = cursor.offset
     text = yield from read_json(cursor)
-    calls = [_call_from(item, toolset, offset) for item in ([text] if text.startswith("{") else items(text))]
+    calls = [_call_from(item, tools, offset) for item in ([text] if text.startswith("{") else items(text))]
     if not calls:
         raise Unreadable("a call")
     # A brace that came too early leaves the last arguments outside.
@@ -97,15 +129,15 @@ def read_json_calls(cursor: Cursor, toolset: Toolset) -> Reads[list[Call]]:
     return calls
 
 
-def _call_from(text: str, toolset: Toolset, offset: int) -> Call:
+def _call_from(text: str, tools: Tools, offset: int) -> Call:
     fields = dict(members(text)) if text.startswith("{") else {}
     if fields.get("function", "").startswith("{") and fields.keys() <= {"function", *_IGNORED_FIELDS}:
         fields = dict(members(fields["function"]))
     label = next((label for label in ("name", *NAME_LABELS) if fields.get(label, "").startswith('"')), None)
     if label is None or not (name := loads(fields.pop(label))) or not is_encodable(name):
         raise Unreadable('a "name"')
-    call = Call(toolset, name, offset, send=None)
-    call.note("json_call", offset, "<function=NAME>")
+    call = Call(tools, name, offset, send=None)
+    call.note("json_call", offset, A_FUNCTION)
     label = next((label for label in ARGUMENT_LABELS if label in fields), None)
     if label is not None and fields.keys() - {label} <= _IGNORED_FIELDS:
         add_arguments(call, argument_members(fields[label]), offset)
@@ -116,12 +148,12 @@ def _call_from(text: str, toolset: Toolset, offset: int) -> Call:
     return call
 
 
-def read_labelled_call(cursor: Cursor, toolset: Toolset) -> Reads[list[Call]]:
+def _read_labelled_call(cursor: Cursor, tools: Tools) -> Reads[Call]:
     """A `function:` line and an `arguments:` line. The cursor is just past the first label."""
     yield from cursor.skip(INDENT)
     offset = cursor.offset
-    call = Call(toolset, (yield from cursor.skip(_NAME)).strip("\"'`"), offset, send=None)
-    call.note("json_call", offset, "<function=NAME>")
+    call = Call(tools, (yield from cursor.skip(_NAME)).strip("\"'`"), offset, send=None)
+    call.note("json_call", offset, A_FUNCTION)
     yield from cursor.skip(_COMMAS)
     labelled = yield from take_label(cursor, ARGUMENT_LABELS)
     yield from cursor.skip(WHITE_SPACE)
@@ -132,4 +164,4 @@ def read_labelled_call(cursor: Cursor, toolset: Toolset) -> Reads[list[Call]]:
         if partial:
             cursor.skip_rest()
         raise Cut if partial or (yield from ends_in_tag(cursor)) else Unreadable("arguments: {...}")
-    return [call]
+    return call

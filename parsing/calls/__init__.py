@@ -1,0 +1,1 @@
+"""Read one block of markup as calls."""

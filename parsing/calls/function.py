@@ -1,0 +1,108 @@
+"""Read a call's body, from just after its <function> tag to its end."""
+
+from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER
+from hermes_xml.parsing.call import Call, Stretch, Zone
+from hermes_xml.parsing.calls.faults import A_PARAMETER_OR_END, ONE_LINE_BREAK, Cut, Unreadable
+from hermes_xml.parsing.calls.json_calls import ARGUMENT_LABELS, add_arguments, argument_members, read_json, take_label
+from hermes_xml.parsing.calls.parameters import read_parameter
+from hermes_xml.parsing.cursor import GAP, WHITE_SPACE, Cursor, Reads
+from hermes_xml.parsing.loose_json import loads
+from hermes_xml.parsing.tags import Kind, Tag, ends_in_tag, peek_tag, read_tag
+
+
+def read_function(cursor: Cursor, call: Call) -> Reads[None]:
+    """Raises `Cut` or `Unreadable` if the call has no end."""
+    while True:
+        start = cursor.offset
+        gap = yield from cursor.skip(GAP)
+        offset = cursor.offset
+        tag = yield from read_tag(cursor, None if call.name in call.given else call.name)
+        if tag is None:
+            yield from _json_body(cursor, call)
+            continue
+        already_noted = bool(call.findings) and call.findings[-1].offset == offset
+        if gap != "\n" and not already_noted:
+            call.note("layout", start, ONE_LINE_BREAK)
+        if tag.ends_call:
+            if (yield from _call_end(cursor, call, tag, offset)):
+                return
+        elif tag.kind in (Kind.FUNCTION, Kind.CALL):
+            cursor.seek(offset)
+            raise Cut
+        elif _only_wraps_arguments(tag, call):
+            call.note("json_body", offset, A_PARAMETER_OR_END)
+        elif not tag.closes:
+            yield from read_parameter(cursor, call, tag, spaced=gap == " ")
+        elif tag.kind is Kind.PARAMETER or tag.name in call.given:
+            call.note("extra_tag", offset, A_PARAMETER_OR_END)
+        elif (yield from _wrapper_ends(cursor)):
+            call.note("drifted_closer", offset, FUNCTION.close)
+            return
+        else:
+            cursor.seek(offset)
+            raise Unreadable(A_PARAMETER_OR_END)
+
+
+def _only_wraps_arguments(tag: Tag, call: Call) -> bool:
+    """`<parameters>`, `</arguments>` or `<parameter>`, where that is not a key of the tool."""
+    if tag.closes:
+        return tag.wraps_arguments
+    is_wrapper = tag.wraps_arguments or (tag.kind is Kind.CHILD and tag.name == PARAMETER.name)
+    return is_wrapper and tag.name not in call.declared
+
+
+def _wrapper_ends(cursor: Cursor) -> Reads[bool]:
+    yield from cursor.skip(WHITE_SPACE)
+    return (yield from cursor.take(CALL.close))
+
+
+def _json_body(cursor: Cursor, call: Call) -> Reads[None]:
+    offset = cursor.offset
+    if (yield from take_label(cursor, ARGUMENT_LABELS)):
+        yield from cursor.skip(WHITE_SPACE)
+    if (yield from cursor.peek()) != "{":
+        raise Cut if (yield from ends_in_tag(cursor)) else Unreadable(A_PARAMETER_OR_END)
+    arguments = argument_members((yield from read_json(cursor)))
+    fields = dict(arguments)
+    # The body may repeat the whole of a JSON call.
+    if "name" in fields and "name" not in call.declared and loads(fields["name"]) == call.name:
+        del fields["name"]
+    if len(fields) == 1 and fields.keys() <= set(ARGUMENT_LABELS) - call.declared and call.declared:
+        arguments = argument_members(*fields.values())
+    call.note("json_body", offset, A_PARAMETER_OR_END)
+    add_arguments(call, arguments, offset)
+
+
+def _call_end(cursor: Cursor, call: Call, tag: Tag, offset: int) -> Reads[bool]:
+    """Read the closers. Returns False if a parameter follows them, since the call would be wrong without it."""
+    call.stretches.append(Stretch(offset, Zone.CALL_CLOSER))
+    if not tag.exact:
+        call.note("drifted_closer", offset, FUNCTION.close if tag.kind is Kind.FUNCTION else CALL.close)
+    if tag.kind is Kind.CALL:
+        call.note("missing_closer", offset, FUNCTION.close)
+        return True
+    end = cursor.offset
+    gap = yield from cursor.skip(GAP)
+    following = yield from peek_tag(cursor)
+    if following and _goes_on(following, call):
+        call.note("extra_tag", offset, A_PARAMETER_OR_END)
+        return False
+    if following and following.ends(Kind.CALL):
+        if not following.exact:
+            call.note("drifted_closer", cursor.offset, CALL.close)
+        elif gap != "\n":
+            call.note("layout", end, ONE_LINE_BREAK)
+        cursor.index += following.length
+    elif following is None and (yield from cursor.ends_within(CALL.close)) and cursor.cut:
+        cursor.skip_rest()
+    else:
+        cursor.seek(end)
+        call.note("missing_closer", end, CALL.close)
+    return True
+
+
+def _goes_on(tag: Tag, call: Call) -> bool:
+    """Whether a tag after </function> is still part of the body."""
+    if tag.opens(Kind.CHILD):
+        return call.lacks(tag.name)
+    return tag.opens(Kind.PARAMETER) or tag.ends(Kind.FUNCTION)

@@ -1,0 +1,53 @@
+"""Where a reader puts what it has read: the answer, or the reasoning, where a call is only a draft."""
+
+from typing import NamedTuple, Protocol
+
+from hermes_xml.parsing.call import Call, Send
+from hermes_xml.parsing.causes import Finding
+
+
+class Block(NamedTuple):
+    """A stretch of markup: the whole calls in it, and what was wrong outside them."""
+
+    start: int
+    end: int
+    calls: list[Call]
+    finding: Finding | None = None
+
+    @property
+    def is_cut(self) -> bool:
+        return self.finding is not None and self.finding.code == "cut_call"
+
+
+class Fence(NamedTuple):
+    """Three or more backticks or tildes in the prose."""
+
+    marks: str
+    has_info: bool
+    """A word is glued to it, as in ```python."""
+    is_introduced: bool
+    """It follows a blank line or a colon, as the start of a code block does."""
+
+
+class Output(Protocol):
+    @property
+    def send(self) -> Send | None:
+        """Takes the next call's fragments. It is None where a call must be held until it is whole."""
+
+    @property
+    def in_fence(self) -> bool:
+        """Whether a code fence seems to be open."""
+
+    def text(self, text: str) -> None: ...
+
+    def fence(self, fence: Fence) -> None:
+        """The text that was last given ends in a fence's marks."""
+
+    def block(self, block: Block) -> None:
+        """Markup that leaves the text."""
+
+    def mentioned(self, block: Block) -> None:
+        """Whole calls that stay in the text, since they are part of a sentence."""
+
+    def remark(self, finding: Finding, end: int) -> None:
+        """A fault in markup that stays in the text, which has been read up to `end`."""

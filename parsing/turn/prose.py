@@ -1,0 +1,173 @@
+"""Read prose, and hand each tag that may begin a call to the block reader."""
+
+import re
+
+from hermes_xml.grammar.format.markup import QUOTES
+from hermes_xml.grammar.format.tags import CALL, FUNCTION, RESULT
+from hermes_xml.parsing.call import Tools
+from hermes_xml.parsing.calls.blocks import BlockReader, Setting
+from hermes_xml.parsing.calls.output import Block, Fence, Output
+from hermes_xml.parsing.causes import Finding
+from hermes_xml.parsing.cursor import INDENT, Cursor, Reads
+from hermes_xml.parsing.tags import MAX_TAG, Kind, peek_tag, read_tag
+
+_OPENERS = (CALL.stem, FUNCTION.stem)
+# A tag, or a fence's marks, or a start of these at the end of the text so far.
+_STOP = re.compile(r"<|`(?=``|`?\Z)|~(?=~~|~?\Z)")
+_RUNS = {"`": re.compile("`*"), "~": re.compile("~*")}
+_FENCE_LENGTH = 3
+_SPAN_OR_LINE_END = re.compile("[`\n]")
+_MAX_SPAN = 2_000
+_MAX_REMEMBERED = 2_000
+
+
+class _Lead:
+    """What stands before the next character of the prose."""
+
+    def __init__(self) -> None:
+        self._last_char = ""
+        self._last_mark = ""
+        """The last character that is not white space."""
+        self._line_breaks = 2
+        """How many have come since that one."""
+        self._in_span = False
+
+    def feed(self, text: str) -> None:
+        words = text.rstrip()
+        if words:
+            self._last_mark, self._line_breaks = words[-1], 0
+        self._line_breaks += text.count("\n", len(words))
+        self._last_char = text[-1]
+        _, line_break, line = text.rpartition("\n")
+        was_in_span = self._in_span and not line_break
+        self._in_span = was_in_span != (line.count("`") % 2 == 1)
+
+    def restart(self) -> None:
+        """What follows a call starts afresh, as a line does."""
+        self._last_char, self._last_mark, self._line_breaks, self._in_span = "", "", 0, False
+
+    @property
+    def setting(self) -> Setting:
+        if self._line_breaks or not self._last_mark:
+            return Setting.LINE_START
+        if self._in_span or self._last_char in QUOTES:
+            return Setting.QUOTED
+        return Setting.IN_SENTENCE if self._last_mark.isalnum() or self._last_mark == "," else Setting.AFTER_SENTENCE
+
+    @property
+    def opens_span(self) -> bool:
+        return self._in_span and self._last_char == "`"
+
+    @property
+    def introduces(self) -> bool:
+        return self._line_breaks > 1 or self._last_mark == ":"
+
+
+class ProseReader:
+    """Reads one stretch of a turn, the reasoning or the answer, into an output."""
+
+    def __init__(self, cursor: Cursor, tools: Tools | None, output: Output) -> None:
+        self._cursor = cursor
+        self._tools = tools
+        self._output = output
+        self._lead = _Lead()
+        self._last_block: int | None = None
+        """Where the last block began, while nothing but white space has followed it."""
+        self.passed_on = cursor.offset
+        """All before this offset has gone to the output."""
+
+    def read(self) -> Reads[None]:
+        cursor = self._cursor
+        while True:
+            match = _STOP.search(cursor.window, cursor.index) if self._tools else None
+            start, cursor.index = cursor.index, match.start() if match else len(cursor.window)
+            self._text(cursor.window[start : cursor.index])
+            if match and self._tools and match[0] == "<":
+                yield from self._bracket(self._tools)
+            elif match:
+                yield from self._marks(match[0])
+            elif cursor.ended:
+                return
+            else:
+                yield
+
+    def _text(self, text: str) -> None:
+        if text:
+            self._lead.feed(text)
+            self._output.text(text)
+            self.passed_on = self._cursor.offset
+            if not text.isspace():
+                self._last_block = None
+
+    def _marks(self, char: str) -> Reads[None]:
+        is_introduced = self._lead.introduces
+        run = yield from self._cursor.skip(_RUNS[char])
+        self._text(run)
+        if len(run) >= _FENCE_LENGTH:
+            following = yield from self._cursor.peek()
+            self._output.fence(Fence(run, following.isalnum(), is_introduced))
+
+    def _bracket(self, tools: Tools) -> Reads[None]:
+        cursor, start = self._cursor, self._cursor.offset
+        if (yield from self._markup(tools)):
+            self._last_block = start if self._last_block is None else self._last_block
+            self._lead.restart()
+            self.passed_on = cursor.offset
+            return
+        if cursor.offset == start:
+            cursor.index += 1
+        self._text(cursor.since(start))
+
+    def _markup(self, tools: Tools) -> Reads[bool]:
+        """Read what begins at a `<`. Returns False if what was read is prose."""
+        cursor, start, setting = self._cursor, self._cursor.offset, self._lead.setting
+        if self._last_block is not None and (yield from self._spare_closer(self._last_block)):
+            return True
+        if setting in (Setting.LINE_START, Setting.AFTER_SENTENCE) and (yield from cursor.sees(RESULT.open)):
+            self._output.remark(Finding("invented_result", start, "the end of the turn"), start + len(RESULT.open))
+            return False
+        if not (setting is Setting.LINE_START or (yield from self._may_open_call())):
+            return False
+        if (yield from BlockReader(cursor, tools, self._output, setting).read()):
+            return True
+        if setting is Setting.LINE_START:
+            yield from self._remark_if_stray(start)
+        return False
+
+    def _may_open_call(self) -> Reads[bool]:
+        """In mid-line only the format's own openers can, and not if they are the whole of a code span."""
+        cursor = self._cursor
+        if not ((yield from cursor.sees(_OPENERS[0])) or (yield from cursor.sees(_OPENERS[1]))):
+            is_cut_opener = (yield from cursor.ends_within(*_OPENERS)) and cursor.cut
+            return is_cut_opener and len((yield from cursor.peek(2))) == 2
+        if not self._lead.opens_span:
+            return True
+        span = yield from cursor.ahead_to(_SPAN_OR_LINE_END, _MAX_SPAN)
+        return not span.endswith("`") or FUNCTION.close in span or CALL.close in span
+
+    def _spare_closer(self, block_start: int) -> Reads[bool]:
+        """Drop a closer straight after a call, unless it closes an element that the prose opened."""
+        cursor, start = self._cursor, self._cursor.offset
+        tag = (yield from peek_tag(cursor)) if (yield from cursor.sees("</")) else None
+        if tag is None:
+            return False
+        prose = cursor.source.slice(max(0, block_start - _MAX_REMEMBERED), block_start)
+        if tag.kind is Kind.CHILD and f"<{tag.name}" in prose:
+            return False
+        cursor.index += tag.length
+        self._output.block(Block(start, cursor.offset, [], Finding("extra_tag", start, "prose or a call")))
+        return True
+
+    def _remark_if_stray(self, start: int) -> Reads[None]:
+        """Report a tag of the format that begins a line of the content, unless a sentence goes on from it."""
+        cursor, end = self._cursor, self._cursor.offset
+        if end - start > MAX_TAG:  # that much was a block, and has been reported
+            return
+        cursor.seek(start)
+        tag = yield from read_tag(cursor)
+        if tag and (tag.exact if tag.closes else tag.kind is not Kind.CHILD):
+            tag_end = cursor.offset
+            yield from cursor.skip(INDENT)
+            if tag.opens(Kind.PARAMETER) or (yield from cursor.peek()) in ("", "\r", "\n", "<", "{"):
+                self._output.remark(Finding("stray_markup", start, "a whole call, or prose"), tag_end)
+        cursor.seek(end)

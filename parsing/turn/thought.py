@@ -1,0 +1,93 @@
+"""The reasoning, in which a call is a draft unless the turn ends on it."""
+
+from hermes_xml.grammar.format.tags import CALL, FUNCTION, THINK
+from hermes_xml.parsing.calls.output import Block, Fence
+from hermes_xml.parsing.causes import Finding
+from hermes_xml.parsing.cursor import WHITE_SPACE, AnyOf, Cursor, Reads, Source
+from hermes_xml.parsing.events import Event, Reasoning, Text
+from hermes_xml.parsing.turn.answer import Answer
+
+_CALL_CLOSERS = (f"\n{FUNCTION.close}", f">{FUNCTION.close}", f"\n{CALL.close}")
+_CALL_BOUNDARY = AnyOf(*_CALL_CLOSERS, CALL.open, FUNCTION.open)
+
+
+class Thought:
+    """An `Output` that holds calls while nothing but white space follows them. If anything does, they are text."""
+
+    send = None
+    in_fence = False
+
+    def __init__(self, source: Source, events: list[Event], split: bool) -> None:
+        self._source = source
+        self._events = events
+        self._split = split
+        self._event = Reasoning if split else Text
+        self._held: list[Block | str] = []
+
+    def text(self, text: str) -> None:
+        if self._held and not text.strip():
+            self._held.append(text)
+            return
+        self.drop_drafts()
+        self._events.append(self._event(text))
+
+    def block(self, block: Block) -> None:
+        self._held.append(block)
+
+    def fence(self, fence: Fence) -> None:
+        """A closing fence is text after a call, and so makes it a draft already."""
+
+    def mentioned(self, block: Block) -> None:
+        """The reasoning may speak of any call."""
+
+    def remark(self, finding: Finding, end: int) -> None:
+        """The reasoning may hold any markup."""
+
+    def close(self, cursor: Cursor, answer: Answer) -> Reads[None]:
+        """The cursor is just past </think>."""
+        cut = next((item for item in self._held if isinstance(item, Block) and item.is_cut), None)
+        if cut:
+            self.drop_drafts()
+        if not self._split and self._held:
+            self._held.append(THINK.close)
+        elif not self._split:
+            self._events.append(Text(THINK.close))
+        if cut and cut.finding and (tail := (yield from _tail_of_call(cursor))):
+            self._events.append(self._event(tail))
+            answer.report(cut.finding._replace(expected=f"the call's end before {THINK.close}"), cursor.offset)
+
+    def drop_drafts(self) -> None:
+        for item in self._held:
+            text = item if isinstance(item, str) else self._source.slice(item.start, item.end)
+            self._events.append(self._event(text))
+        self._held.clear()
+
+    def end_turn(self, answer: Answer, cut: bool) -> None:
+        """Deliver the calls that the turn ended on. In a cut turn the model might yet have dropped them."""
+        answer.before_first = None
+        for item in self._held:
+            if isinstance(item, str):
+                if item.strip():
+                    self._events.append(Text(item))
+            elif cut and item.calls:
+                self._events.append(self._event(self._source.slice(item.start, item.end)))
+                answer.report(Finding("cut_call", item.start, "the end of the turn", item.calls[0].name), item.end)
+            else:
+                for call in item.calls:
+                    call.note("call_in_reasoning", item.start, f"{THINK.close} before the call")
+                answer.block(item)
+
+
+def _tail_of_call(cursor: Cursor) -> Reads[str]:
+    """Read the rest of a call that </think> interrupted, as a budget's does. If the model gave it up, there is none."""
+    start = cursor.offset
+    closer = FUNCTION.close if (yield from cursor.sees(FUNCTION.close)) else None
+    if closer is None and (closer := (yield from cursor.skip_to(_CALL_BOUNDARY))) not in _CALL_CLOSERS:
+        cursor.seek(start)
+        return ""
+    end = cursor.offset + len(closer)
+    cursor.seek(end)
+    yield from cursor.skip(WHITE_SPACE)
+    if not (yield from cursor.take(CALL.close)):
+        cursor.seek(end)
+    return cursor.since(start)

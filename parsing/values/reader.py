@@ -1,0 +1,225 @@
+"""Find where a raw value ends. The format has no escape, so a tag in a value may be text.
+
+The value streams up to the first tag that `judge.py` does not take for text. From there it is held back, and the
+strict reading of `strict.py` wins if there is one.
+"""
+
+import re
+from enum import Enum, auto
+
+from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER
+from hermes_xml.parsing.call import Call, Stretch, Zone
+from hermes_xml.parsing.cursor import BRACKETS, INDENT, AnyOf, Cursor, Reads
+from hermes_xml.parsing.tags import MAX_TAG, Tag, read_tag
+from hermes_xml.parsing.values.judge import Judge, Opening, Sighting, Verdict
+from hermes_xml.parsing.values.strict import strict_end
+from hermes_xml.parsing.values.typed import Value
+
+# Where a tag may begin, or the text so far does not yet show.
+_STOP = re.compile(r"\n(?=[ \t]*(?:[</]|para|p?a?r?\Z))|<(?=[/\\]|para|p?a?r?\Z)")
+_CRLF_STOP = re.compile(rf"\r(?=\n|\Z)|{_STOP.pattern}")
+_SPACED_STOP = re.compile(rf" (?=<|\Z)|{_STOP.pattern}")
+_BARE_LINE = re.compile(r"\n[ \t]{0,64}\Z")
+# How a tag may begin where it stands apart, and where it is glued to the value.
+_APART = ("<", PARAMETER.close.removeprefix("<"), PARAMETER.open.removeprefix("<"))
+_GLUED = ("</", "<\\", "<param")
+
+_GARBLED_CLOSER = re.compile(rf"(?:[</\\] ?{PARAMETER.name}\b(?!=)[^\s]*|\b{PARAMETER.name}>+)\s*\Z")
+_CALL_OPENER = re.compile(rf"{CALL.open}|{FUNCTION.open}|<(?:{FUNCTION.any_spelling}) name")
+_FUNCTION_CLOSER = AnyOf(FUNCTION.close)
+
+
+class Ending(Enum):
+    WHOLE = auto()
+    CUT = auto()
+    UNREADABLE = auto()
+
+
+def read_value(cursor: Cursor, call: Call, key: str, opener: Tag, spaced: bool) -> Reads[Ending]:
+    """Read from just after an opener to just after the value's closer, or to the tag that stands in for one.
+
+    `spaced` says that one space stood before the opener, where the format has a line break.
+    """
+    value = Value(call, key)
+    after_opener = cursor.offset
+    line_break = "\n" if (yield from cursor.take("\n")) else (yield from _drifted_line_break(cursor, opener))
+    if cursor.since(after_opener) != "\n":
+        call.note("layout", after_opener, "a line break after the tag", key)
+    spaced = spaced and not line_break and (yield from cursor.take(" "))
+    if line_break and (yield from cursor.take(f"{PARAMETER.opener(key)}\n")):
+        call.note("extra_tag", call.given[key], "the value", key)
+    opening = Opening(key, opener, cursor.offset, inline=not line_break, crlf=line_break == "\r\n")
+    call.stretches.append(Stretch(cursor.offset, Zone.VALUE, key))
+    return (yield from _ValueReader(cursor, call, opening, value, spaced).read())
+
+
+def _drifted_line_break(cursor: Cursor, opener: Tag) -> Reads[str]:
+    """Read a line break after spare brackets or spaces. It is empty if the value begins on the opener's line."""
+    start = cursor.offset
+    brackets = yield from cursor.skip(BRACKETS)
+    yield from cursor.skip(INDENT)
+    for line_break in ("\r\n", "\n"):
+        if (yield from cursor.take(line_break)):
+            return line_break
+    is_nested = "<" in cursor.source.slice(start - opener.length + 1, start)  # <parameter<key>>
+    cursor.seek(start + 1 if brackets and is_nested else start)
+    return ""
+
+
+class _ValueReader:
+    """Passes one value's text on, and keeps the places at which it may turn out to have ended."""
+
+    def __init__(self, cursor: Cursor, call: Call, opening: Opening, value: Value, spaced: bool) -> None:
+        self._cursor = cursor
+        self._call = call
+        self._opening = opening
+        self._value = value
+        self._judge = Judge(cursor, call, opening, value.is_free_text)
+        self._stop, self._leads = _STOP, ["\n"]
+        if opening.crlf:
+            self._stop, self._leads = _CRLF_STOP, ["\r\n", "\n"]
+        elif spaced:
+            self._stop, self._leads = _SPACED_STOP, [" ", "\n"]
+        self._fed = opening.start
+        self._call_end: Sighting | None = None
+        self._child: Sighting | None = None
+        self._needs_closer = False
+        self._may_be_strict = value.may_hold_tags and not (opening.inline or opening.crlf or opening.is_child)
+        self._strict_end = -1
+
+    def read(self) -> Reads[Ending]:
+        cursor = self._cursor
+        while True:
+            seen = yield from self._next_tag()
+            if seen is None:
+                return self._end(self._call_end) if self._call_end and not cursor.cut else Ending.CUT
+            # A lost bracket leaves the next tag inside this one.
+            resume = cursor.offset if seen.tag.closes or seen.tag.exact else seen.start + 1
+            verdict = yield from self._judge.judge(seen)
+            if verdict is Verdict.CALL_MAY_END and not self._needs_closer:
+                self._call_end = self._call_end or seen
+            if verdict is not Verdict.TEXT and (yield from self._is_strictly_text(seen)):
+                cursor.seek(self._strict_end)
+            elif ending := (yield from self._follow(verdict, seen, resume)):
+                return ending
+
+    def _is_strictly_text(self, seen: Sighting) -> Reads[bool]:
+        """Whether the value's exact closer comes after this tag. One look settles it for the whole value."""
+        cursor = self._cursor
+        is_exact_closer = seen.starts_line and self._opening.is_properly_closed_by(seen.tag)
+        if is_exact_closer or not (self._may_be_strict and cursor.may_reread):
+            return False
+        self._may_be_strict = False
+        cursor.seek(self._opening.start)
+        self._strict_end = (yield from strict_end(cursor, self._call)) or -1
+        return self._strict_end > seen.end
+
+    def _follow(self, verdict: Verdict, seen: Sighting, resume: int) -> Reads[Ending | None]:
+        """Act on a verdict. Returns None if the value goes on."""
+        cursor = self._cursor
+        if verdict is Verdict.END:
+            return self._end(self._call_end if self._call_end and self._opens_call_before(seen) else seen)
+        if verdict is Verdict.CALL_MAY_END and not cursor.may_reread:
+            return self._end(seen)
+        if verdict is Verdict.OTHER_CALL:
+            if self._call_end:
+                return self._end(self._call_end)
+            # The other call is quoted in the value. If the value's closer never comes, this call was given up.
+            self._needs_closer = True
+            cursor.seek(seen.start)
+            yield from cursor.skip_to(_FUNCTION_CLOSER)
+            yield from cursor.take(FUNCTION.close)
+            return None
+        if verdict is Verdict.STRAY_CLOSER:
+            self._needs_closer = True
+            self._call.note("closer_in_value", seen.start, f"a tag after {PARAMETER.close}", self._opening.key)
+        if verdict is Verdict.CHILD_MAY_BEGIN and cursor.may_reread:
+            self._child = self._child or seen
+        cursor.seek(resume)
+        return None
+
+    def _opens_call_before(self, seen: Sighting) -> bool:
+        """Whether another call began after this one may have ended. Then `seen` is that call's tag."""
+        if self._call_end is None or seen.end == self._strict_end:
+            return False
+        return _CALL_OPENER.search(self._cursor.source.slice(self._call_end.end, seen.end)) is not None
+
+    def _next_tag(self) -> Reads[Sighting | None]:
+        """Read text up to the next tag, and that tag. Returns None at the end of the text."""
+        cursor = self._cursor
+        while True:
+            if cursor.offset > self._opening.start:
+                yield from self._text()
+            if not (yield from cursor.peek()):
+                return None
+            if seen := (yield from self._tag()):
+                return seen
+
+    def _text(self) -> Reads[None]:
+        """Pass on the text up to the next place where a tag may begin."""
+        cursor = self._cursor
+        held = self._call_end or self._child
+        if not held:
+            self._feed_to(cursor.offset)
+        while True:
+            match = self._stop.search(cursor.window, cursor.index)
+            end = match.start() if match else len(cursor.window)
+            if not held and end > cursor.index:
+                self._value.feed(cursor.window[cursor.index : end])
+                self._fed += end - cursor.index
+            cursor.index = end
+            # Most lines begin with no tag, and waiting to see is cheaper than trying each kind.
+            if cursor.ended or (match and not _BARE_LINE.match(cursor.window, end)):
+                return
+            yield
+
+    def _feed_to(self, offset: int) -> None:
+        if offset > self._fed:
+            self._value.feed(self._cursor.source.slice(self._fed, offset))
+            self._fed = offset
+
+    def _tag(self) -> Reads[Sighting | None]:
+        """Read the tag that may come next. If none does, read at least one character."""
+        cursor, end = self._cursor, self._cursor.offset
+        lead = yield from self._lead()
+        on_first_line = end == self._opening.start and not lead
+        if on_first_line and not self._opening.inline:
+            lead = yield from cursor.skip(INDENT)
+        beginnings: tuple[str, ...] = _APART
+        if not (lead or on_first_line):
+            beginnings = () if self._value.in_json_string else _GLUED
+        for beginning in beginnings:
+            if (yield from cursor.sees(beginning)) and (tag := (yield from read_tag(cursor))):
+                return Sighting(end, lead, tag, on_first_line)
+        if not lead:
+            cursor.index += 1
+        return None
+
+    def _lead(self) -> Reads[str]:
+        """Read what may part a tag from the value."""
+        for lead in self._leads:
+            if (yield from self._cursor.take(lead)):
+                return lead if lead == " " else lead + (yield from self._cursor.skip(INDENT))
+        return ""
+
+    def _end(self, seen: Sighting) -> Ending:
+        cursor, opening = self._cursor, self._opening
+        closed = opening.is_closed_by(seen.tag)
+        properly = closed and opening.is_properly_closed_by(seen.tag)
+        if self._child and not properly and self._child.end < seen.end:
+            seen, closed = self._child, False
+        tail = cursor.source.slice(max(opening.start, seen.end - MAX_TAG), seen.end)
+        if not closed and (self._needs_closer or _GARBLED_CLOSER.search(tail)):
+            cursor.seek(seen.start)
+            return Ending.UNREADABLE
+        self._feed_to(seen.end)
+        self._value.finish()
+        self._call.stretches.append(Stretch(seen.end, Zone.VALUE_CLOSER, opening.key))
+        cursor.seek(seen.start + seen.tag.length if closed else seen.start)
+        if not closed:
+            self._call.note("missing_closer", seen.start, PARAMETER.close, opening.key)
+        elif not properly:
+            self._call.note("drifted_closer", seen.start, PARAMETER.close, opening.key)
+        elif not seen.starts_line and not opening.inline:
+            self._call.note("layout", seen.start, f"{PARAMETER.close} on a line of its own", opening.key)
+        return Ending.WHOLE
