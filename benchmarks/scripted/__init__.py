@@ -32,12 +32,12 @@ def scripted_server(
     }
     worker = ("--worker-cls", "benchmarks.scripted.worker.ScriptedWorker", "--served-model-name", MODEL)
     with tempfile.TemporaryDirectory(prefix="scripted-") as folder:
-        _write_model(Path(folder), vocabulary)
+        write_model(Path(folder), vocabulary)
         with local_server(folder, *worker, *flags, env=environment) as server:
             yield server
 
 
-def _write_model(folder: Path, vocabulary: Vocabulary) -> None:
+def write_model(folder: Path, vocabulary: Vocabulary) -> None:
     """A tokenizer, the chat template and just enough of a configuration for vLLM. There are no weights."""
     tokenizer = load_tokenizer(vocabulary)
     write_tokenizer(folder, tokenizer, CHAT_TEMPLATE.read_text(encoding="utf-8"))

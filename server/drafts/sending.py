@@ -1,11 +1,15 @@
 """In the API server: send an outline of a request's tools to the engine with it."""
 
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from copy import copy
 from functools import cache, wraps
 from typing import Any
 
 from prometheus_client import Counter
 
+from hermes_xml.grammar import Toolset, Turn
 from hermes_xml.server.drafts import OUTLINE
 from hermes_xml.server.drafts.faults import log_fault
 from hermes_xml.server.drafts.predictor_outline import outline
@@ -21,31 +25,42 @@ _DRAFTED = Counter("hermes_xml_drafted_requests", "Requests that were sent to th
 def _send_outline(generate: Function) -> Function:
     @wraps(generate)
     def generate_with_outline(self: Any, prompt: Any, sampling_params: Any, *args: Any, **kwargs: Any) -> Any:
+        def run(text: str | None) -> Any:
+            return generate(self, prompt, _with_outline(sampling_params, text), *args, **kwargs)
+
         if not is_provided("relay"):
             _warn_of_other_parser()
-        return generate(self, prompt, _with_outline(sampling_params), *args, **kwargs)
+        reader = reader_with(ticket_of(sampling_params))
+        if reader is None or reader.plan.toolset is None or not reader.plan.options.drafts:
+            return run(None)
+        return _outline_and_run(reader.plan.toolset, reader.plan.turn, run)
 
     return generate_with_outline
+
+
+async def _outline_and_run(toolset: Toolset, turn: Turn, run: Function) -> AsyncGenerator[Any, None]:
+    """The first outline of a large toolset is slow enough to stall other streams, so a thread makes it."""
+    text = None
+    try:
+        text = await asyncio.to_thread(outline, toolset, turn)
+        _DRAFTED.inc()
+    except Exception:
+        log_fault("outline a request's tools")
+    async with aclosing(run(text)) as results:
+        async for result in results:
+            yield result
+
+
+def _with_outline(params: Any, text: str | None) -> Any:
+    """A copy, so that nothing can come back in a reply. An outline that a client put into `vllm_xargs` is replaced."""
+    extra_args = getattr(params, "extra_args", None) or {}
+    if text is None and OUTLINE not in extra_args:
+        return params
+    params = copy(params)
+    params.extra_args = {**extra_args, OUTLINE: text}
+    return params
 
 
 @cache
 def _warn_of_other_parser() -> None:
     logger.warning("hermes-xml: no request gets drafts from its tools without --tool-call-parser hermes_xml.")
-
-
-def _with_outline(params: Any) -> Any:
-    """A copy, so that nothing can come back in a reply. An outline that a client put into `vllm_xargs` is dropped."""
-    if not getattr(params, "extra_args", None):
-        return params
-    params = copy(params)
-    params.extra_args = {key: value for key, value in params.extra_args.items() if key != OUTLINE}
-    reader = reader_with(ticket_of(params))
-    if reader is None or reader.plan.toolset is None or not reader.plan.options.drafts:
-        return params
-    try:
-        params.extra_args[OUTLINE] = outline(reader.plan.toolset, reader.plan.turn)
-    except Exception:
-        log_fault("outline a request's tools")
-    else:
-        _DRAFTED.inc()
-    return params

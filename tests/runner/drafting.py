@@ -1,16 +1,15 @@
 """What the tests of drafts from the tools share."""
 
-from importlib.metadata import version
 from urllib.request import urlopen
 
 import pytest
-from packaging.version import Version
 from prometheus_client.parser import text_string_to_metric_families
 
-HAS_DRAFTS = Version(version("vllm")) >= Version("0.35")
+from benchmarks.versions import can_draft_from_tools
+
 COUNT_PASSES = ("--per-request-spec-decode-metrics", "summary")
 
-needs_drafts = pytest.mark.skipif(not HAS_DRAFTS, reason="drafts from the tools take vLLM 0.35")
+needs_drafts = pytest.mark.skipif(not can_draft_from_tools(), reason="drafts from the tools take vLLM 0.35")
 
 
 def passes(reply):

@@ -8,16 +8,17 @@ from hermes_xml.grammar import LEVELS
 from hermes_xml.server.drafts import OUTLINE
 from tests.runner.drafting import COUNT_PASSES, metric, needs_drafts, passes
 from tests.runner.turns import calls_of, client_of
-from tests.samples import GOOD, GOOD_CALL, TOOLS, call
+from tests.samples import GOOD, GOOD_CALL, TOOLS, call, tool
 
 pytestmark = needs_drafts
 
 
 @pytest.fixture(scope="module")
 def server():
-    with scripted_server(*TOOL_DRAFTS, *COUNT_PASSES) as running:
+    with scripted_server(
+        *TOOL_DRAFTS, *COUNT_PASSES, "--worker-cls", "tests.runner.faulty_worker.FaultyWorker"
+    ) as running:
         yield running
-        assert "Traceback" not in running.log_path.read_text()
 
 
 def ask(server, *texts, tools=TOOLS, stream=False, n=1, **xargs):
@@ -70,7 +71,7 @@ def test_an_outline_from_a_client_never_reaches_the_engine(server):
     extras = {"vllm_xargs": {OUTLINE: "not an outline"}}
     reply = client_of(server).completions.create(model=MODEL, prompt=script("Hi."), extra_body=extras)
     assert reply.choices[0].text == "Hi."
-    assert "could not read the outline" not in server.log_path.read_text()
+    assert "this is not an outline" not in server.log_path.read_text()
 
 
 def test_drafted_requests_are_counted(server):
@@ -79,3 +80,12 @@ def test_drafted_requests_are_counted(server):
     ask(server, GOOD, hermes_xml_drafts=0)
     ask(server, "Hi.", tools=None)
     assert metric(server, "hermes_xml_drafted_requests_total") == before + 1
+
+
+@pytest.mark.parametrize("fault", ["fails_to_start", "fails_to_read", "guesses_no_token"])
+def test_a_fault_in_the_predictor_costs_one_request_its_drafts_and_no_more(server, fault):
+    struck, next_one = (ask(server, GOOD, tools=tools) for tools in ([*TOOLS, tool(fault, {})], TOOLS))
+    assert calls_of(struck) == calls_of(next_one) == [GOOD_CALL]
+    assert passes(struck) > 2 * passes(next_one)
+    log = server.log_path.read_text()
+    assert "run without drafts" in log and log.count("could not predict") <= 1
