@@ -1,21 +1,25 @@
 """Serving overhead at a GPU's pace: real vLLM, a scripted model, three drafts and Qwen's 248k vocabulary.
 
 A slow model hides what a mask costs. This one takes no work, and each of its steps ends at a deadline.
+A last server has no draft head. Its passes come at the pace, and it shows what drafts from the tools gain.
 """
 
 import argparse
 import dataclasses
 import sys
+from collections.abc import Sequence
 
 from benchmarks.results import publish, run_script
 from benchmarks.scripted import MODEL, THREE_DRAFTS, script, scripted_server
-from hermes_xml.cli.arguments import positive
+from benchmarks.versions import can_draft_from_tools
+from hermes_xml.cli.arguments import MASKED_LEVELS, positive
 from hermes_xml.cli.bench.measure import Settings, measure
 from hermes_xml.cli.bench.report import serving_tables
 from hermes_xml.cli.bench.workloads import WORK_TOOLS, WORKLOADS, Workload
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.launch import TOOL_DRAFTS
 from hermes_xml.cli.tables import figure, interval, table
 from hermes_xml.grammar import render_call
 
@@ -28,8 +32,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=positive, default=3)
     parser.add_argument("--concurrency", nargs="+", type=positive, default=[1, 8, 32])
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--parsers", nargs="+", choices=_FLAGS, default=list(_FLAGS))
-    parser.add_argument("--level", choices=("types", "schema"), default="types")
+    parser.add_argument("--parsers", nargs="*", choices=_FLAGS, default=list(_FLAGS))
+    parser.add_argument("--level", choices=MASKED_LEVELS, default="types")
+    parser.add_argument("--no-drafts", action="store_true", help="leave out the server with drafts from the tools")
     arguments = parser.parse_args()
     settings = Settings(
         level=arguments.level,
@@ -41,13 +46,26 @@ def main() -> None:
     runs = {}
     for name in arguments.parsers:
         print(f"Starting vLLM with the {name} parser", file=sys.stderr)
-        with scripted_server(*THREE_DRAFTS, *_FLAGS[name], vocabulary="qwen", pace=arguments.pace) as local:
-            server = Server(local.url, timeout=120)
-            _require_mask(server, stock=name == "stock")
-            runs[name] = measure(server, dataclasses.replace(settings, stock=name == "stock"))
-    details = [f"### {name}\n\n{serving_tables(run)}" for name, run in runs.items()]
-    heading = f"## A scripted model, paced at {arguments.pace} tokens/s"
-    publish("paced", {"pace": arguments.pace, "runs": runs}, "\n\n".join([heading, *details, _headline(runs)]))
+        flags = (*THREE_DRAFTS, *_FLAGS[name])
+        runs[name] = _run(flags, dataclasses.replace(settings, stock=name == "stock"), arguments.pace)
+    result: Json = {"pace": arguments.pace, "runs": runs}
+    sections = [f"## A scripted model, paced at {arguments.pace} tokens/s"]
+    sections += [f"### {name}\n\n{serving_tables(run)}" for name, run in runs.items()]
+    if runs:
+        sections.append(_headline(runs))
+    if not arguments.no_drafts and can_draft_from_tools():
+        print("Starting vLLM with drafts from the tools", file=sys.stderr)
+        result["drafts"] = _run(TOOL_DRAFTS, settings, arguments.pace)
+        heading = f"### Drafts from the tools, with no head, at {arguments.pace} passes a second"
+        sections.append(f"{heading}\n\n{serving_tables(result['drafts'])}")
+    publish("paced", result, "\n\n".join(sections))
+
+
+def _run(flags: Sequence[str], settings: Settings, pace: int) -> Json:
+    with scripted_server(*flags, vocabulary="qwen", pace=pace) as local:
+        server = Server(local.url, timeout=120)
+        _require_mask(server, settings.stock)
+        return measure(server, settings)
 
 
 def _scripted_prompt(workload: Workload) -> str:

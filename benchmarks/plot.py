@@ -3,15 +3,21 @@
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmarks.results import RESULTS, run_script
 from hermes_xml.cli.errors import CommandError
+from hermes_xml.cli.json_types import Json
 
 _STYLES = {"hermes_xml": ("hermes-xml", "#1f6fb2"), "stock": ("stock qwen3_coder, strict", "#b0b0b0")}
+_DRAFT_STYLES = {"without_drafts": ("no drafts", "#9cc3e4"), "with_drafts": ("drafts from the tools", "#e08a1e")}
+_WORKLOAD_NAMES = {"short": "one call", "parallel": "three calls", "file": "copied file", "prose": "prose"}
 _BAR_WIDTH = 0.36
+_PANEL_INCHES = 3.7
 
 
 def main() -> None:
@@ -23,29 +29,55 @@ def main() -> None:
     except OSError as error:
         raise CommandError("there is no paced run to draw; run `make bench-paced` first") from error
 
-    figure = Figure(figsize=(8.4, 3.4), layout="constrained")
-    speed, wait = figure.subplots(1, 2, width_ratios=[3, 2])
+    panels = [_draw_speed, _draw_first_token] if paced["runs"] else []
+    if "drafts" in paced:
+        panels.insert(0, _draw_drafts)
+    figure = Figure(figsize=(_PANEL_INCHES * max(2, len(panels)), 3.6), layout="constrained")
+    for axes, draw in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        draw(axes, paced)
+        axes.margins(y=0.12)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=9)
+        axes.title.set_fontsize(10)
+    figure.suptitle(f"Real vLLM with a scripted model paced at {paced['pace']} tokens/s; no GPU", fontsize=11)
+    figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "hermes-xml"}):
+        figure.savefig(output, metadata={"Date": None})
+
+
+def _draw_drafts(axes: Axes, paced: Json) -> None:
+    fewest = min(row["concurrency"] for row in paced["drafts"]["drafts"])
+    rows = [row for row in paced["drafts"]["drafts"] if row["concurrency"] == fewest]
+    for place, (mode, (label, colour)) in enumerate(_DRAFT_STYLES.items()):
+        speeds = [row[mode]["tokens_per_second"] for row in rows]
+        _draw_bars(axes, place, speeds, "%.0f", color=colour, label=label)
+    axes.set_xticks(range(len(rows)), [_WORKLOAD_NAMES[row["workload"]] for row in rows])
+    axes.set_title(f"Decoding tokens/s with no head, {fewest} at once")
+
+
+def _draw_speed(axes: Axes, paced: Json) -> None:
     for place, (name, run) in enumerate(paced["runs"].items()):
-        (label, colour), shift = _STYLES[name], (place - 0.5) * _BAR_WIDTH
+        label, colour = _STYLES[name]
         ratios = [row["ratio"] for row in run["overall"]]
         means = [ratio["mean"] for ratio in ratios]
         margins = [[abs((ratio[end] or ratio["mean"]) - ratio["mean"]) for ratio in ratios] for end in ("low", "high")]
-        places = [index + shift for index in range(len(means))]
-        bars = speed.bar(places, means, _BAR_WIDTH, yerr=margins, color=colour, label=label)
-        speed.bar_label(bars, fmt="%.3f", fontsize=9)
-        speed.set_xticks(range(len(means)), [f"{row['concurrency']} at once" for row in run["overall"]])
-        waits = [times["masked"] for times in run["first_token_ms"].values()]
-        wait.bar_label(wait.bar([shift, 1 + shift], waits, _BAR_WIDTH, color=colour), fmt="%.0f", fontsize=9)
-        wait.set_xticks([0, 1], [f"{run['tools']} tools, {sight}" for sight in run["first_token_ms"]], fontsize=9)
-    speed.set_title("Tokens/s of a whole request, masked to unmasked", fontsize=10)
-    wait.set_title("Masked first token, ms (lower is better)", fontsize=10)
-    for axes in (speed, wait):
-        axes.margins(y=0.12)
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(f"Real vLLM with a scripted model paced at {paced['pace']} tokens/s; no GPU", fontsize=11)
-    figure.legend(loc="outside lower center", ncols=2, frameon=False)
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "hermes-xml"}):
-        figure.savefig(output, metadata={"Date": None})
+        _draw_bars(axes, place, means, "%.2f", yerr=margins, color=colour, label=label)
+        axes.set_xticks(range(len(means)), [f"{row['concurrency']} at once" for row in run["overall"]])
+    axes.set_title("Whole-request tokens/s, masked to unmasked")
+
+
+def _draw_first_token(axes: Axes, paced: Json) -> None:
+    for place, (name, run) in enumerate(paced["runs"].items()):
+        _, colour = _STYLES[name]
+        _draw_bars(axes, place, [times["masked"] for times in run["first_token_ms"].values()], "%.0f", color=colour)
+        axes.set_xticks([0, 1], [f"{run['tools']} tools, {sight}" for sight in run["first_token_ms"]])
+    axes.set_title("Masked first token, ms (lower is better)")
+
+
+def _draw_bars(axes: Axes, place: int, heights: list[float], number_format: str, **style: Any) -> None:
+    """One bar of each pair: the left for `place` 0, the right for 1."""
+    centres = [index + (place - 0.5) * _BAR_WIDTH for index in range(len(heights))]
+    axes.bar_label(axes.bar(centres, heights, _BAR_WIDTH, **style), fmt=number_format, fontsize=9)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """A soak of this environment's vLLM on loopback, with a scripted model and three drafts.
 
+The drafts come from the tools where vLLM can take them, and else from the script, as if from a head.
 The exit code is 1 if a reply is wrong, the server fails, or its memory does not level off.
 """
 
@@ -18,8 +19,10 @@ import psutil
 from benchmarks.results import publish, run_script
 from benchmarks.scripted import THREE_DRAFTS, script, scripted_server
 from benchmarks.soak_traffic import MIX, SoakServer, chat_body, send
+from benchmarks.versions import can_draft_from_tools
 from hermes_xml.cli.arguments import positive
 from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.launch import TOOL_DRAFTS
 from hermes_xml.cli.machine import describe_machine, machine_line
 from hermes_xml.cli.progress import progress
 from hermes_xml.cli.samples.generated import WRITE_FILE, generate_code, generate_tools
@@ -27,6 +30,7 @@ from hermes_xml.cli.tables import figure, table
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import render_call
 
+_DRAFTS = {"tools": TOOL_DRAFTS, "head": THREE_DRAFTS}
 _PACE = 400
 _SAMPLES = 10
 # vLLM's own grammar cache is bounded at 512 MB, which a short soak would not reach.
@@ -40,11 +44,13 @@ def main() -> int:
     parser.add_argument("--requests", type=positive, default=2000)
     parser.add_argument("--concurrency", type=positive, default=32)
     parser.add_argument("--vocabulary", choices=("qwen", "small"), default="qwen")
+    parser.add_argument("--drafts", choices=_DRAFTS, default="tools" if can_draft_from_tools() else "head")
     arguments = parser.parse_args()
     machine = describe_machine()
     version = machine["versions"].get("vllm")
     print(f"Starting vLLM {version}", file=sys.stderr)
-    with scripted_server(*THREE_DRAFTS, env=_ENVIRONMENT, vocabulary=arguments.vocabulary, pace=_PACE) as local:
+    flags = _DRAFTS[arguments.drafts]
+    with scripted_server(*flags, env=_ENVIRONMENT, vocabulary=arguments.vocabulary, pace=_PACE) as local:
         server = SoakServer(local.url, timeout=120)
         result = _soak(server, local.pid, arguments.requests, arguments.concurrency)
         for fault in result["faults"][:10]:
@@ -54,15 +60,16 @@ def main() -> int:
     memory = result["memory_mb"]
     halfway = memory[len(memory) // 2]
     levels_off = memory[-1] - halfway <= _LATE_GROWTH_LIMIT * halfway
-    header = ["vLLM", "Requests", "Seconds", "Wrong replies", "Tracebacks", "MB: start, halfway, end"]
+    header = ["vLLM", "Drafts from", "Requests", "Seconds", "Wrong replies", "Tracebacks", "MB: start, halfway, end"]
     row = [
-        *(version, arguments.requests, figure(result["seconds"]), len(result["faults"]), result["tracebacks"]),
+        *(version, arguments.drafts, arguments.requests),
+        *(figure(result["seconds"]), len(result["faults"]), result["tracebacks"]),
         " / ".join(map(figure, (memory[0], halfway, memory[-1]))) + ("" if levels_off else " (still growing)"),
         " / ".join(map(figure, result["longest_gap_ms"].values())),
     ]
     gaps = f"Longest gap, ms: {', '.join(result['longest_gap_ms'])}"
     markdown = f"## Soak\n\n{machine_line(machine)}\n\n{table([*header, gaps], [row])}"
-    publish(f"soak-{version}", {"machine": machine, **result}, markdown)
+    publish(f"soak-{version}", {"machine": machine, "drafts": arguments.drafts, **result}, markdown)
     return int(bool(result["faults"] or result["tracebacks"] or not levels_off))
 
 

@@ -100,7 +100,10 @@ def send(server: SoakServer, kind: str, number: int) -> str | None:
     chance, tag = random.Random(number), f"tag-{number}"
     calls = [{"tag": tag, "number": number + extra} for extra in range(3 if kind == "parallel" else 1)]
     texts = ["\n".join(render_call("echo", arguments) for arguments in calls)]
-    others, level = chance.choice(_KNOWN_TOOLSETS), chance.choice(["types", "schema"])
+    others, level = (
+        chance.choice(_KNOWN_TOOLSETS),
+        chance.choice(["types", "schema"] if kind == "wrong type" else ["form", "types", "schema"]),
+    )
     settings: Json = {"stream": chance.random() < 0.5}
     match kind:
         case "unmasked":
