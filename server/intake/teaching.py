@@ -79,14 +79,14 @@ def template_faults(template: ChatTemplate, options: Json) -> Iterator[Fault]:
     try:
         if fault := prompt_fault(template.render([SAMPLE_QUESTION], [SAMPLE_TOOL], options)):
             yield fault
-        if fault := _history_fault(template.render(SAMPLE_HISTORY, [SAMPLE_TOOL], options)):
+        if fault := history_fault(template.render(SAMPLE_HISTORY, [SAMPLE_TOOL], options)):
             yield fault
     except RenderError as error:
         yield Fault("template_fails", f"it fails on a plain tool conversation: {error}")
 
 
-def _history_fault(prompt: str) -> Fault | None:
-    """A model imitates the earlier calls in its prompt, so they must read back as they were made."""
+def history_fault(prompt: str) -> Fault | None:
+    """What is wrong with the prompt for SAMPLE_HISTORY. A model imitates earlier calls, so they must read back."""
     turn = prompt.rpartition(SAMPLE_QUESTION["content"])[2].partition(SAMPLE_RESULT["content"])[0]
     start, end = turn.find(CALL.open), turn.rfind(CALL.close)
     written = turn[start : end + len(CALL.close)] if 0 <= start < end else turn
