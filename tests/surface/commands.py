@@ -32,6 +32,9 @@ BENCHMARK_COMMANDS = (
     "benchmarks.soak --requests 10000",
 )
 
+# They depend on the machine, or on how the reply's tokens fell into chunks. So do the types of bench's other keys.
+_VARYING_BENCH_KEYS = re.compile(r"gpus\[|llguidance|decoding_ratio\.")
+
 
 class _Parsed(BaseException):
     """Stops a command once it has read its arguments."""
@@ -74,11 +77,10 @@ def offline_reports():
 def live_reports(server):
     small = ("--workloads", "prose", "--concurrency", "1", "--rounds", "2", "--tool-count", "4")
     bench = report("bench", server.url, *small)
-    del bench["client"]["gpus"][:], bench["client"]["versions"]["llguidance"]  # They depend on the machine.
     return {
         **key_facts("probe", report("probe", server.url)),
         **key_facts("probe --request", report("probe", server.url, "--request", REQUEST)),
-        **key_facts("bench", bench),
+        **{name: [] for name in key_facts("bench", bench) if not _VARYING_BENCH_KEYS.search(name)},
     }
 
 
@@ -128,10 +130,15 @@ def _flag_facts(command, parser):
             positions += 1
             names = [f"argument {positions}"]
         for name in names:
-            default = list(action.default) if isinstance(action.default, tuple) else action.default
-            facts[f"{command} {name}"] = f"nargs={action.nargs} default={default!r}"
+            facts[f"{command} {name}"] = f"nargs={action.nargs} default={_default_of(action)!r}"
             if action.choices:
                 facts[f"{command} {name} choices"] = list(action.choices)
         if action.required:
             required.append(names[0])
     return {**facts, f"{command} requires": required}
+
+
+def _default_of(action):
+    if action.default == argparse.SUPPRESS:
+        return None
+    return list(action.default) if isinstance(action.default, tuple) else action.default
