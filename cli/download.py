@@ -1,5 +1,6 @@
-"""Fetch a model before a server starts, so that a failure has one clear message."""
+"""Fetch from the Hugging Face Hub, so that a failure has one clear message."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from hermes_xml.cli.errors import CommandError
@@ -7,19 +8,24 @@ from hermes_xml.cli.terminal import one_line
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-_NEEDED_FILES = ["config.json", "generation_config.json", "*token*", "*.safetensors", "*.safetensors.index.json"]
+_MODEL_FILES = ("config.json", "generation_config.json", "*token*", "*.safetensors", "*.safetensors.index.json")
 
 
 def fetch_model(name: str) -> str:
     """The folder that holds the model `name`, which is a folder itself or a Hugging Face repository."""
     if Path(name).is_dir():
         return name
+    return fetch_files(name, _MODEL_FILES, failure=f"cannot download the model {name}")
+
+
+def fetch_files(repository: str, patterns: Sequence[str], failure: str) -> str:
+    """The cache's folder for a repository, with the files that match. `failure` opens the error's message."""
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     disable_progress_bars()  # They would write across the caller's own.
     try:
-        return str(snapshot_download(name, allow_patterns=_NEEDED_FILES))
+        return str(snapshot_download(repository, allow_patterns=list(patterns)))
     except Exception as error:  # The hub's errors, and its HTTP library's, differ from version to version.
         cause = one_line(" ".join(str(error).split()), 400)
-        raise CommandError(f"cannot download the model {name}: {cause}") from error
+        raise CommandError(f"{failure}: {cause}") from error

@@ -5,10 +5,15 @@ from __future__ import annotations
 import argparse
 import sys
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from hermes_xml.cli.arguments import MASKED_LEVELS, Subparsers
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.terminal import one_line, print_json, printable
+
+if TYPE_CHECKING:
+    from hermes_xml.cli.inputs.requests import Request
+    from hermes_xml.grammar import ReasoningState
 
 _EPILOG = """\
 examples:
@@ -25,29 +30,34 @@ def add_parser(subparsers: Subparsers) -> None:
         description="Print a request's Lark grammar. Its tool_choice, parallel_tool_calls and level count.",
         epilog=_EPILOG,
     )
-    parser.add_argument("file", metavar="FILE", help="tools or a whole request; - for standard input")
+    parser.add_argument("file", metavar="FILE", help="tools, a request or a capture; - for standard input")
     parser.add_argument("--ebnf", action="store_true", help="print what vLLM gets (this loads xgrammar and torch)")
     parser.add_argument("--level", choices=MASKED_LEVELS, help="default: the request's level, else types")
     parser.add_argument(
         "--reasoning",
         choices=("closed", "open", "optional"),
         default="closed",
-        help="where the prompt leaves the model: past </think> (default), inside <think>, or free to open it",
+        help="where the prompt leaves the model: past </think> (default), inside <think>, or free to open it; "
+        "a capture or --template decides in its place",
     )
+    parser.add_argument("--template", metavar="PATH", help="read that from the prompt that this chat template renders")
     parser.add_argument("--json", action="store_true", help="print the grammar and what it relaxes as JSON")
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from hermes_xml.cli.inputs.files import refuse_shared_stdin
     from hermes_xml.cli.inputs.requests import read_request
     from hermes_xml.grammar import ToolError, specialise
 
+    refuse_shared_stdin(arguments.file, arguments.template)
     request = read_request(arguments.file)
-    toolset, turn = request.toolset(), replace(request.turn(arguments.level), reasoning=arguments.reasoning)
+    toolset = request.toolset()
+    turn = replace(request.turn(arguments.level), reasoning=_reasoning_state(request, arguments))
     if turn.level == "off":
         raise CommandError(f"{request.place}: the request's level is `off`, so it gets no grammar; try --level types")
-    if request.settings.get("tool_choice") == "none":
-        raise CommandError(f"{request.place}: the request's tool_choice is `none`, so it gets no grammar for calls")
+    if not request.view.offer.tools:
+        raise CommandError(f"{request.place}: the request's tool_choice is `none` or allows no tool, so no grammar")
     try:
         grammar = specialise(toolset, turn)
         text, relaxed = grammar.lark, grammar.relaxed
@@ -69,3 +79,24 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         sys.stdout.buffer.write(text.encode())  # To the byte, whatever the locale.
     return 0
+
+
+def _reasoning_state(request: Request, arguments: argparse.Namespace) -> ReasoningState:
+    if arguments.template is not None:
+        return _reasoning_after_prompt(request, arguments.template)
+    given: ReasoningState = arguments.reasoning
+    return request.captured_turn.reasoning if request.captured_turn else given
+
+
+def _reasoning_after_prompt(request: Request, location: str) -> ReasoningState:
+    from hermes_xml.cli.inputs.templates import read_template
+    from hermes_xml.grammar import reasoning_after
+    from hermes_xml.server.intake.template import RenderError, render_view
+
+    if not request.messages:
+        raise CommandError(f"{request.place}: --template needs a whole request, with messages")
+    named = read_template(location)
+    try:
+        return reasoning_after(render_view(named.template, request.view))
+    except RenderError as error:
+        raise CommandError(f"{named.name}: it fails on this request: {error}") from error

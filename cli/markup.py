@@ -4,15 +4,12 @@ import re
 from dataclasses import dataclass
 
 from hermes_xml.grammar import Toolset, read_tools
+from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER
 from hermes_xml.parsing import parse
 
-_JSON_CALL = re.compile(
-    r"""["']name["']\s*:[^{}]{0,200}["'](?:arguments|parameters)["']\s*:(?!\s*\{\s*"(?:type|properties)")"""
-    r"""|["']arguments["']\s*:.{0,200}["']name["']\s*:"""
-    r"""|<tool_call>\s*\{"""
-)
 # Parts of calls that were torn off by a parser or a ceiling start a line; a mention in a sentence does not.
-_TAG_AT_LINE_START = re.compile(r"^[ \t]*(</?tool_call>|<function[= <]|</function>|<parameter[= <]|</parameter>)", re.M)
+_TAGS = (CALL.open, f"{FUNCTION.stem}[= <]", f"{PARAMETER.stem}[= <]", CALL.close, FUNCTION.close, PARAMETER.close)
+_TAG_AT_LINE_START = re.compile(rf"^[ \t]*({'|'.join(_TAGS)})", re.M)
 _FENCED = re.compile(r"^ {0,3}(`{3,}|~{3,}).*?(?:^ {0,3}\1|\Z)", re.M | re.S)
 _BROKEN_CALL_CODES = ("cut_call", "unreadable_call")
 # With no tools the parser takes nothing for a call.
@@ -20,27 +17,23 @@ _STAND_IN_TOOLS = [{"name": "tool"}]
 
 
 @dataclass(frozen=True)
-class Markup:
+class StrayCall:
     line: int
     excerpt: str
     drifted: bool
     tool: str | None = None
 
 
-def teaches_json(text: str) -> bool:
-    """Whether `text` shows a call as `{"name": ..., "arguments": ...}`."""
-    return _JSON_CALL.search(text) is not None
-
-
-def find_call_markup(text: str, toolset: Toolset | None) -> Markup | None:
+def find_call_markup(text: str, toolset: Toolset | None) -> StrayCall | None:
     """The first call, or piece of one, that is not just a mention or a fenced example."""
     reply = parse(text, toolset or read_tools(_STAND_IN_TOOLS))
     tool = next((call.name for call in reply.calls), None)
     for problem in reply.problems:
         if problem.repaired or problem.code in _BROKEN_CALL_CODES:
             excerpt = text[problem.offset - problem.column + 1 :].strip().partition("\n")[0]
-            return Markup(problem.line, excerpt, drifted=True, tool=tool or problem.tool)
+            return StrayCall(problem.line, excerpt, drifted=True, tool=tool or problem.tool)
     unfenced = _FENCED.sub(lambda fence: "\n" * fence[0].count("\n"), text)
     if tag := _TAG_AT_LINE_START.search(unfenced):
-        return Markup(unfenced.count("\n", 0, tag.start()) + 1, unfenced[tag.start(1) :], not reply.calls, tool)
-    return Markup(1, text, drifted=False, tool=tool) if reply.calls else None
+        line = unfenced.count("\n", 0, tag.start()) + 1
+        return StrayCall(line, unfenced[tag.start(1) :], drifted=not reply.calls, tool=tool)
+    return StrayCall(1, text, drifted=False, tool=tool) if reply.calls else None

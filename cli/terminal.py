@@ -38,6 +38,11 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def describe_wanted(token: str) -> str:
+    """The token that the mask forbade, which is empty for a stop token."""
+    return f"to write {one_line(repr(token), 60)}" if token else "to end its turn"
+
+
 def print_json(value: object) -> None:
     """Print a `--json` report. It is ASCII, so it holds no control character in any encoding."""
     print(json.dumps(value, indent=2).replace("\x7f", "\\u007f"))

@@ -1,4 +1,4 @@
-"""`hermes-xml bench`: what the mask costs on a live server."""
+"""The arguments of `hermes-xml bench`, and where its results go."""
 
 import argparse
 import json
@@ -22,8 +22,9 @@ An API key is taken from VLLM_API_KEY, else from OPENAI_API_KEY."""
 def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "bench",
-        help="measure what the mask costs on a live server",
-        description="Send the same requests masked and unmasked, by turns, and compare their speed.",
+        help="measure what the mask costs on a live server, and what drafts gain",
+        description="Send the same requests masked and unmasked, by turns, and compare their speed.\n"
+        "Where the server drafts from the tools, do the same with those drafts and without.",
         epilog=_EPILOG,
     )
     add = parser.add_argument
@@ -50,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     from hermes_xml.cli.inputs.requests import read_request
 
     output = arguments.output
-    if output and (output.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK)):
+    if output and not _is_writable(output):
         raise CommandError(f"cannot write to {output}")
     settings = Settings(
         model=arguments.model,
@@ -74,3 +75,8 @@ def run(arguments: argparse.Namespace) -> int:
         except OSError as error:
             raise CommandError(f"cannot write to {output}: {error.strerror}") from error
     return 0
+
+
+def _is_writable(file: Path) -> bool:
+    """Asked before the run, which takes minutes."""
+    return not file.is_dir() and os.access(file if file.exists() else file.parent, os.W_OK)

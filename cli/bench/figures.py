@@ -9,7 +9,9 @@ from itertools import pairwise
 from hermes_xml.cli.client.timing import Stream
 from hermes_xml.cli.json_types import Json
 
+# Each comparison's baseline comes first.
 MODES = ("unmasked", "masked")
+DRAFT_MODES = ("without_drafts", "with_drafts")
 
 # Student's t for a two-sided 95% interval, by degrees of freedom from 1.
 _T_95 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)
@@ -23,6 +25,8 @@ class Wave:
     valid: int
     drafted: float
     accepted: float
+    passes: float = 0
+    """The model's decoding passes, summed over the requests. Only a server that speculates counts them."""
 
 
 Pair = dict[str, Wave]
@@ -46,35 +50,52 @@ def ratio_interval(ratios: Sequence[float]) -> Json | None:
     return {"mean": math.exp(mean), "low": math.exp(mean - margin), "high": math.exp(mean + margin)}
 
 
-def speeds(pair: Pair, from_request: bool) -> dict[str, float] | None:
+def summarise(pairs: Sequence[Pair], modes: tuple[str, str] = MODES) -> Json:
+    baseline, other = modes
+    decoding = [speed for pair in pairs if (speed := _speeds(pair, from_request=False))]
+    whole = [speed for pair in pairs if (speed := _speeds(pair, from_request=True))]
+    twins = [twin for pair in pairs for twin in _twins(pair)]
+    same = [first for first, second in twins if first.tokens == second.tokens]
+    return {
+        "pairs": len(pairs),
+        # A late first token makes the rest look faster, so the headline counts from the request.
+        "ratio": ratio_interval([speed[other] / speed[baseline] for speed in whole]),
+        "decoding_ratio": ratio_interval([speed[other] / speed[baseline] for speed in decoding]),
+        "same_tokens": len(same) / len(twins),
+        **{mode: _one_mode([pair[mode] for pair in pairs], [speed[mode] for speed in decoding]) for mode in modes},
+    }
+
+
+def summarise_drafts(pairs: Sequence[Pair]) -> Json:
+    summary = summarise(pairs, DRAFT_MODES)
+    for mode in DRAFT_MODES:
+        passes = sum(pair[mode].passes for pair in pairs)
+        accepted = sum(pair[mode].accepted for pair in pairs)
+        summary[mode]["tokens_per_pass"] = 1 + accepted / passes if passes else None
+        del summary[mode]["draft_acceptance"]
+    return summary
+
+
+def _twins(pair: Pair) -> list[tuple[Stream, ...]]:
+    """Each reply beside its match in the other mode."""
+    return list(zip(*(wave.streams for wave in pair.values()), strict=True))
+
+
+def _speeds(pair: Pair, from_request: bool) -> dict[str, float] | None:
     """Each mode's tokens a second for one request. Of two matched replies only the shorter's length is counted."""
-    twins = zip(*(pair[mode].streams for mode in MODES), strict=True)
-    limits = [min(len(stream.tokens) for stream in twin) for twin in twins]
+    limits = [min(len(stream.tokens) for stream in twin) for twin in _twins(pair)]
     result = {}
-    for mode in MODES:
+    for mode, wave in pair.items():
         tokens, seconds = 0, 0.0
-        for stream, limit in zip(pair[mode].streams, limits, strict=True):
-            start = (0.0, 0) if from_request else stream.arrivals[0]
-            end = next(arrival for arrival in stream.arrivals if arrival[1] >= limit)
-            seconds, tokens = seconds + end[0] - start[0], tokens + end[1] - start[1]
+        for stream, limit in zip(wave.streams, limits, strict=True):
+            start_time, start_tokens = (0.0, 0) if from_request else stream.arrivals[0]
+            end_time, end_tokens = next((time, so_far) for time, so_far in stream.arrivals if so_far >= limit)
+            seconds += end_time - start_time
+            tokens += end_tokens - start_tokens
         if not tokens:
             return None
         result[mode] = tokens / seconds
     return result
-
-
-def summarise(pairs: Sequence[Pair]) -> Json:
-    decoding = [speed for pair in pairs if (speed := speeds(pair, from_request=False))]
-    whole = [speed for pair in pairs if (speed := speeds(pair, from_request=True))]
-    twins = [twin for pair in pairs for twin in zip(*(pair[mode].streams for mode in MODES), strict=True)]
-    return {
-        "pairs": len(pairs),
-        # A late first token makes the rest look faster, so the headline counts from the request.
-        "ratio": ratio_interval([speed["masked"] / speed["unmasked"] for speed in whole]),
-        "decoding_ratio": ratio_interval([speed["masked"] / speed["unmasked"] for speed in decoding]),
-        "same_tokens": statistics.fmean(first.tokens == second.tokens for first, second in twins),
-        **{mode: _one_mode([pair[mode] for pair in pairs], [speed[mode] for speed in decoding]) for mode in MODES},
-    }
 
 
 def first_token_ms(streams: Sequence[Stream]) -> float:

@@ -1,49 +1,66 @@
-"""Results as Markdown tables, with the machine that they came from."""
+"""The benchmark's results as Markdown tables."""
 
+from collections.abc import Callable, Sequence
+
+from hermes_xml.cli.bench.figures import DRAFT_MODES, MODES
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.machine import machine_line
 from hermes_xml.cli.tables import figure, interval, table
 from hermes_xml.cli.terminal import one_line
 
+# Each column's heading, and what it shows of a row.
+_Columns = dict[str, Callable[[Json], object]]
+
+_ROW_NAME: _Columns = {"Workload": lambda row: row["workload"], "At once": lambda row: row["concurrency"]}
+_SPEED: _Columns = {
+    "Decoding tokens/s": lambda row: _both(row, "tokens_per_second"),
+    "Ratio (95% interval)": lambda row: interval(row["ratio"]),
+    "Ratio, decoding only": lambda row: interval(row["decoding_ratio"]),
+    "Same tokens": lambda row: _share(row["same_tokens"]),
+}
+_LATENCY: _Columns = {
+    "First token, ms": lambda row: _both(row, "first_token_ms"),
+    "Gap p50, ms": lambda row: _both(row, "gap_p50_ms"),
+    "Gap p99, ms": lambda row: _both(row, "gap_p99_ms"),
+    "Valid": lambda row: _both(row, "valid", _share),
+    "Drafts accepted": lambda row: _both(row, "draft_acceptance", _share),
+}
+_DRAFTS: _Columns = {
+    "Tokens a pass": lambda row: _both(row, "tokens_per_pass", modes=DRAFT_MODES),
+    **_SPEED,
+    "Decoding tokens/s": lambda row: _both(row, "tokens_per_second", modes=DRAFT_MODES),
+}
+_DRAFTS_HEADING = (
+    "Drafts from the tools. Two figures in a cell are without / with them, and a ratio is with to without.\n"
+    "A request without them still has its passes padded to the drafts' width, so it runs a little slower than it "
+    "would on a server with no speculation."
+)
+
 
 def serving_tables(result: Json) -> str:
     server, rows = result["server"], [*result["workloads"], *result["overall"]]
-    speed = table(
-        ["Workload", "At once", "Decoding tokens/s", "Ratio (95% interval)", "Ratio, decoding only", "Same tokens"],
-        [
-            [
-                *(row["workload"], row["concurrency"], _both(row, "tokens_per_second")),
-                *(interval(row["ratio"]), interval(row["decoding_ratio"]), f"{row['same_tokens']:.0%}"),
-            ]
-            for row in rows
-        ],
-    )
-    latency = table(
-        ["Workload", "At once", "First token, ms", "Gap p50, ms", "Gap p99, ms", "Valid", "Drafts accepted"],
-        [
-            [
-                *(row["workload"], row["concurrency"]),
-                *(_both(row, key) for key in ("first_token_ms", "gap_p50_ms", "gap_p99_ms")),
-                *(_both(row, key, shares=True) for key in ("valid", "draft_acceptance")),
-            ]
-            for row in rows
-        ],
-    )
-    first_token = table(
-        ["Toolset", "First token, ms"],
-        [
-            [sight, f"{figure(ms['unmasked'])} / {figure(ms['masked'])}"]
-            for sight, ms in result["first_token_ms"].items()
-        ],
-    )
     heading = (
         f"Model {one_line(server['model'])} on vLLM {one_line(server['vllm'])}. Mask: {result['mask']}. "
         f"{result['tools']} tools, {result['rounds']} rounds.\nClient: {machine_line(result['client'])}\n"
         "Two figures in a cell are unmasked / masked. A ratio is of tokens/s, masked to unmasked, from the request on."
     )
-    return "\n\n".join([heading, speed, latency, first_token])
+    first_tokens = [
+        [sight, " / ".join(figure(ms[mode]) for mode in MODES)] for sight, ms in result["first_token_ms"].items()
+    ]
+    parts = [heading, _table(_SPEED, rows), _table(_LATENCY, rows), table(["Toolset", "First token, ms"], first_tokens)]
+    if result.get("drafts"):
+        parts += [_DRAFTS_HEADING, _table(_DRAFTS, result["drafts"])]
+    return "\n\n".join(parts)
 
 
-def _both(row: Json, key: str, shares: bool = False) -> str:
-    values = (row["unmasked"][key], row["masked"][key])
-    return " / ".join(f"{value:.0%}" if shares and value is not None else figure(value) for value in values)
+def _table(columns: _Columns, rows: list[Json]) -> str:
+    columns = _ROW_NAME | columns
+    return table(list(columns), [[cell(row) for cell in columns.values()] for row in rows])
+
+
+def _both(row: Json, key: str, show: Callable[[float | None], str] = figure, modes: Sequence[str] = MODES) -> str:
+    return " / ".join(show(row[mode][key]) for mode in modes)
+
+
+def _share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.0%}"

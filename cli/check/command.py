@@ -1,10 +1,11 @@
-"""`hermes-xml check`: find what will break tool calls, with no server."""
+"""The arguments of `hermes-xml check`, and its report."""
 
 from __future__ import annotations
 
 import argparse
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 from hermes_xml.cli.arguments import MASKED_LEVELS, Subparsers
@@ -20,6 +21,7 @@ _EPILOG = """\
 examples:
   hermes-xml check tools.json
   hermes-xml check request.json --template ./my-model
+  hermes-xml check --template Qwen/Qwen3.6-27B
 
 exit code: 0 no errors, 1 at least one error, 2 the input cannot be read"""
 
@@ -33,8 +35,8 @@ def add_parser(subparsers: Subparsers) -> None:
         description="Show what the mask cannot enforce, what models often get wrong, and faults in a history.",
         epilog=_EPILOG,
     )
-    parser.add_argument("file", nargs="?", metavar="FILE", help="tools or a whole request; - for standard input")
-    parser.add_argument("--template", metavar="PATH", help="also check this chat template, or this model folder's")
+    parser.add_argument("file", nargs="?", metavar="FILE", help="tools, a request or a capture; - for standard input")
+    parser.add_argument("--template", metavar="PATH", help="also check a chat template: a file, a folder or a Hub id")
     parser.add_argument("--level", choices=MASKED_LEVELS, help="default: the request's level, else types")
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     parser.set_defaults(run=run)
@@ -48,18 +50,16 @@ def run(arguments: argparse.Namespace) -> int:
         raise CommandError("give a FILE of tools or a request, or --template, or both")
     refuse_shared_stdin(arguments.file, arguments.template)
     requests = [] if arguments.file is None else read_requests(arguments.file)
-    findings = []
-    for request in requests:
-        prefix = f"{request.place}: " if len(requests) > 1 else ""
-        found = _check_request(request, arguments.level)
-        findings += [CheckFinding(each.severity, each.code, prefix + each.where, each.message) for each in found]
-    if arguments.template is not None:
-        findings += _check_template(arguments.template, requests)
+    readable = [request for request in requests if not request.refusal]
+    templates = [] if arguments.template is None else [arguments.template]
+    findings = list(_check_requests(requests, arguments.level))
+    for location in templates:
+        findings += _check_template(location, readable)
     findings = sorted(dict.fromkeys(findings), key=lambda finding: SEVERITIES.index(finding.severity))
     checked = {
-        "tool": sum(len(request.tools) for request in requests),
-        "message": sum(len(request.messages) for request in requests),
-        "template": int(arguments.template is not None),
+        "tool": sum(len(request.tools) for request in readable),
+        "message": sum(len(request.messages) for request in readable),
+        "template": len(templates),
     }
     ok = all(finding.severity != "error" for finding in findings)
     if arguments.json:
@@ -70,33 +70,24 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if ok else 1
 
 
-def _check_request(request: Request, level: Level | None) -> Iterator[CheckFinding]:
-    from hermes_xml.cli.check.tools import check_tools
-    from hermes_xml.grammar import ToolError, read_tools
+def _check_requests(requests: list[Request], level: Level | None) -> Iterator[CheckFinding]:
+    from hermes_xml.cli.check.requests import check_request
 
-    toolset = None
-    if request.tools:
-        try:
-            toolset = read_tools(request.tools)
-            yield from check_tools(request.tools, toolset, request.turn(level))
-        except ToolError as error:
-            yield CheckFinding("error", "tools_refused", "tools", f"the server answers 400: {error}")
-    else:
-        yield CheckFinding("error", "no_tools", "request", "it offers no function tools, so nothing can be a call")
-    if request.messages:
-        from hermes_xml.cli.check.history import check_history
-
-        yield from check_history(request.messages, toolset)
+    for request in requests:
+        prefix = f"{request.place}: " if len(requests) > 1 else ""
+        for finding in check_request(request, level):
+            yield replace(finding, where=prefix + finding.where)
 
 
-def _check_template(path: str, requests: list[Request]) -> Iterator[CheckFinding]:
-    from hermes_xml.cli.check.template import ChatTemplate, check_template, read_template
+def _check_template(location: str, requests: list[Request]) -> Iterator[CheckFinding]:
+    from hermes_xml.cli.check.template import check_template
+    from hermes_xml.cli.inputs.templates import read_template
 
-    template = ChatTemplate(read_template(path))
+    template = read_template(location)
     if not requests:
         yield from check_template(template, None)
     for request in requests:
-        yield from check_template(template, request)
+        yield from check_template(template, request.view)
 
 
 def _print_findings(findings: list[CheckFinding], checked: dict[str, int]) -> None:
@@ -104,5 +95,6 @@ def _print_findings(findings: list[CheckFinding], checked: dict[str, int]) -> No
         line = printable(f"{finding.where}: {finding.message}", keep="")
         print(paint(f"{finding.severity}[{finding.code}]", _STYLES[finding.severity]), line)
     what = ", ".join(count(number, noun) for noun, number in checked.items() if number)
-    totals = [count(sum(finding.severity == severity for finding in findings), severity) for severity in SEVERITIES]
-    print(paint(f"Checked {what or 'an empty request'}: {', '.join(totals)}.", "bold"))
+    found = Counter(finding.severity for finding in findings)
+    totals = [count(found[severity], severity) for severity in SEVERITIES]
+    print(paint(f"Checked {what or 'the request'}: {', '.join(totals)}.", "bold"))

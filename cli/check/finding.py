@@ -10,6 +10,8 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 @dataclass(frozen=True)
 class CheckFinding:
+    """One line of `check`'s report."""
+
     severity: Severity
     code: str
     where: str

@@ -4,15 +4,16 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from hermes_xml.cli.chat_shapes import INSTRUCTION_ROLES
 from hermes_xml.cli.check.finding import CheckFinding
-from hermes_xml.cli.inputs.chat import Message
-from hermes_xml.cli.markup import find_call_markup, teaches_json
+from hermes_xml.cli.inputs.messages import ChatMessage
+from hermes_xml.cli.markup import find_call_markup
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import Toolset
+from hermes_xml.server.intake.conversation import INSTRUCTION_ROLES
+from hermes_xml.server.intake.teaching import teaches_json
 
 
-def check_history(messages: list[Message], toolset: Toolset | None) -> Iterator[CheckFinding]:
+def check_history(messages: list[ChatMessage], toolset: Toolset | None) -> Iterator[CheckFinding]:
     yield from _check_pairing(messages)
     for message in messages:
         for call in message.calls:
@@ -20,10 +21,12 @@ def check_history(messages: list[Message], toolset: Toolset | None) -> Iterator[
         yield from _check_text(message, toolset)
 
 
-def _check_pairing(messages: list[Message]) -> Iterator[CheckFinding]:
-    """Each call needs one result, before anyone else speaks."""
+def _check_pairing(messages: list[ChatMessage]) -> Iterator[CheckFinding]:
+    """Each call needs one result, before the user or the model speaks. Agents slip instructions in anywhere."""
     waiting: list[tuple[Any, CheckFinding]] = []
     for message in messages:
+        if message.role in INSTRUCTION_ROLES:
+            continue
         if message.role == "tool":
             ids, answered = [call_id for call_id, _ in waiting], message.body.get("tool_call_id")
             if answered in ids:
@@ -71,7 +74,7 @@ def _check_arguments(where: str, function: dict[str, Any]) -> Iterator[CheckFind
     )
 
 
-def _check_text(message: Message, toolset: Toolset | None) -> Iterator[CheckFinding]:
+def _check_text(message: ChatMessage, toolset: Toolset | None) -> Iterator[CheckFinding]:
     if message.role in INSTRUCTION_ROLES and teaches_json(message.text):
         yield CheckFinding(
             "warning",

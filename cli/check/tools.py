@@ -7,32 +7,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from hermes_xml.cli.chat_shapes import tool_name
 from hermes_xml.cli.check.finding import CheckFinding
 from hermes_xml.cli.json_types import Json
-from hermes_xml.cli.markup import teaches_json
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import Toolset, Turn, specialise
+from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER
+from hermes_xml.grammar.schema.keywords import KEYWORDS, Holds
 from hermes_xml.grammar.schema.normalise import referent, tidy
-from hermes_xml.grammar.schema.toolset import Signature
+from hermes_xml.grammar.schema.signature import Signature
+from hermes_xml.server.intake.teaching import teaches_json
 
 # Rules of thumb, not measured limits.
 DEEP_NESTING = 4
 HUGE_ENUM = 100
 
-_SCHEMA_LEVEL_KEYWORDS = (
-    "minimum",
-    "maximum",
-    "exclusiveMinimum",
-    "exclusiveMaximum",
-    "minLength",
-    "maxLength",
-    "minItems",
-    "maxItems",
-    "minProperties",
-    "maxProperties",
-    "pattern",
-)
-_PLAIN_KEYWORDS = (*_SCHEMA_LEVEL_KEYWORDS, "type", "enum", "required", "multipleOf")
+_SCHEMA_LEVEL_KEYWORDS = [
+    name for name, row in KEYWORDS.items() if row.level == "schema" and row.narrow and not row.escapes_mask
+]
+_PLAIN_KEYWORDS = [name for name, row in KEYWORDS.items() if not isinstance(row.read, Holds)]
 _SCHEMA_MAPS = ("properties", "patternProperties", "$defs", "definitions")
 # Each with the step that it adds to a parameter's path.
 _SCHEMA_HOLDERS = {
@@ -44,38 +37,43 @@ _SCHEMA_HOLDERS = {
     "additionalProperties": ".*",
 }
 _FIRST_JSON_KEY = re.compile(r"""\{\s*["']([^"']+)["']\s*:""")
-_CALL_TAG = re.compile(r"</?(?:tool_call|function|parameter|invoke)[=> ]")
+_CALL_TAG = re.compile(rf"</?(?:{CALL.name}|{FUNCTION.name}|{PARAMETER.name}|invoke)[=> ]")
 
 
 def check_tools(tools: list[Json], toolset: Toolset, turn: Turn) -> Iterator[CheckFinding]:
-    for skipped in toolset.skipped:
-        yield CheckFinding("error", "tool_left_out", skipped.name, f"no call to it can be written: {skipped.reason}")
-    for name, copies in Counter(tool["function"]["name"] for tool in tools).items():
-        if copies > 1:
-            yield CheckFinding(
-                "warning", "duplicate_name", name, f"{copies} tools have this name; a call may fit any one"
-            )
+    yield from _check_names(tools, toolset)
     if turn.level == "off":
         yield CheckFinding("warning", "mask_off", "request", "the level is `off`, so the mask enforces nothing")
+    yield from _check_schemas(toolset, turn)
+    for tool in tools:
+        if signature := toolset.signatures.get(tool_name(tool)):
+            yield from _check_as_written(tool["function"], signature)
+
+
+def _check_names(tools: list[Json], toolset: Toolset) -> Iterator[CheckFinding]:
+    for skipped in toolset.skipped:
+        yield CheckFinding("error", "tool_left_out", skipped.name, f"no call to it can be written: {skipped.reason}")
+    for name, copies in Counter(map(tool_name, tools)).items():
+        if copies > 1:
+            message = f"{copies} tools have this name; a call may fit any one"
+            yield CheckFinding("warning", "duplicate_name", name, message)
+
+
+def _check_schemas(toolset: Toolset, turn: Turn) -> Iterator[CheckFinding]:
     never_enforced = set()
     for relaxed in specialise(toolset, replace(turn, level="schema")).relaxed:
         where = f"{relaxed.tool}.{relaxed.path}" if relaxed.path else relaxed.tool
         never_enforced.add((where, relaxed.keyword))
-        yield CheckFinding(
-            "note", "not_enforced", where, f"`{relaxed.keyword}` is not fully enforced: {relaxed.reason}"
-        )
+        message = f"`{relaxed.keyword}` is not fully enforced: {relaxed.reason}"
+        yield CheckFinding("note", "not_enforced", where, message)
     for signature in toolset.signatures.values():
+        leaves_bounds = turn.level in ("form", "types") and not signature.strict
         for where, depth, schema in _walk(signature):
             yield from _check_size(where, depth, schema)
-            bounds = [
-                f"`{key}`" for key in _SCHEMA_LEVEL_KEYWORDS if key in schema and (where, key) not in never_enforced
-            ]
-            if bounds and turn.level == "types" and not signature.strict:
-                message = f"only the `schema` level or strict: true enforces {', '.join(bounds)}"
+            bounds = [key for key in _SCHEMA_LEVEL_KEYWORDS if key in schema and (where, key) not in never_enforced]
+            if bounds and leaves_bounds:
+                message = f"only the `schema` level or strict: true enforces `{'`, `'.join(bounds)}`"
                 yield CheckFinding("note", "needs_schema_level", where, message)
-    for tool in tools:
-        if signature_of_tool := toolset.signatures.get(tool["function"]["name"]):
-            yield from _check_as_written(tool["function"], signature_of_tool)
 
 
 def _check_size(where: str, depth: int, schema: Json) -> Iterator[CheckFinding]:
@@ -115,11 +113,17 @@ def _check_keyword(where: str, keyword: str, value: Any, signature: Signature) -
         return CheckFinding("warning", "format_example", where, f"the description shows a call; {advice}")
     if keyword == "format":
         return CheckFinding("note", "not_enforced", where, "`format` is not enforced: JSON Schema makes it a hint")
-    says_nothing = value in (None, [], "") or (isinstance(value, bool) and keyword.startswith("exclusive"))
-    if keyword in _PLAIN_KEYWORDS and not says_nothing and keyword not in tidy([{keyword: value}])[0]:
+    if keyword in _PLAIN_KEYWORDS and not _says_nothing(keyword, value) and keyword not in tidy([{keyword: value}])[0]:
         message = f"`{keyword}` is ignored, because it cannot be {one_line(json.dumps(value), 40)}"
         return CheckFinding("warning", "ignored_keyword", where, message)
     return None
+
+
+def _says_nothing(keyword: str, value: Any) -> bool:
+    """As `required: []` and `uniqueItems: false` do. Draft 4's `exclusiveMinimum: true` speaks through `minimum`."""
+    if isinstance(value, bool):
+        return keyword.startswith("exclusive") or (keyword == "uniqueItems" and not value)
+    return value in (None, [], {}, "")
 
 
 def _shows_a_call(description: str, signature: Signature) -> bool:
@@ -143,7 +147,8 @@ def _walk(signature: Signature) -> Iterator[tuple[str, int, Json]]:
         yield where, depth, schema
         inside = ancestors | {id(schema)} if depth <= DEEP_NESTING else ancestors  # Deeper, `seen` ends a cycle.
         children = _children(schema, signature.tidy_schema["$defs"])
-        pending += reversed([(where + step, depth + bool(step), child, inside) for step, child in children])
+        for step, child in reversed(list(children)):
+            pending.append((where + step, depth + 1 if step else depth, child, inside))
 
 
 def _children(schema: Json, definitions: Json) -> Iterator[tuple[str, Json]]:

@@ -13,8 +13,8 @@ from contextlib import closing, contextmanager
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from urllib.parse import quote, urlsplit
 
+from hermes_xml.cli.client.apis import CHAT, MALFORMED, Api, error_message
 from hermes_xml.cli.client.completion import Completion
-from hermes_xml.cli.client.routes import CHAT, MALFORMED, Route, error_message
 from hermes_xml.cli.client.timing import Recording
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.json_types import Json
@@ -65,22 +65,22 @@ class Server:
     def chat(self, body: Json) -> Completion:
         return self.ask(CHAT, body)
 
-    def ask(self, route: Route, body: Json) -> Completion:
+    def ask(self, api: Api, body: Json) -> Completion:
         """Whatever arrives, the result says so. Only a refused key or a redirect raises."""
         completion = Completion()
         try:
-            with self._exchange("POST", route.path, body) as response:
+            with self._exchange("POST", api.path, body) as response:
                 completion.status = response.status
                 if response.status != 200:
                     completion.error = _error_text(response.read(_LARGEST_READ)) or response.reason
                 elif body.get("stream"):
-                    _read_stream(route, response, completion)
+                    _read_stream(api, response, completion)
                 else:
-                    route.read(completion, json.loads(response.read(_LARGEST_READ)))
+                    api.read(completion, json.loads(response.read(_LARGEST_READ)))
         except (OSError, HTTPException) as error:
             completion.broken = self._describe(error)
         except MALFORMED:
-            completion.broken = f"what arrived is not a whole reply of {route.path}"
+            completion.broken = f"what arrived is not a whole reply of {api.path}"
         completion.error = self._without_key(completion.error)
         return completion
 
@@ -155,9 +155,9 @@ def _events(response: HTTPResponse) -> Iterator[bytes]:
             yield line
 
 
-def _read_stream(route: Route, response: HTTPResponse, completion: Completion) -> None:
+def _read_stream(api: Api, response: HTTPResponse, completion: Completion) -> None:
     for line in _events(response):
-        route.read(completion, json.loads(line.removeprefix(b"data:")))
+        api.read(completion, json.loads(line.removeprefix(b"data:")))
     if completion.finish_reason is None and not completion.error:
         completion.broken = "the stream ended with no finish_reason"
 

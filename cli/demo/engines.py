@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from hermes_xml.cli.client.completion import Completion, ReceivedCall
 from hermes_xml.cli.client.faults import exchange_fault
@@ -20,6 +20,8 @@ _REQUEST_SECONDS = 300
 
 @dataclass(frozen=True)
 class Attempt:
+    """One request at one level."""
+
     text: str
     """What the model wrote."""
     reply: Completion
@@ -33,7 +35,8 @@ Ask = Callable[[str, Level], Attempt]
 @contextlib.contextmanager
 def on_vllm(folder: str) -> Iterator[Ask]:
     flags = ("--served-model-name", _SERVED_NAME, "--chat-template", str(CHAT_TEMPLATE), *THREE_DRAFTS)
-    with local_server(folder, *flags) as running:
+    environment = {"HERMES_XML_LOG_VALUES": "1"}  # Only then does a reply name the token that the model wanted.
+    with local_server(folder, *flags, env=environment) as running:
         server = Server(running.url, _REQUEST_SECONDS)
 
         def ask(prompt: str, level: Level) -> Attempt:
@@ -80,15 +83,18 @@ def on_transformers(folder: str) -> Iterator[Ask]:
         started = time.perf_counter()
         processor = ToolCallLogitsProcessor(tokenizer, toolset, Turn(level=level))
         output = model.generate(**inputs, logits_processor=[processor], do_sample=False, max_new_tokens=MAX_TOKENS)
-        seconds, tokens = time.perf_counter() - started, output[0, inputs["input_ids"].shape[1] :].tolist()
+        seconds = time.perf_counter() - started
+        tokens = output[0, inputs["input_ids"].shape[1] :].tolist()
         cut = tokens[-1] != tokenizer.eos_token_id
-        parsed = parse(tokenizer.decode(tokens if cut else tokens[:-1]), toolset, cut=cut)
+        text = tokenizer.decode(tokens if cut else tokens[:-1])
+        parsed = parse(text, toolset, cut=cut, overrides=processor.overrides(output[0]))
         reply = Completion(
             status=200,
             content=parsed.content,
             calls={call.index: ReceivedCall(call.name, call.arguments) for call in parsed.calls},
             finish_reason="length" if cut else "stop",
             completion_tokens=len(tokens),
+            problems=[asdict(problem) for problem in parsed.problems],
         )
         return Attempt(tokenizer.decode(tokens), reply, seconds)
 

@@ -45,6 +45,12 @@ class Node:
     def items(self) -> list["Node"]:
         return [self.child(index) for index in range(len(self.value))]
 
+    def first_key(self, keys: tuple[str, ...]) -> str | None:
+        """The first of `keys` that this is an object with, and that is not null."""
+        if not isinstance(self.value, dict):
+            return None
+        return next((key for key in keys if self.value.get(key) is not None), None)
+
     @property
     def place(self) -> str:
         offset = self.document_offset
@@ -56,7 +62,7 @@ class Node:
         return CommandError(f"{self.place}: {cause}")
 
 
-def read_source(path: str) -> TextFile:
+def read_text(path: str) -> TextFile:
     """Read UTF-8, UTF-16 or UTF-32, with or without a byte order mark. Line ends stay as they are."""
     name = "<stdin>" if path == STDIN else path
     try:
@@ -74,8 +80,11 @@ def read_source(path: str) -> TextFile:
 
 
 def read_json(path: str) -> list[Node]:
+    return json_documents(read_text(path))
+
+
+def json_documents(source: TextFile) -> list[Node]:
     """The documents of a JSON or JSON Lines file: at least one."""
-    source = read_source(path)
     text = source.text.replace("\r\n", "\n").replace("\r", "\n")
     if text.lstrip().startswith(_FRAMING_STARTS):
         text = _FRAMING.sub(lambda framing: " " * len(framing[0]), text)

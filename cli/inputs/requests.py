@@ -1,39 +1,67 @@
-"""Tool lists and whole requests, in the shapes that people have them."""
+"""Tool lists, whole requests and captures, each read with the server's own code."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
 
-from hermes_xml.cli.chat_shapes import chat_tool, named_tool
 from hermes_xml.cli.errors import CommandError
-from hermes_xml.cli.inputs.chat import Message, chat_messages, chat_settings
 from hermes_xml.cli.inputs.files import Node, read_json
+from hermes_xml.cli.inputs.messages import CONVERSATION_KEYS, ChatMessage, require_conversation
+from hermes_xml.cli.inputs.tools import SHAPES, TOOL_LIST_KEYS, has_schema, is_function, listed_tools, read_tool
 from hermes_xml.cli.json_types import Json
 from hermes_xml.grammar import Level, ToolError, Toolset, Turn, read_tools
+from hermes_xml.server.capture.format import Capture, CaptureError, Generation, is_capture, read_capture
+from hermes_xml.server.intake.routes import CHAT, RequestError, Route, route_of
+from hermes_xml.server.intake.view import View, view_request
+from hermes_xml.server.options import Options
 
-_SHAPES = "a list of tools, one tool, a request with `tools`, or an MCP tools/list reply"
-_TOOL_LIST_KEYS = ("tools", "functions")
-_CONVERSATION_KEYS = ("messages", "input")
 # A JSON-RPC reply and a line of an OpenAI batch file.
 _ENVELOPE_KEYS = ("result", "body")
-# Marks of a function tool, where an entry with only a `type` is one that a provider runs itself.
-_FUNCTION_TYPES = (None, "function")
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 
 
 @dataclass(frozen=True)
 class Request:
-    """A request in the form of the Chat Completions API. A bare list of tools has no messages and no settings."""
+    """A request for any route. A bare list of tools is a chat request that has nothing else."""
 
     place: str
-    tools: list[Json]
-    messages: list[Message] = field(default_factory=list)
-    settings: Json = field(default_factory=dict)
-    converted: bool = False
-    """It was written for the Responses or the Messages API."""
+    route: Route
+    body: Json
+    """As it would be sent."""
+    capture: Capture | None = None
 
     @property
-    def body(self) -> Json:
-        return {**self.settings, "tools": self.tools, "messages": [message.body for message in self.messages]}
+    def captured_turn(self) -> Generation | None:
+        return self.capture.turn if self.capture else None
+
+    @property
+    def captured_failures(self) -> list[str]:
+        """The cause codes that the server reported for the turn, each once."""
+        problems = self.captured_turn.problems if self.captured_turn else []
+        return list(dict.fromkeys(problem["code"] for problem in problems if not problem.get("repaired")))
+
+    @cached_property
+    def refusal(self) -> str | None:
+        """Why the server answers 400 as soon as it has read the request. Without one, `view` does not raise."""
+        try:
+            view_request(self.body, self.route)
+            self._options()
+        except ValueError as error:
+            return str(error)
+        return None
+
+    @cached_property
+    def view(self) -> View:
+        if self.refusal:
+            raise CommandError(f"{self.place}: the server answers 400: {self.refusal}")
+        return view_request(self.body, self.route)
+
+    @property
+    def tools(self) -> list[Json]:
+        """Those that the model may call. Under `tool_choice="none"`, all that are declared."""
+        return self.view.offer.tools or self.view.declared
+
+    @property
+    def messages(self) -> list[ChatMessage]:
+        return [ChatMessage(*placed) for placed in self.view.messages]
 
     def toolset(self) -> Toolset:
         try:
@@ -42,17 +70,24 @@ class Request:
             raise CommandError(f"{self.place}: {error}") from error
 
     def turn(self, level: Level | None = None) -> Turn:
-        """The turn that the request asks for, at `level` if one is given."""
-        choice = self.settings.get("tool_choice")
-        turn = Turn(required=choice == "required", tool=named_tool(choice))
-        if self.settings.get("parallel_tool_calls") is False:
-            turn = replace(turn, max_calls=1)
-        extras = self.settings.get("vllm_xargs")
-        asked = extras.get("hermes_xml_constrain") if isinstance(extras, dict) else None
-        try:
-            return replace(turn, level=level or asked or turn.level)
-        except ValueError as error:
-            raise CommandError(f"{self.place}: vllm_xargs.hermes_xml_constrain: {error}") from error
+        """The turn that the request asks for, at `level` if one is given. A capture knows the server's settings."""
+        view, options, captured = self.view, self._options(), self.captured_turn
+        max_calls = options.max_calls if view.parallel else 1
+        return Turn(
+            level=level or (captured.level if captured else options.level),
+            required=view.offer.required,
+            tool=view.offer.named,
+            max_calls=captured.max_calls if captured else max_calls,
+            reasoning=captured.reasoning if captured else "closed",
+            budgeted=self.body.get("thinking_token_budget") is not None,
+            needs_answer=options.needs_answer,
+        )
+
+    def _options(self) -> Options:
+        xargs = self.body.get("vllm_xargs")
+        if not isinstance(xargs, dict | None):
+            raise RequestError("`vllm_xargs` must be an object")
+        return Options().for_request(xargs)
 
 
 def read_requests(path: str) -> list[Request]:
@@ -62,16 +97,16 @@ def read_requests(path: str) -> list[Request]:
     for document in documents:
         for node in document.items() if isinstance(document.value, list) else [document]:
             node = _unwrap(node)
-            if _first_key(node, _CONVERSATION_KEYS) and not _first_key(node, ("function", *_SCHEMA_KEYS)):
+            if is_capture(node.value):
+                requests.append(captured_request(node))
+            elif node.first_key(CONVERSATION_KEYS) and not has_schema(node):
                 requests.append(_read_request(node))
-            elif _first_key(node, _TOOL_LIST_KEYS):
-                loose_tools += _read_tool_list(node)
-            elif not _is_other_rpc_message(node):
-                loose_tools += _read_tool(node)
+            else:
+                loose_tools += [tool for entry in _tool_entries(node) for tool in read_tool(entry)]
     if loose_tools:
-        requests.append(Request(documents[0].place, loose_tools))
+        requests.append(Request(documents[0].place, CHAT, {"tools": loose_tools}))
     if not requests:
-        raise documents[0].error(f"there are no function tools here; expected {_SHAPES}")
+        raise documents[0].error(f"there are no function tools here; expected {SHAPES}")
     return requests
 
 
@@ -82,72 +117,42 @@ def read_request(path: str) -> Request:
     return first
 
 
+def captured_request(node: Node) -> Request:
+    try:
+        capture = read_capture(node.value)
+    except CaptureError as error:
+        raise node.error(str(error)) from error
+    if capture.request is None:
+        said = f"; the server said: {capture.refusal.message}" if capture.refusal else ""
+        raise node.error(f"this capture holds no request, because the client did not send a JSON object{said}")
+    if capture.refusal is None:
+        require_conversation(node.child("request"))
+    return Request(node.place, capture.route, capture.request, capture)
+
+
 def _unwrap(node: Node) -> Node:
-    key = _first_key(node, _ENVELOPE_KEYS)
-    return node.child(key) if key and _first_key(node.child(key), _TOOL_LIST_KEYS + _CONVERSATION_KEYS) else node
+    key = node.first_key(_ENVELOPE_KEYS)
+    if key and node.child(key).first_key(TOOL_LIST_KEYS + CONVERSATION_KEYS):
+        return node.child(key)
+    return node
 
 
-def _is_other_rpc_message(node: Node) -> bool:
-    """A log of an MCP session also holds the handshake."""
-    if not _first_key(node, ("jsonrpc",)):
-        return False
+def _tool_entries(node: Node) -> list[Node]:
+    if node.first_key(TOOL_LIST_KEYS) and node.value.get("type") != "namespace":
+        return listed_tools(node)
+    if not node.first_key(("jsonrpc",)):
+        return [node]
     if "error" in node.value:
         raise node.error(f"the MCP server answered with an error: {node.value['error']}")
-    return True
+    return []  # A log of an MCP session also holds the handshake.
 
 
 def _read_request(node: Node) -> Request:
-    settings = {key: value for key, value in node.value.items() if key not in (*_TOOL_LIST_KEYS, *_CONVERSATION_KEYS)}
-    tools, messages = _read_tool_list(node), chat_messages(node)
-    listed = node.value.get("tools") or []
-    converted = "input" in node.value or "system" in node.value or any("input_schema" in tool for tool in listed)
-    return Request(node.place, tools, messages, chat_settings(settings) if converted else settings, converted)
-
-
-def _read_tool_list(owner: Node) -> list[Json]:
-    key = _first_key(owner, _TOOL_LIST_KEYS)
-    if key is None:
-        return []
-    listed = owner.child(key)
-    if not isinstance(listed.value, list):
-        raise listed.error(f"`{key}` must be a list, not {_kind(listed.value)}")
-    return [tool for node in listed.items() for tool in _read_tool(node)]
-
-
-def _read_tool(node: Node) -> list[Json]:
-    """The function tools that an entry declares: one, but for a namespace or a tool that a provider runs itself."""
-    if not isinstance(node.value, dict):
-        raise node.error(f"expected {_SHAPES}; found {_kind(node.value)}")
-    kind = node.value.get("type")
-    if kind == "namespace":
-        return _read_tool_list(node)
-    if kind == "object" and "name" not in node.value:
-        raise node.error('this is a bare JSON Schema; make it a tool: {"name": ..., "parameters": SCHEMA}')
-    if kind not in _FUNCTION_TYPES and not _first_key(node, ("function", *_SCHEMA_KEYS)):
-        return []
-    function = node.child("function") if "function" in node.value else node
-    if not isinstance(function.value, dict):
-        raise function.error(f"`function` must be an object, not {_kind(function.value)}")
-    if "name" not in function.value:
-        keys = ", ".join(list(function.value)[:6]) or "none"
-        raise function.error(f"a tool needs a `name`, and this object has none (its keys: {keys}); expected {_SHAPES}")
-    if not isinstance(function.value["name"], str):
-        raise function.child("name").error(f"a tool's name must be a string, not {_kind(function.value['name'])}")
-    schema_key = _first_key(function, _SCHEMA_KEYS)
-    schema = function.value[schema_key] if schema_key else None
-    if schema_key and not isinstance(schema, dict):
-        raise function.child(schema_key).error(f"`{schema_key}` must be a JSON Schema object, not {_kind(schema)}")
-    return [
-        node.value if function is not node and schema_key in (None, "parameters") else chat_tool(function.value, schema)
-    ]
-
-
-def _first_key(node: Node, keys: tuple[str, ...]) -> str | None:
-    if not isinstance(node.value, dict):
-        return None
-    return next((key for key in keys if node.value.get(key) is not None), None)
-
-
-def _kind(value: Any) -> str:
-    kinds = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", type(None): "null"}
-    return kinds.get(type(value), "a number")
+    route, body = route_of(node.value), node.value
+    entries = [(entry, read_tool(entry)) for entry in listed_tools(node)]
+    require_conversation(node)
+    if route == CHAT and entries:
+        # People put tools of any shape beside chat messages, and older clients send them as `functions`.
+        tools = [read[0] if is_function(entry) else entry.value for entry, read in entries]
+        body = {key: value for key, value in body.items() if key not in TOOL_LIST_KEYS} | {"tools": tools}
+    return Request(node.place, route, body)

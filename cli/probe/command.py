@@ -1,4 +1,4 @@
-"""`hermes-xml probe`: is this server fixed, and if a request fails on it, why?"""
+"""The arguments of `hermes-xml probe`, and its report: is this server fixed, and if a request fails on it, why?"""
 
 from __future__ import annotations
 
@@ -8,19 +8,22 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from hermes_xml.cli.arguments import Subparsers
+from hermes_xml.cli.chat_shapes import tool_name
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.terminal import count, one_line, paint, print_json, printable
 
 if TYPE_CHECKING:
-    from hermes_xml.cli.client.faults import Fault
+    from hermes_xml.cli.check.finding import CheckFinding
+    from hermes_xml.cli.client.faults import ReplyFault
     from hermes_xml.cli.client.server import Server
     from hermes_xml.cli.inputs.requests import Request
     from hermes_xml.cli.json_types import Json
+    from hermes_xml.cli.probe.template import TemplateFinding
 
 _EPILOG = """\
 examples:
   hermes-xml probe http://127.0.0.1:8000
-  hermes-xml probe http://127.0.0.1:8000 --request failing.json
+  hermes-xml probe http://127.0.0.1:8000 --request capture.json
 
 It never runs a tool, and connects only to the URL: no proxy, no redirect.
 An API key is taken from VLLM_API_KEY, else from OPENAI_API_KEY.
@@ -28,6 +31,8 @@ An API key is taken from VLLM_API_KEY, else from OPENAI_API_KEY.
 exit code: 0 healthy, 1 a fault was found, 2 the probe could not run, 3 it cannot tell"""
 
 HEALTHY, FAULTY, CANNOT_TELL = 0, 1, 3
+_CODE_OF_HEALTH = {True: HEALTHY, False: FAULTY, None: CANNOT_TELL}
+_CODE_OF_CAUSE = {"none": HEALTHY, "unknown": CANNOT_TELL}
 _LEAST_PASSES = 3
 _ROOM_FOR_REASONING = 2048
 
@@ -38,11 +43,11 @@ def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "probe",
         help="test a live server, or find why a request fails on it",
-        description="Show whether a server's mask is on and its calls are right, or name why a request fails.",
+        description="Show whether a server's template, mask and calls are right, or name why a request fails.",
         epilog=_EPILOG,
     )
     parser.add_argument("url", metavar="URL", help="the server, with or without /v1")
-    parser.add_argument("--request", metavar="FILE", help="replay this request; - for standard input")
+    parser.add_argument("--request", metavar="FILE", help="replay this request or capture; - for standard input")
     parser.add_argument("--tool", metavar="NAME", help="the tool that fails, where the replies do not show it")
     parser.add_argument("--model", metavar="NAME", help="default: the request's model, else the server's first")
     parser.add_argument("--passes", type=int, default=_LEAST_PASSES, metavar="N", help="default and least: 3")
@@ -80,14 +85,16 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _require_replayable(request: Request, tool: str | None) -> None:
+    if request.refusal or (request.capture and request.capture.refusal):
+        return  # What is refused, and why, is for the replay to show.
     if not request.messages or not request.tools:
         raise CommandError(f"{request.place}: --request needs a whole request, with messages and tools")
-    if tool and all(each["function"]["name"] != tool for each in request.tools):
+    if tool and tool not in map(tool_name, request.tools):
         raise CommandError(f"{request.place}: the request has no tool named {tool}")
 
 
 def _choose_model(served: list[str], named: str | None, request: Request | None) -> str:
-    wanted = named or (request.settings.get("model") if request else None)
+    wanted = named or (request.body.get("model") if request else None)
     if wanted in served:
         return str(wanted)
     if served and (wanted is None or (named is None and len(served) == 1)):
@@ -95,11 +102,24 @@ def _choose_model(served: list[str], named: str | None, request: Request | None)
     raise CommandError(f"the server has no model {wanted or 'at all'}; choose with --model from: {', '.join(served)}")
 
 
-def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[int, Json]:
-    from hermes_xml.cli.probe.health import find_mask, has_plugin, judge, repeat_calls
+def _inspect(server: Server, model: str, say: Say) -> tuple[bool, TemplateFinding]:
+    """Whether the server runs our parser, and what its template teaches."""
+    from hermes_xml.cli.client.features import has_plugin
+    from hermes_xml.cli.probe.template import judge_template
 
-    plugin = has_plugin(server, base)
+    plugin = has_plugin(server, model)
     say(_row("parser", "hermes_xml" if plugin else "not hermes_xml"))
+    template = judge_template(server, model)
+    good = None if template.state == "unknown" else template.state == "xml"
+    say(_row("template", f"{template.state}: {template.evidence}", good))
+    return plugin, template
+
+
+def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[int, Json]:
+    from hermes_xml.cli.probe.health import judge, repeat_calls
+    from hermes_xml.cli.probe.mask import find_mask
+
+    plugin, template = _inspect(server, base["model"], say)
     mask = find_mask(server, base, passes, plugin)
     say(_row("mask", f"{mask.state}: {mask.evidence}", good=mask.state == "on"))
     calls, all_faults = {}, []
@@ -108,11 +128,11 @@ def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[in
         say(_tally(f"{mode} calls", passes, faults))
         calls[mode] = {"passes": passes, "faults": [asdict(fault) for fault in faults]}
         all_faults += faults
-    verdict = judge(plugin, mask, all_faults)
+    verdict = judge(plugin, template, mask, all_faults)
     say(f"\n{paint(verdict.summary, 'bold')} {verdict.fix}".rstrip())
-    code = CANNOT_TELL if verdict.healthy is None else HEALTHY if verdict.healthy else FAULTY
-    return code, {
+    return _CODE_OF_HEALTH[verdict.healthy], {
         "plugin": plugin,
+        "template": asdict(template),
         "mask": asdict(mask),
         "calls": calls,
         "summary": verdict.summary,
@@ -121,28 +141,41 @@ def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[in
 
 
 def _replay(server: Server, request: Request, model: str, arguments: argparse.Namespace, say: Say) -> tuple[int, Json]:
-    from hermes_xml.cli.check.history import check_history
-    from hermes_xml.cli.client.faults import usable_toolset
-    from hermes_xml.cli.probe.diagnosis import diagnose
-    from hermes_xml.cli.probe.health import has_plugin
+    from hermes_xml.cli.client.apis import APIS
+    from hermes_xml.cli.probe.diagnosis import Circumstances, diagnose
+    from hermes_xml.cli.probe.edits import Replayable
     from hermes_xml.cli.probe.replay import replay
 
-    if request.converted:
-        say(_row("route", "/v1/chat/completions, though the request was written for another"))
-    body, trials = {**request.body, "model": model}, []
-    for trial in replay(server, body, arguments.passes, arguments.tool):
+    plugin, template = _inspect(server, model, say)
+    say(_row("route", request.route))
+    failures = request.captured_failures
+    if failures:
+        say(_row("captured", ", ".join(failures), good=False))
+    replayable, trials = Replayable(APIS[request.route], {**request.body, "model": model}), []
+    for trial in replay(server, replayable, arguments.passes, arguments.tool):
         say(_tally(trial.label, trial.passes, trial.faults))
         trials.append(trial)
-    history_faults = list(check_history(request.messages, usable_toolset(request.tools)))
-    diagnosis = diagnose(trials, history_faults, bool(body.get("stream")), has_plugin(server, {"model": model}))
+    known = Circumstances(_history_faults(request), template, bool(request.body.get("stream")), plugin, failures)
+    diagnosis = diagnose(trials, known)
     heading = "Cannot tell." if diagnosis.cause == "unknown" else f"Cause: {diagnosis.cause.replace('_', ' ')}."
     say(f"\n{paint(heading, 'bold')} {printable(diagnosis.reason, keep='')}\n{printable(diagnosis.fix, keep='')}")
-    code = {"none": HEALTHY, "unknown": CANNOT_TELL}.get(diagnosis.cause, FAULTY)
-    history = [asdict(finding) for finding in history_faults]
-    return code, {**asdict(diagnosis), "trials": [asdict(trial) for trial in trials], "history": history}
+    return _CODE_OF_CAUSE.get(diagnosis.cause, FAULTY), {
+        **asdict(diagnosis),
+        "route": request.route,
+        "template": asdict(template),
+        "trials": [asdict(trial) for trial in trials],
+        "history": [asdict(finding) for finding in known.history_faults],
+    }
 
 
-def _tally(label: str, passes: int, faults: list[Fault]) -> str:
+def _history_faults(request: Request) -> list[CheckFinding]:
+    from hermes_xml.cli.check.history import check_history
+    from hermes_xml.cli.client.faults import usable_toolset
+
+    return [] if request.refusal else list(check_history(request.messages, usable_toolset(request.tools)))
+
+
+def _tally(label: str, passes: int, faults: list[ReplyFault]) -> str:
     if not faults:
         return _row(label, f"{passes} of {passes} clean", good=True)
     return _row(label, f"{count(len(faults), 'fault')} in {passes}: {faults[0].detail}", good=False)
@@ -150,4 +183,6 @@ def _tally(label: str, passes: int, faults: list[Fault]) -> str:
 
 def _row(label: str, text: str, good: bool | None = None) -> str:
     text = one_line(text, 500)
-    return f"{label:<26} {text if good is None else paint(text, 'green' if good else 'red')}"
+    if good is not None:
+        text = paint(text, "green" if good else "red")
+    return f"{label:<26} {text}"

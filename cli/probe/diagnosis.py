@@ -10,8 +10,9 @@ from typing import Literal
 
 from hermes_xml.cli.check.finding import CheckFinding
 from hermes_xml.cli.probe.replay import Change, Trial
+from hermes_xml.cli.probe.template import TEMPLATE_FIX, TemplateFinding
 
-RootCause = Literal["schema", "ceiling", "history", "transport", "prefix_cache", "none", "unknown"]
+RootCause = Literal["schema", "ceiling", "history", "transport", "prefix_cache", "template", "none", "unknown"]
 
 _PROXY_FIX = (
     "Look at what stands between client and server. Turn off its response buffering, and raise its timeouts and size "
@@ -27,7 +28,30 @@ class Diagnosis:
     fix: str = ""
 
 
-def diagnose(trials: list[Trial], history_faults: list[CheckFinding], streamed: bool, plugin: bool) -> Diagnosis:
+@dataclass(frozen=True)
+class Circumstances:
+    """What is known of the request and the server, apart from the trials."""
+
+    history_faults: list[CheckFinding]
+    template: TemplateFinding
+    streamed: bool
+    plugin: bool
+    captured_failures: list[str]
+
+
+def diagnose(trials: list[Trial], known: Circumstances) -> Diagnosis:
+    diagnosis = _by_trials(trials, known)
+    if diagnosis.cause == "none" and known.captured_failures:
+        return Diagnosis(
+            "unknown",
+            f"The capture holds {', '.join(known.captured_failures)}, but the replay shows no fault.",
+            "`hermes-xml parse` on the capture shows what the model wrote then. If it samples, raise --passes. "
+            "A reply of /v1/messages does not say where the mask steered: the server's log does.",
+        )
+    return diagnosis
+
+
+def _by_trials(trials: list[Trial], known: Circumstances) -> Diagnosis:
     original, *changes = trials
     if original.clean:
         return Diagnosis(
@@ -37,7 +61,7 @@ def diagnose(trials: list[Trial], history_faults: list[CheckFinding], streamed: 
             "agent uses.",
         )
     cures = {trial.change: trial for trial in changes if trial.clean}
-    if original.faults[0].kind == "prose" and not (history_faults or {"cache_salt", "stream"} & cures.keys()):
+    if original.faults[0].kind == "prose" and not _may_have_lost_a_call(cures, known):
         return Diagnosis(
             "none",
             "Nothing in the replies is broken: the model chose to answer in words.",
@@ -48,10 +72,17 @@ def diagnose(trials: list[Trial], history_faults: list[CheckFinding], streamed: 
             "unknown", "The request stopped failing by itself, so no cure proves anything.", "Try a higher --passes."
         )
     return (
-        _by_narrow_cure(original, cures, streamed)
-        or _by_wide_cure(original, cures, history_faults)
-        or _by_symptom(original, changes, plugin)
+        _by_narrow_cure(original, cures, known.streamed)
+        or _by_template(original, known.template)
+        or _by_wide_cure(original, cures, known.history_faults)
+        or _by_symptom(original, changes, known.plugin)
     )
+
+
+def _may_have_lost_a_call(cures: dict[Change, Trial], known: Circumstances) -> bool:
+    """Whether an answer in words is suspect. That a model calls once its history is dropped is no sign of it."""
+    has_faulty_prompt = bool(known.history_faults) or known.template.state == "faulty"
+    return has_faulty_prompt or "cache_salt" in cures or "stream" in cures
 
 
 def _by_narrow_cure(original: Trial, cures: dict[Change, Trial], streamed: bool) -> Diagnosis | None:
@@ -71,6 +102,13 @@ def _by_narrow_cure(original: Trial, cures: dict[Change, Trial], streamed: bool)
         fix = "Lower max_tokens: it does not fit the context." if original.faults[0].kind == "refused" else _CEILING_FIX
         return Diagnosis("ceiling", f"The request works with {cures['ceiling'].label}.", fix)
     return None
+
+
+def _by_template(original: Trial, template: TemplateFinding) -> Diagnosis | None:
+    """A template that teaches another format spoils what the model writes, whichever other change happens to help."""
+    if template.state != "faulty" or original.faults[0].kind in ("broken", "refused", "server_error"):
+        return None
+    return Diagnosis("template", f"The served chat template is at fault: {template.evidence}.", TEMPLATE_FIX)
 
 
 def _by_wide_cure(original: Trial, cures: dict[Change, Trial], history_faults: list[CheckFinding]) -> Diagnosis | None:
@@ -117,12 +155,25 @@ def _by_symptom(original: Trial, changes: list[Trial], plugin: bool) -> Diagnosi
             "lose arguments and calls when the model's markup drifts.",
             "Start it with the hermes_xml parsers, and probe again.",
         )
+    if lasting and first.kind == "steered":
+        return Diagnosis(
+            "schema",
+            f"Whatever else changes, {first.detail}: the call is valid, but it is not what the model meant.",
+            "Widen the schema there, or say in its description what it takes. At the level form, and without "
+            "strict: true, the model's own value is passed on, and the agent can answer it with an error.",
+        )
     if lasting and first.kind in ("misfit", "misshapen"):
         return Diagnosis(
             "schema",
             f"Whatever else changes, {first.detail}.",
-            "Turn the mask on, with strict: true on that tool. `hermes-xml check` shows what no mask can "
-            "enforce: say that in the parameter's description, or loosen the schema.",
+            "Let the agent answer with an error, or set strict: true on that tool. `hermes-xml check` shows what "
+            "no mask can enforce: say that in the parameter's description, or loosen the schema.",
+        )
+    if lasting and first.kind == "refused":
+        return Diagnosis(
+            "unknown",
+            f"The server refuses the request, whatever is left out of it: {first.detail}.",
+            "Mend what that message names. `hermes-xml check` on the request, with --template, may show more.",
         )
     return Diagnosis(
         "unknown",

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 import pytest
 
+from benchmarks.scripted import scripted_server
+from hermes_xml.cli.launch import TOOL_DRAFTS
 from hermes_xml.cli.main import main
+from tests.cli.proxy import forward, listen
 
 
 @dataclass
@@ -44,3 +47,23 @@ def save(tmp_path):
         return str(path)
 
     return save
+
+
+@pytest.fixture
+def probe(run, save, server):
+    def probe(body=None, *flags, server=server, **proxy):
+        flags = (*flags, "--request", save(body)) if body else flags
+        if not proxy:
+            return run("probe", f"{server.url}/v1/", "--json", *flags)
+        with listen(forward(server.url, **proxy)) as (url, _):
+            return run("probe", url, "--json", *flags)
+
+    return probe
+
+
+@pytest.fixture(scope="session")
+def agents_server(tmp_path_factory):
+    """As the manual sets one up for agents: at the level `form`, with capture, and with drafts from the tools."""
+    environment = {"HERMES_XML_CONSTRAIN": "form", "HERMES_XML_CAPTURE": str(tmp_path_factory.mktemp("captures"))}
+    with scripted_server(*TOOL_DRAFTS, env=environment) as running:
+        yield running

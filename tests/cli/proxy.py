@@ -43,17 +43,19 @@ def answer(status, text="", **headers):
     return respond
 
 
-def forward(url, edit=lambda body: body, deliver=lambda body, data: data):
-    """Pass requests on to `url` through `edit`, and replies back through `deliver`."""
+def forward(url, edit=lambda body: body, deliver=lambda body, data: data, pages=lambda path, data: data):
+    """Pass requests for a model on to `url` through `edit`, their replies back through `deliver`, and the rest
+    through `pages`."""
 
     def respond(handler, body):
         with closing(HTTPConnection(urlsplit(url).netloc)) as upstream:
-            sent = body and json.dumps(edit(body))
+            is_api = body and handler.path.startswith("/v1/")
+            sent = body and json.dumps(edit(body) if is_api else body)
             upstream.request(handler.command, handler.path, sent, {"Content-Type": "application/json"})
             response = upstream.getresponse()
             data = response.read()
         handler.send_response(response.status)
         handler.end_headers()
-        handler.wfile.write(deliver(body, data) if body else data)
+        handler.wfile.write(deliver(body, data) if is_api else pages(handler.path, data))
 
     return respond

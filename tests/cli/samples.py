@@ -22,3 +22,13 @@ TIDES = tool(
 )
 CALL = "<tool_call>\n<function=tide_table>\n<parameter=harbour>\nPort Ellery\n</parameter>\n</function>\n</tool_call>"
 DRIFTED = CALL.replace("<parameter=harbour>", "<parameter harbour>")
+
+
+FLAT_TIDES = {"type": "function", **TIDES["function"]}
+ANTHROPIC_TIDES = {"name": "tide_table", "input_schema": TIDES["function"]["parameters"]}
+_LATE = {"role": "system", "content": "Be brief."}
+LATE_SYSTEM_REQUESTS = {
+    "chat": {"messages": [user(), _LATE], "tools": [TIDES]},
+    "messages": {"system": "Help.", "messages": [user(), _LATE], "tools": [ANTHROPIC_TIDES]},
+    "responses": {"instructions": "Help.", "input": [{**_LATE, "role": "developer"}, user()], "tools": [FLAT_TIDES]},
+}

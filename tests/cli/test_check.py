@@ -2,12 +2,10 @@ import json
 
 import pytest
 
-from hermes_xml.cli.launch import CHAT_TEMPLATE
 from tests.cli.samples import CALL, DRIFTED, TIDES, assistant, result, user
 from tests.samples import CLOCK, tool
 
 ARGUMENTS = '{"harbour": "Dover"}'
-OUR_TEMPLATE = CHAT_TEMPLATE.read_text()
 
 
 @pytest.fixture
@@ -41,6 +39,7 @@ def test_an_unenforced_keyword_is_named_with_its_parameter_and_reason(run, save)
 def test_bounds_need_the_schema_level(findings):
     bounded = {"days": {"type": "integer", "maximum": 9}, "pattern": {"type": "string"}}
     assert findings(tool("t", bounded)) == [("needs_schema_level", "t.days")]
+    assert findings(tool("t", bounded), "--level", "form") == [("needs_schema_level", "t.days")]
     assert findings(tool("t", bounded), "--level", "schema") == []
     assert findings(tool("t", bounded, strict=True)) == []
     assert (
@@ -114,63 +113,7 @@ def test_text_from_the_file_cannot_control_the_terminal(run, save):
     assert not {"\x1b", "\x07"} & set(report.out)
 
 
-JSON_TEMPLATE = """\
-{% for tool in tools %}{{ tool | tojson }}{% endfor %}
-Answer with <tool_call>{"name": ..., "arguments": ...}</tool_call>
-{% for message in messages %}{% generation %}{{ message.content }}{% endgeneration %}
-{% for call in message.tool_calls %}<tool_call>
-{{ call.function | tojson }}
-</tool_call>{% endfor %}{% endfor %}"""
-
-
-@pytest.mark.parametrize(
-    ("template", "expected"),
-    [
-        (OUR_TEMPLATE, []),
-        (JSON_TEMPLATE, ["template_teaches_json", "template_rewrites_calls"]),
-        ("{% for m in messages %}{{ m.content }}{% endfor %}", ["template_omits_tools", "template_rewrites_calls"]),
-        (OUR_TEMPLATE.replace("<parameter=", "<parameter "), ["template_omits_format", "template_rewrites_calls"]),
-        (
-            OUR_TEMPLATE.replace("value if value is string else value | tojson", "value | tojson"),
-            ["template_rewrites_calls"],
-        ),
-        ("{{ raise_exception('no tools here') }}", ["template_fails"]),
-        ("{{ messages.__class__.__mro__ }}", ["template_fails"]),
-    ],
-    ids=["ours", "json", "no tools", "drifted", "quoted strings", "raises", "leaves the sandbox"],
-)
-def test_a_template_must_teach_this_format(run, save, template, expected):
-    report = run("check", "--template", save(template, "template.jinja"), "--json")
-    assert [finding["code"] for finding in report.json["findings"]] == expected
-    assert report.code == bool(expected)
-
-
-@pytest.mark.parametrize(
-    "files",
-    [
-        {"chat_template.jinja": OUR_TEMPLATE, "tokenizer_config.json": {"chat_template": JSON_TEMPLATE}},
-        {"chat_template.json": {"chat_template": OUR_TEMPLATE}},
-        {"tokenizer_config.json": {"chat_template": OUR_TEMPLATE}},
-        {
-            "tokenizer_config.json": {
-                "chat_template": [{"name": "default", "template": ""}, {"name": "tool_use", "template": OUR_TEMPLATE}]
-            }
-        },
-    ],
-)
-def test_a_model_folder_gives_the_template_that_transformers_would_use(run, save, tmp_path, files):
-    for name, content in files.items():
-        save(content, f"model/{name}")
-    assert run("check", "--template", tmp_path / "model").out.startswith("Checked 1 template: 0 errors")
-
-
-def test_a_template_is_tried_on_the_request_and_its_options(run, save):
-    template = save("{% if messages | length > 3 and fussy %}{{ 1 / 0 }}{% endif %}" + OUR_TEMPLATE, "template.jinja")
-    request = {"messages": [user()] * 4, "tools": [TIDES], "chat_template_kwargs": {"fussy": True}}
-    assert "it fails on this request: ZeroDivisionError" in run("check", save(request), "--template", template).out
-
-
-def test_a_template_that_cannot_be_read(run, save, tmp_path):
-    assert "the folder has none of" in run("check", "--template", tmp_path).err
-    assert "t.jinja:2: not a Jinja template" in run("check", "--template", save("\n{% if %}", "t.jinja")).err
-    assert "there is no `chat_template`" in run("check", "--template", save({})).err
+def test_a_providers_tool_is_left_out_unless_the_request_insists(findings):
+    request = {"input": "Hello.", "tools": [{"type": "function", **TIDES["function"]}, {"type": "web_search"}]}
+    assert findings(request) == [("provider_tool", "web_search")]
+    assert findings({**request, "tool_choice": {"type": "web_search"}}) == [("request_refused", "request")]

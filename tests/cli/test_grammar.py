@@ -1,7 +1,11 @@
-from hermes_xml.grammar import Turn, read_tools, specialise
+import pytest
+
+from hermes_xml.cli.arguments import MASKED_LEVELS
+from hermes_xml.cli.launch import CHAT_TEMPLATE
+from hermes_xml.grammar import LEVELS, Turn, read_tools, specialise
 from hermes_xml.logits import build_mask
 from tests.cli.samples import TIDES, user
-from tests.samples import CLOCK
+from tests.samples import CLOCK, TIDE
 
 TOOLSET = read_tools([TIDES, CLOCK])
 
@@ -11,7 +15,7 @@ def request(**settings):
 
 
 def test_tools_give_the_default_grammar(run, save):
-    assert run("grammar", save([TIDES, CLOCK])).out.strip() == specialise(TOOLSET, Turn()).lark.strip()
+    assert run("grammar", save([TIDES, CLOCK])).out.strip() == specialise(TOOLSET, Turn(needs_answer=True)).lark.strip()
 
 
 def test_a_tool_that_is_left_out_is_named(run, save):
@@ -24,7 +28,7 @@ def test_a_request_gives_its_own_grammar(run, save):
     path = save(
         request(tool_choice="required", parallel_tool_calls=False, vllm_xargs={"hermes_xml_constrain": "schema"})
     )
-    turn = Turn(level="schema", required=True, max_calls=1, reasoning="open")
+    turn = Turn(level="schema", required=True, max_calls=1, reasoning="open", needs_answer=True)
     assert run("grammar", path, "--reasoning", "open", "--json").json["grammar"] == specialise(TOOLSET, turn).lark
     assert run("grammar", path, "--reasoning", "open", "--ebnf").out.strip() == build_mask(TOOLSET, turn).ebnf.strip()
 
@@ -39,3 +43,16 @@ def test_a_request_that_gets_no_grammar_says_why(run, save):
         report = run("grammar", save(request(**settings)))
         assert (report.code, report.out) == (2, "")
         assert cause in report.err
+
+
+def test_every_level_with_a_mask_can_be_asked_for(run, save):
+    assert ("off", *MASKED_LEVELS) == LEVELS
+    grammars = {run("grammar", save([TIDE]), "--level", level).out for level in MASKED_LEVELS}
+    assert len(grammars) == len(MASKED_LEVELS)
+
+
+@pytest.mark.parametrize(("thinks", "state"), [(True, "open"), (False, "closed")])
+def test_a_template_says_where_the_prompt_leaves_the_model(run, save, thinks, state):
+    path = save(request(chat_template_kwargs={"enable_thinking": thinks}))
+    expected = specialise(TOOLSET, Turn(reasoning=state, needs_answer=True)).lark
+    assert run("grammar", path, "--template", CHAT_TEMPLATE, "--json").json["grammar"] == expected

@@ -1,4 +1,4 @@
-"""docs/commands.md says what the commands do."""
+"""The README and docs/commands.md say what the commands do."""
 
 import re
 import shlex
@@ -22,3 +22,16 @@ def test_every_finding_is_listed():
     codes = set(re.findall(r'CheckFinding\(\s*"(?:error|warning|note)",\s*"(\w+)"', source))
     assert len(codes) > 15
     assert [code for code in codes if f"`{code}`" not in PAGE] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    listed = set(re.findall(r"\(docs/([\w-]+\.md)\)", readme.partition("## Manual")[2]))
+    assert listed == {page.name for page in (ROOT / "docs").glob("*.md")}
+
+
+def test_one_install_command_stands_everywhere():
+    command = "uv pip install . $(uv pip list --format=freeze | grep ^vllm==)"
+    for path in ("README.md", "docs/deployment.md", "deploy/Dockerfile"):
+        text = (ROOT / path).read_text()
+        assert text.count("uv pip install") == text.count(command) == 1

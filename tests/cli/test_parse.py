@@ -92,3 +92,29 @@ def test_strict_takes_the_format_and_points_at_drift(run):
 def test_usage_errors_name_their_cause(run):
     assert "give --tools FILE" in run("parse").err
     assert "only one input can come from standard input" in run("parse", "--tools", "-").err
+
+
+CHUNK = 'data: {"id": "a", "choices": [{"delta": {"content": "Hi"}}]}'
+
+
+@pytest.mark.parametrize(
+    ("text", "what"),
+    [
+        (f"{CHUNK}\n\n{CHUNK}\n\ndata: [DONE]\n\n", "an SSE stream"),
+        (f": ping\r\n\r\n{CHUNK}\r\n\r\nda", "an SSE stream"),
+        ('event: message_start\ndata: {"type": "message_start"}\n\n', "an SSE stream"),
+        (f"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n{CHUNK}\n", "an SSE stream"),
+        (CHUNK.removeprefix("data: "), "a server's reply"),
+        (json.dumps({"messages": [], "tools": [TIDES]}), "a request"),
+    ],
+)
+@pytest.mark.parametrize("flags", [(), ("--strict",)])
+def test_what_is_not_a_raw_output_is_named(parse, text, what, flags):
+    report = parse(text, *flags)
+    assert (report.code, report.out) == (2, "")
+    assert f"this is {what}" in report.err
+
+
+def test_a_stream_inside_a_value_is_a_value(parse):
+    report = parse(CALL.replace("Port Ellery", CHUNK), "--json")
+    assert calls_of(report) == [("tide_table", {"harbour": CHUNK}, "clean")]

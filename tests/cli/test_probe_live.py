@@ -6,26 +6,11 @@ The probe's own prompts carry no script, so a proxy adds one: that is how a test
 import itertools
 import json
 
-import pytest
-
-from benchmarks.scripted import load_tokenizer, script
+from benchmarks.scripted import load_tokenizer
 from hermes_xml.cli.probe.health import BOOKING
 from hermes_xml.grammar import render_call
-from tests.cli.proxy import forward, listen
-from tests.cli.samples import CALL, DRIFTED, TIDES, assistant, result, user
-from tests.samples import CLOCK, tool
-
-UNMASKED = {"vllm_xargs": {"hermes_xml_constrain": "off"}}
-NO_HARBOUR = render_call("tide_table", {"days": 3})
-
-
-def says(text):
-    return script(f"</think>\n\n{text}")
-
-
-def with_reply(body, text):
-    *earlier, last = body["messages"]
-    return {**body, "messages": [*earlier, user(last["content"] + says(text))]}
+from tests.cli.scripts import UNMASKED, cut_streams, teach_json, with_reply
+from tests.samples import CLOCK
 
 
 def obedient(body):
@@ -36,33 +21,10 @@ def obedient(body):
     )
 
 
-def cut_streams(body, data):
-    return data[: data.rfind(b"\n\n", 0, len(data) // 2) + 2] if body.get("stream") else data
-
-
-def request(reply=CALL, **settings):
-    return {"model": "scripted", "messages": [user(says(reply))], "tools": [TIDES, CLOCK], **settings}
-
-
-@pytest.fixture
-def probe(run, save, server):
-    def probe(body=None, *flags, **proxy):
-        flags = (*flags, "--request", save(body)) if body else flags
-        if not proxy:
-            return run("probe", f"{server.url}/v1/", "--json", *flags)
-        with listen(forward(server.url, **proxy)) as (url, _):
-            return run("probe", url, "--json", *flags)
-
-    return probe
-
-
-def cures(report):
-    return {trial["change"] for trial in report.json["trials"] if not trial["faults"]}
-
-
 def test_a_healthy_server(probe):
     report = probe(edit=obedient)
     assert (report.code, report.json["plugin"], report.json["mask"]["state"]) == (0, True, "on")
+    assert (report.json["template"]["state"], report.json["mask"]["form_only"]) == ("xml", False)
     assert report.json["calls"] == {mode: {"passes": 3, "faults": []} for mode in ("whole", "streamed")}
 
 
@@ -119,94 +81,26 @@ def test_arguments_are_checked_in_each_mode(probe):
     assert [fault["kind"] for fault in report.json["calls"]["streamed"]["faults"]] == ["broken"] * 3
 
 
-@pytest.mark.parametrize("body", [request(), request(stream=True), request("It is at noon.")])
-def test_a_sound_request_has_no_cause(probe, body):
-    report = probe(body)
-    assert (report.code, report.json["cause"]) == (0, "none")
+def test_a_server_at_form_is_healthy(probe, agents_server):
+    report = probe(server=agents_server, edit=obedient)
+    assert (report.code, report.json["mask"]["state"], report.json["mask"]["form_only"]) == (0, "on", True)
 
 
-def test_an_answer_in_words_after_a_result_is_not_blamed_on_the_history(probe):
-    messages = [user(says(CALL)), assistant("", ("a", '{"harbour": "Dover"}')), result("a", says("It is at noon."))]
-    report = probe(request(messages=messages))
-    assert (report.json["cause"], cures(report)) == ("none", {"history"})
+def test_a_value_that_form_passes_on_is_the_models_slip(probe, agents_server):
+    def miscounts(body):
+        if "book_ferry" in body["messages"][-1]["content"]:
+            return with_reply(body, render_call("book_ferry", {**BOOKING, "seats": "three"}))
+        return obedient(body)
+
+    report = probe(server=agents_server, edit=miscounts)
+    assert (report.code, report.json["calls"]["whole"]["faults"][0]["kind"]) == (3, "misshapen")
 
 
-def test_schema_a_bound_that_the_model_breaks(probe):
-    bounded = tool("tide_table", {"days": {"type": "integer", "maximum": 2}})
-    report = probe(request(NO_HARBOUR, tools=[bounded, CLOCK]))
-    assert (report.code, report.json["cause"]) == (1, "schema")
-    assert "tide_table.days does not fit its schema; expected maximum: 2" in report.json["reason"]
-    assert (
-        probe(request(NO_HARBOUR, tools=[{**bounded, "function": {**bounded["function"], "strict": True}}])).code == 0
-    )
+def test_a_template_that_asks_for_json_is_named(probe):
+    report = probe(edit=obedient, pages=teach_json)
+    assert (report.code, report.json["template"]["code"]) == (1, "template_teaches_json")
 
 
-def test_schema_a_tool_that_the_server_refuses(probe):
-    deep = {"type": "string"}
-    for _ in range(100):
-        deep = {"type": "object", "properties": {"a": deep}}
-    report = probe(request(tools=[TIDES, CLOCK, tool("abyss", {"a": deep}), tool("buoy", {})]))
-    assert (report.code, report.json["cause"]) == (1, "schema")
-    assert "abyss" in report.json["reason"]
-
-
-def test_schema_another_tool_that_misleads_the_model(probe):
-    tools = [tool("tide_table", TIDES["function"]["parameters"]["properties"], ["harbour"], description=says(CALL))]
-    tools.append(tool("clock", {}, description=says(NO_HARBOUR)))
-    report = probe(request(messages=[user()], tools=tools, **UNMASKED))
-    assert (report.json["cause"], cures(report)) == ("schema", {"tool_alone"})
-
-
-@pytest.mark.parametrize("settings", [{"max_tokens": 50}, {"max_completion_tokens": 50, "stream": True}])
-def test_ceiling(probe, settings):
-    report = probe(request(**settings))
-    assert (report.code, report.json["cause"], cures(report)) == (1, "ceiling", {"ceiling"})
-
-
-def test_history(probe):
-    poisoned = assistant(f"{DRIFTED}\n{says(NO_HARBOUR)}")
-    messages = [{"role": "system", "content": says(CALL)}, user(), poisoned, user("Try again.")]
-    report = probe(request(messages=messages, max_tokens=500, **UNMASKED))
-    assert (report.code, report.json["cause"], cures(report)) == (1, "history", {"history"})
-    assert "messages[2]" in report.json["fix"]
-
-
-def test_transport_a_proxy_that_cuts_the_stream(probe):
-    report = probe(request(stream=True, max_tokens=500), deliver=cut_streams)
-    assert (report.code, report.json["cause"], cures(report)) == (1, "transport", {"stream"})
-
-
-def test_transport_a_proxy_that_cuts_every_reply(probe):
-    report = probe(request(stream=True), deliver=lambda body, data: data[:100])
-    assert (report.code, report.json["cause"], cures(report)) == (1, "transport", set())
-
-
-def test_prefix_cache(probe):
-    """The proxy stands in for the corruption, which needs a GPU: only a salted prompt gets a sound reply."""
-    report = probe(request(), edit=lambda body: body if "cache_salt" in body else with_reply(body, "!!!!"))
-    assert (report.code, report.json["cause"]) == (1, "prefix_cache")
-
-
-def test_a_fault_that_nothing_cures_is_not_guessed_at(probe):
-    report = probe(request(render_call("anchor", {})))
-    assert (report.code, report.json["cause"]) == (3, "unknown")
-
-
-def test_a_lost_key_is_not_blamed_on_the_schema_where_another_parser_may_have_lost_it(probe):
-    assert probe(request(NO_HARBOUR, **UNMASKED)).json["cause"] == "schema"
-    # A server that takes any level looks like one with no plugin.
-    report = probe(request(NO_HARBOUR), edit=lambda body: {**body, **UNMASKED})
-    assert (report.code, report.json["cause"]) == (3, "unknown")
-
-
-def test_a_fault_that_passes_by_itself_is_not_credited_to_a_change(probe):
-    numbers = itertools.count()
-    report = probe(request(), edit=lambda body: body if next(numbers) else with_reply(body, ""))
-    assert (report.code, report.json["cause"]) == (3, "unknown")
-    assert [trial["passes"] for trial in report.json["trials"][:2]] == [3, 8]
-
-
-def test_the_report_for_people(run, save, server):
-    lines = run("probe", server.url, "--request", save(request(max_tokens=50))).out.splitlines()
-    assert lines[1].split(None, 3) == ["as", "it", "is", "3 faults in 3: the reply was cut at the token ceiling"]
-    assert lines[-2] == "Cause: ceiling. The request works with a ceiling of 8192 tokens."
+def test_a_server_that_hides_its_prompts_can_still_be_healthy(probe):
+    report = probe(edit=obedient, pages=lambda path, data: b"{}" if "tokenize" in path else data)
+    assert (report.code, report.json["template"]["state"]) == (0, "unknown")

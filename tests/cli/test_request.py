@@ -27,7 +27,6 @@ SHAPES = {
     "legacy functions": {"messages": [user()], "functions": flat("parameters")},
     "batch line": {"custom_id": "1", "body": {"messages": [user()], "tools": TOOLS}},
     "responses": [*flat("parameters", type="function"), {"type": "web_search"}],
-    "responses namespace": [{"type": "namespace", "name": "sea", "tools": flat("parameters", type="function")}],
     "anthropic": flat("input_schema", type="custom"),
     "mcp result": MCP_REPLY["result"],
     "mcp reply": MCP_REPLY,
@@ -40,21 +39,30 @@ SHAPES = {
 }
 
 
+def tools_in(path):
+    """Without the fields that the server adds as null."""
+    functions = [tool["function"] for tool in read_request(path).tools]
+    return [
+        {"type": "function", "function": {key: value for key, value in function.items() if value is not None}}
+        for function in functions
+    ]
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_each_shape_gives_the_same_tools(shape, save):
-    assert read_request(save(SHAPES[shape])).tools == TOOLS
+    assert tools_in(save(SHAPES[shape])) == TOOLS
 
 
 @pytest.mark.parametrize("alone", [TIDES, flat("parameters")[0], flat("inputSchema")[0]])
 def test_one_tool_alone(alone, save):
-    assert read_request(save(alone)).tools == [TIDES]
+    assert tools_in(save(alone)) == [TIDES]
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_each_way_of_saving_gives_the_same_tools(encoding, newline, save):
     text = json.dumps(TOOLS, indent=2, ensure_ascii=False).replace("\n", newline)
-    assert read_request(save(text.encode(encoding))).tools == TOOLS
+    assert tools_in(save(text.encode(encoding))) == TOOLS
 
 
 @pytest.mark.parametrize(
@@ -74,6 +82,7 @@ def test_each_way_of_saving_gives_the_same_tools(encoding, newline, save):
         ('{"messages": [],\n"tools": {}}', ":2: `tools` must be a list"),
         ('{"tools": [], "messages": [\n{"content": "x"}]}', ":2: a message needs a `role`"),
         ('{"messages": [{"role": "assistant",\n"tool_calls": [1]}]}', ":2: `tool_calls` must be a list of objects"),
+        ('{"type": "namespace", "name": "a", "tools": [\n{}]}', ":2: a tool needs a `name`"),
         ('{"type": "object", "properties": {}}', ":1: this is a bare JSON Schema"),
         ('{"jsonrpc": "2.0", "error": {"message": "no session"}}', ":1: the MCP server answered with an error"),
         ("[" * 100_000, ":1: the JSON is nested too deeply"),
@@ -97,9 +106,9 @@ def test_a_missing_file_and_a_folder(run, tmp_path):
 
 def test_several_requests_stay_apart(save):
     path = save(lines({"messages": [], "tools": [TIDES]}, {"messages": [], "tools": [CLOCK]}))
-    assert [(request.place, request.tools) for request in read_requests(path)] == [
-        (f"{path}:1", [TIDES]),
-        (f"{path}:2", [CLOCK]),
+    assert [(request.place, list(request.toolset().signatures)) for request in read_requests(path)] == [
+        (f"{path}:1", ["tide_table"]),
+        (f"{path}:2", ["clock"]),
     ]
 
 
@@ -139,23 +148,46 @@ OTHER_APIS = {
 
 
 @pytest.mark.parametrize("api", OTHER_APIS)
-def test_other_apis_become_the_same_chat_request(api, save):
-    request = read_request(save(OTHER_APIS[api]))
-    assert request.turn() == Turn(tool="clock", max_calls=1)
-    assert request.body == {
-        "max_tokens": 9,
-        "parallel_tool_calls": False,
-        "tool_choice": {"type": "function", "function": {"name": "clock"}},
-        "tools": TOOLS,
-        "messages": [
-            {"role": "system", "content": "Be brief."},
-            user(),
-            assistant("Looking.", ("a", ARGUMENTS)),
-            result("a"),
-        ],
-    }
+def test_other_apis_are_read_alike_and_keep_their_route(api, save):
+    path = save(OTHER_APIS[api])
+    request = read_request(path)
+    assert (request.route, request.body) == (f"/v1/{api}", OTHER_APIS[api])
+    assert request.turn() == Turn(tool="clock", max_calls=1, needs_answer=True)
+    assert tools_in(path) == TOOLS
+    assert [(message.role, message.text, message.calls) for message in request.messages] == [
+        ("system", "Be brief.", []),
+        ("user", user()["content"], []),
+        ("assistant", "Looking.", assistant("", ("a", ARGUMENTS))["tool_calls"]),
+        ("tool", "At noon.", []),
+    ]
 
 
 def test_a_chat_request_is_kept_as_it_is(save):
     body = {"model": "m", "seed": 3, "messages": [user(), assistant("", ("a", "{")), result("a")], "tools": TOOLS}
     assert read_request(save(body)).body == body
+
+
+SEA = {"type": "namespace", "name": "sea", "tools": flat("parameters", type="function")}
+PATCH = {"type": "custom", "name": "apply_patch"}
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        ([SEA, PATCH], ["sea__tide_table", "sea__clock", "apply_patch"]),
+        (SEA, ["sea__tide_table", "sea__clock"]),
+        ({"input": "Hello.", "tools": [SEA, {"type": "web_search"}]}, ["sea__tide_table", "sea__clock"]),
+        ({"input": [{"type": "additional_tools", "tools": [PATCH]}, user()]}, ["apply_patch"]),
+        (
+            {
+                "input": "Hello.",
+                "tools": [SEA, PATCH],
+                "tool_choice": {"type": "allowed_tools", "mode": "auto", "tools": [PATCH]},
+            },
+            ["apply_patch"],
+        ),
+    ],
+    ids=["loose", "one namespace", "namespace", "additional_tools", "allowed_tools"],
+)
+def test_tools_have_the_names_that_the_server_gives_them(content, names, save):
+    assert list(read_request(save(content)).toolset().signatures) == names

@@ -5,6 +5,7 @@ import torch
 
 from hermes_xml.cli import launch
 from hermes_xml.cli.demo import command, engines
+from hermes_xml.cli.demo.report import print_report
 from hermes_xml.cli.main import main
 from tests.surface.commands import demo_report
 from tests.surface.facts import losses, released
@@ -27,7 +28,14 @@ def test_without_vllm_the_demo_says_so_and_still_masks(without_vllm, capsys):
     assert "vLLM is not installed" in output.err
     assert report["engine"] == "transformers"
     assert [report["requests"][0][mode]["valid"] for mode in ("mask_off", "mask_on")] == [False, True]
+    request = report["requests"][0]
+    assert [(each["code"], each["key"]) for each in request["mask_on"]["overrides"]] == [("steered_value", "room")]
+    assert request["mask_form"]["calls"] == request["mask_off"]["calls"]
     assert losses(released("demo_report"), demo_report(report)) == []
+    print_report(report)
+    shown = capsys.readouterr().out
+    assert "0/1 with it on" in shown
+    assert "In 1 of 1 the level types overruled the model" in shown
 
 
 def test_a_masked_reply_with_no_valid_call_fails_the_demo(without_vllm, monkeypatch, capsys):

@@ -11,6 +11,8 @@ from typing import Any
 
 from hermes_xml.cli.client.completion import Completion, ReceivedCall
 from hermes_xml.cli.json_types import Json
+from hermes_xml.server.intake import routes
+from hermes_xml.server.intake.tools import INPUT_KEY, flat_name
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
@@ -19,8 +21,10 @@ _LAST_RESPONSES_EVENTS = ("response.completed", "response.incomplete", "response
 
 
 @dataclass(frozen=True)
-class Route:
-    path: str
+class Api:
+    """One of the routes, as a client needs to know it."""
+
+    path: routes.Route
     conversation_key: str
     ceiling_keys: tuple[str, ...]
     """The keys that limit a reply's tokens. Of several, the first wins."""
@@ -35,11 +39,6 @@ def error_message(body: Json) -> str:
     if not isinstance(error, dict):
         return str(error)
     return str(error.get("message") or error.get("detail") or error)
-
-
-def flat_name(item: Json) -> Any:
-    """The name by which the model knows a tool of the Responses API: vLLM puts its namespace before it."""
-    return f"{item['namespace']}__{item.get('name')}" if item.get("namespace") else item.get("name")
 
 
 def _read_chat(completion: Completion, chunk: Json) -> None:
@@ -84,10 +83,13 @@ def _read_responses(completion: Completion, chunk: Json) -> None:
 def _read_output_item(completion: Completion, item: Json) -> None:
     if item["type"] == "message":
         completion.content += "".join(part.get("text") or "" for part in item["content"])
-    elif item["type"] == "function_call":
-        completion.calls[len(completion.calls)] = ReceivedCall(flat_name(item), item["arguments"])
-    elif item["type"] == "custom_tool_call":
-        completion.calls[len(completion.calls)] = ReceivedCall(flat_name(item), json.dumps({"input": item["input"]}))
+    elif item["type"] in ("function_call", "custom_tool_call"):
+        # Restated as the model knew the tool: by one name, and with a custom tool's text under one key.
+        name = flat_name(item.get("namespace"), item["name"])
+        arguments = item["arguments"] if "arguments" in item else json.dumps({INPUT_KEY: item["input"]})
+        completion.calls[len(completion.calls)] = ReceivedCall(name, arguments)
+    elif item["type"] == "tool_search_call":
+        completion.calls[len(completion.calls)] = ReceivedCall("tool_search", json.dumps(item["arguments"]))
 
 
 def _read_response_ending(completion: Completion, response: Json) -> None:
@@ -140,8 +142,8 @@ def _read_usage(completion: Completion, holder: Json) -> None:
     completion.completion_tokens = usage.get("output_tokens") or completion.completion_tokens
 
 
-CHAT = Route("/v1/chat/completions", "messages", ("max_completion_tokens", "max_tokens"), _read_chat)
-RESPONSES = Route("/v1/responses", "input", ("max_output_tokens",), _read_responses)
-MESSAGES = Route("/v1/messages", "messages", ("max_tokens",), _read_messages)
+CHAT = Api(routes.CHAT, "messages", ("max_completion_tokens", "max_tokens"), _read_chat)
+RESPONSES = Api(routes.RESPONSES, "input", ("max_output_tokens",), _read_responses)
+MESSAGES = Api(routes.MESSAGES, "messages", ("max_tokens",), _read_messages)
 
-ROUTES = {route.path: route for route in (CHAT, RESPONSES, MESSAGES)}
+APIS = {api.path: api for api in (CHAT, RESPONSES, MESSAGES)}

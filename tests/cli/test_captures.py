@@ -1,0 +1,103 @@
+"""From a line of a real server's log to the cause, with the file that the line names and nothing else."""
+
+import json
+import re
+import time
+from pathlib import Path
+
+import pytest
+
+from hermes_xml.cli.client.apis import APIS
+from hermes_xml.cli.client.server import Server
+from hermes_xml.grammar import Turn, read_tools, render_call, specialise
+from tests.cli.samples import ANTHROPIC_TIDES, CALL, FLAT_TIDES, TIDES, user
+from tests.cli.scripts import says
+
+CHAT, RESPONSES, MESSAGES = APIS
+WRONG_TYPE, RIGHT = (render_call("tide_table", {"harbour": "Ely", "days": days}) for days in ("two", 2))
+
+
+def request(route, *attempts, ceiling=500, **settings):
+    messages = [user(says(*attempts))]
+    shapes = {
+        CHAT: {"messages": messages, "tools": [TIDES], "max_tokens": ceiling},
+        RESPONSES: {"input": messages, "tools": [FLAT_TIDES], "max_output_tokens": ceiling},
+        MESSAGES: {"messages": messages, "tools": [ANTHROPIC_TIDES], "max_tokens": ceiling},
+    }
+    return {"model": "scripted", "stream": True, **shapes[route], **settings}
+
+
+@pytest.fixture
+def capture_of(agents_server):
+    def capture_of(route, body):
+        logged = len(agents_server.log_path.read_text())
+        Server(agents_server.url, timeout=60).ask(APIS[route], body)
+        for _ in range(600):  # A thread writes the file, a moment after the log line.
+            named = re.search(r"capture='(.*?)'", agents_server.log_path.read_text()[logged:])
+            if named and Path(named[1]).exists():
+                return Path(named[1])
+            time.sleep(0.05)
+        raise AssertionError("the server made no capture")
+
+    return capture_of
+
+
+def codes(listed):
+    return [each["code"] for each in listed]
+
+
+@pytest.mark.parametrize("route", APIS)
+def test_a_cut_call(run, capture_of, agents_server, route):
+    capture = capture_of(route, request(route, CALL, ceiling=50))
+    parsed = run("parse", capture, "--json")
+    assert (parsed.code, codes(parsed.json["problems"])) == (1, ["cut_call"])
+    assert codes(run("check", capture, "--json").json["findings"]) == ["captured_failure"]
+    probed = run("probe", agents_server.url, "--request", capture, "--json").json
+    assert (probed["route"], probed["cause"]) == (route, "ceiling")
+
+
+def test_parse_gives_the_servers_own_verdict_on_a_steered_value(run, capture_of):
+    capture = capture_of(CHAT, request(CHAT, WRONG_TYPE, RIGHT, vllm_xargs={"hermes_xml_constrain": "types"}))
+    problems = run("parse", capture, "--json").json["problems"]
+    assert codes(problems) == ["steered_value"]
+    assert problems == json.loads(capture.read_text())["turn"]["problems"]
+    assert "The model wanted to write 't'." in run("parse", capture).out
+
+
+def test_steering_that_a_reply_does_not_show_is_not_called_healthy(run, capture_of, agents_server):
+    capture = capture_of(MESSAGES, request(MESSAGES, WRONG_TYPE, RIGHT, tools=[{**ANTHROPIC_TIDES, "strict": True}]))
+    probed = run("probe", agents_server.url, "--request", capture, "--json")
+    assert probed.code == 3
+    assert "steered_value" in probed.json["reason"]
+
+
+def test_a_capture_knows_the_servers_level_and_the_prompts_end(run, capture_of):
+    capture = capture_of(CHAT, request(CHAT, WRONG_TYPE))
+    turn = Turn(level="form", reasoning="open", needs_answer=True)
+    assert run("grammar", capture, "--json").json["grammar"] == specialise(read_tools([TIDES]), turn).lark
+
+
+def test_a_refused_request(run, capture_of, agents_server):
+    body = request(RESPONSES, CALL, tools=[FLAT_TIDES, {"type": "web_search"}], tool_choice={"type": "web_search"})
+    capture = capture_of(RESPONSES, body)
+    parsed = run("parse", capture)
+    assert parsed.code == 1
+    assert parsed.out.startswith("refused: /v1/responses answered 400")
+    assert codes(run("check", capture, "--json").json["findings"]) == ["captured_refusal", "request_refused"]
+    assert "web_search" in run("probe", agents_server.url, "--request", capture, "--json").json["reason"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda text: text[:-20], "not JSON"),
+        (lambda text: json.dumps({**json.loads(text), "version": 99}), "format version 99"),
+        (lambda text: json.dumps({**json.loads(text), "request": None}), "holds no request"),
+    ],
+)
+def test_a_damaged_capture_is_not_read_as_something_else(run, save, capture_of, damage, cause):
+    path = save(damage(capture_of(CHAT, request(CHAT, WRONG_TYPE)).read_text()))
+    for command in ("parse", "check", "grammar"):
+        report = run(command, path)
+        assert report.code == 2
+        assert cause in report.err
