@@ -11,7 +11,10 @@ COPY parsing /tmp/hermes-xml/parsing
 COPY server /tmp/hermes-xml/server
 # The package itself, which links to the five folders above.
 COPY src /tmp/hermes-xml/src
-RUN uv pip install --no-cache --python "$(command -v python3)" /tmp/hermes-xml && rm -rf /tmp/hermes-xml
+# Naming the installed vLLM holds the install to that vLLM's pins.
+RUN export UV_PYTHON="$(command -v python3)" && cd /tmp/hermes-xml \
+    && uv pip install . $(uv pip list --format=freeze | grep ^vllm==) --no-cache \
+    && rm -rf /tmp/hermes-xml
 
 # For a model whose own template was replaced: --chat-template /etc/hermes-xml/chat_template.jinja
 COPY grammar/chat_template.jinja /etc/hermes-xml/

@@ -12,6 +12,8 @@ services:
     command:
       - wasifb/Carnice_V2_27B_INT4_BF16MTP
       - --served-model-name=carnice
+      # This copy of the model very likely ships a chat template that asks for JSON. The base model's asks for XML.
+      - --tokenizer=Qwen/Qwen3.6-27B
       - --enable-auto-tool-choice
       - --tool-call-parser=hermes_xml
       - --reasoning-parser=hermes_xml
@@ -22,6 +24,7 @@ services:
       - --kv-cache-dtype=fp8_e5m2
       - --max-model-len=131072
       - --max-num-seqs=2
+      # If a worker dies with Xid 13 or 31, drop this flag and the next.
       - '--speculative-config={"method":"mtp","num_speculative_tokens":3}'
       # MTP can corrupt a cached prefix, after which every call fails until a restart.
       - --no-enable-prefix-caching
@@ -32,7 +35,10 @@ services:
       # This machine only. Set VLLM_API_KEY before you open it to others.
       - 127.0.0.1:8000:8000
     environment:
+      # The level is `types` unless you set this. For agents: HERMES_XML_CONSTRAIN=form docker compose ...
       - HERMES_XML_CONSTRAIN
+      # To save each failed turn, set this to /captures.
+      - HERMES_XML_CAPTURE
       - HF_TOKEN
       - VLLM_API_KEY
       - VLLM_NO_USAGE_STATS=1
@@ -41,6 +47,7 @@ services:
     volumes:
       - ${HF_HOME:-~/.cache/huggingface}:/root/.cache/huggingface
       - compiled:/root/.cache/vllm
+      - captures:/captures
     ipc: host
     restart: unless-stopped
     healthcheck:
@@ -56,3 +63,4 @@ services:
 
 volumes:
   compiled:
+  captures:

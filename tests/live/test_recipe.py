@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from hermes_xml.cli.launch import cpu_environment
+from hermes_xml.cli.launch import TOOL_DRAFTS, cpu_environment
 
 ROOT = Path(__file__).parents[2]
 
@@ -40,7 +40,14 @@ def parsed():
     compose = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]["vllm"]["command"]
     page = (ROOT / "docs/deployment.md").read_text().replace("\\\n", " ")
     two_cards, one_card = map(shlex.split, re.findall(r"^(?:\w+=\S+ )*vllm serve (.*)$", page, re.MULTILINE))
-    commands = {"compose": compose, "two cards": two_cards, "one card": one_card, "typo": [*compose, "--no-such-flag"]}
+    (offered_drafts,) = map(shlex.split, re.findall(r"^ +--speculative-config '.*'$", page, re.MULTILINE))
+    commands = {
+        "compose": compose,
+        "two cards": two_cards,
+        "one card": one_card,
+        "one card with drafts": [*one_card, *offered_drafts],
+        "typo": [*compose, "--no-such-flag"],
+    }
     process = subprocess.run(
         [sys.executable, "-c", PARSE_EACH],
         input=json.dumps(commands),
@@ -58,6 +65,7 @@ def test_vllm_takes_the_recipe(parsed, recipe, cards):
     assert arguments["tensor_parallel_size"] == cards
     assert arguments["enable_auto_tool_choice"]
     assert arguments["tool_call_parser"] == arguments["reasoning_parser"] == "hermes_xml"
+    assert arguments["tokenizer"] == "Qwen/Qwen3.6-27B"
     assert arguments["default_chat_template_kwargs"] == {"enable_thinking": False}
 
 
@@ -69,7 +77,11 @@ def test_the_compose_file_and_the_bare_command_are_one_recipe(parsed):
     assert {**parsed["compose"], "host": None} == {**parsed["two cards"], "host": None}
 
 
-def test_drafts_never_meet_the_prefix_cache(parsed):
+def test_mtp_never_meets_the_prefix_cache(parsed):
     assert parsed["compose"]["speculative_config"] == {"method": "mtp", "num_speculative_tokens": 3}
     assert parsed["compose"]["enable_prefix_caching"] is False
     assert parsed["one card"]["speculative_config"] is None
+
+
+def test_one_card_is_offered_the_drafts_that_the_tests_run(parsed):
+    assert parsed["one card with drafts"]["speculative_config"] == json.loads(TOOL_DRAFTS[1])
