@@ -1,15 +1,16 @@
 """The rule `function`: each tool that a turn may call, from its name to its last parameter."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from hermes_xml.grammar.format.lark_files import load
-from hermes_xml.grammar.format.tags import NAME_END
 from hermes_xml.grammar.format.turn import Turn
-from hermes_xml.grammar.rules.lark_text import Rules, literal
-from hermes_xml.grammar.rules.parameters import TypedParameters
-from hermes_xml.grammar.rules.places import Place, Relaxed
-from hermes_xml.grammar.rules.undeclared_words import TAG_KEYS, TOOL_NAMES, other_word
-from hermes_xml.grammar.schema.toolset import Signature, ToolError, Toolset
+from hermes_xml.grammar.rules.budget import SPARE_KEY_SETS, limit_beside, within_budget
+from hermes_xml.grammar.rules.function_writer import STEP_OF_LEVEL, Choices, Function, FunctionWriter, Step
+from hermes_xml.grammar.rules.places import Relaxed
+from hermes_xml.grammar.rules.rule_book import TooCostly
+from hermes_xml.grammar.schema.signature import Signature
+from hermes_xml.grammar.schema.toolset import ToolError, Toolset
 
 
 class Functions(NamedTuple):
@@ -21,24 +22,32 @@ class Functions(NamedTuple):
 
 
 def function_rules(toolset: Toolset, turn: Turn, counts_characters: bool, cost_limit: bool = True) -> Functions:
-    signatures = _chosen(toolset, turn)
-    rules = Rules()
-    parameters = TypedParameters(rules, counts_characters)
-    relaxed: dict[Relaxed, None] = {}
-    functions, drafts = [], []
-    for signature in signatures:
-        name = rules.shared("name", literal(signature.name + NAME_END))
-        place = Place(signature.name, "schema" if signature.strict else turn.level, relaxed)
-        functions.append(f"{name} {parameters.of(signature, place)}")
-        if turn.reasoning != "closed":
-            drafts += [f"{name} {start}" for start in parameters.unfinished(signature)]
-    if turn.level != "schema" and not turn.must_call and not all(signature.strict for signature in signatures):
-        opener = f"parameter_open {other_word(rules, (), TAG_KEYS)}"
-        functions.append(f"{other_word(rules, toolset.signatures, TOOL_NAMES)} ({opener} value)*")
-        drafts.append(f"{functions[-1]} {opener}")
-    return Functions(
-        {"function": "\n    | ".join(functions)} | rules.bodies | load("json.lark"), drafts, tuple(relaxed)
-    )
+    """With `cost_limit`, tools that would take too long to compile are relaxed, unless they are strict or named."""
+    wanted = {tool: Step.SCHEMA if tool.strict else STEP_OF_LEVEL[turn.level] for tool in _chosen(toolset, turn)}
+    all_strict = all(tool.strict for tool in wanted)
+    open_names = turn.level != "schema" and not turn.must_call and not all_strict
+    drafts = turn.reasoning != "closed"
+
+    with suppress(TooCostly):
+        writer = FunctionWriter(counts_characters, drafts)
+        written = {tool: writer.write(tool, step) for tool, step in wanted.items() if tool.strict}
+        if cost_limit and turn.tool is None and not all_strict:
+            writer.rules.limit = limit_beside(writer.rules.total_cost)
+        functions = [written.get(tool) or writer.write(tool, step) for tool, step in wanted.items()]
+        return _assembled(writer.rules.bodies, functions, writer.join(functions, open_names))
+
+    writer = FunctionWriter(counts_characters, drafts, SPARE_KEY_SETS)
+    plan = within_budget(writer, wanted, open_names)
+    choices = writer.join(plan.functions, plan.open_names)
+    used = writer.rules.used_by([*choices.whole, *choices.unfinished])
+    bodies = {name: body for name, body in writer.rules.bodies.items() if name in used}
+    return _assembled(bodies, plan.functions, choices)
+
+
+def _assembled(bodies: dict[str, str], functions: list[Function], choices: Choices) -> Functions:
+    rules = {"function": "\n    | ".join(choices.whole)} | bodies | load("json.lark")
+    relaxed = tuple(item for function in functions for item in function.relaxed)
+    return Functions(rules, choices.unfinished, relaxed)
 
 
 def _chosen(toolset: Toolset, turn: Turn) -> list[Signature]:

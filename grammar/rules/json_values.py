@@ -6,11 +6,12 @@ from dataclasses import replace
 from hermes_xml.grammar.format.markup import is_encodable
 from hermes_xml.grammar.rules import number_bounds
 from hermes_xml.grammar.rules.key_orders import KeyOrders, Members
-from hermes_xml.grammar.rules.lark_text import EMPTY, Rules, join, literal, times
+from hermes_xml.grammar.rules.lark_text import EMPTY, join, literal, times
 from hermes_xml.grammar.rules.options import usable_options, usable_properties
 from hermes_xml.grammar.rules.other_keys import other_keys
 from hermes_xml.grammar.rules.patterns import QUOTE, Patterns
 from hermes_xml.grammar.rules.places import Place
+from hermes_xml.grammar.rules.rule_book import Rules
 from hermes_xml.grammar.rules.strings import Strings
 from hermes_xml.grammar.rules.undeclared_words import JSON_KEYS
 from hermes_xml.grammar.schema.shapes import Array, Constant, Number, Object, Option, Shape, String
@@ -26,8 +27,13 @@ class JsonValues:
         self._patterns = patterns
         self._strings = strings
         self._orders = orders
-        self._names: dict[tuple[Shape, bool], str] = {}
+        self._names: dict[Shape, str] = {}
         self._waiting: list[tuple[str, list[Option], Place]] = []
+
+    def begin(self) -> None:
+        """Start on a tool. The last one may have been given up with rules still unwritten."""
+        self._names.clear()
+        self._waiting.clear()
 
     def any_of(self, options: list[Option], place: Place) -> str:
         if not any(isinstance(option, Array | Object) for option in options):
@@ -45,9 +51,9 @@ class JsonValues:
     def _value(self, shape: Shape, place: Place) -> str:
         if shape.free:
             return "json"
-        if (shape, place.bounded) not in self._names:
-            self._names[shape, place.bounded] = self.any_of(usable_options(shape, place), place)
-        return self._names[shape, place.bounded]
+        if shape not in self._names:
+            self._names[shape] = self.any_of(usable_options(shape, place), place)
+        return self._names[shape]
 
     def _choices(self, options: list[Option], place: Place) -> list[str]:
         choices: list[str] = []
@@ -96,7 +102,7 @@ class JsonValues:
         declared = {}
         for key, shape in usable_properties(form).items():
             name = self._rules.shared("key", *map(literal, json_spellings(key)))
-            declared[key] = self._rules.add("member", f"{name} colon {self._value(shape, place.key(key))}")
+            declared[key] = f"{name} colon {self._value(shape, place.key(key))}"
         others = [
             f"{literal(QUOTE)} {key} colon {self._value(shape, place.other_key())}"
             for key, shape in other_keys(self._rules, self._patterns, form, JSON_KEYS, place)

@@ -8,21 +8,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from hermes_xml.grammar.rules.lark_text import EMPTY, Rules, join
+from hermes_xml.grammar.rules.lark_text import EMPTY, join
 from hermes_xml.grammar.rules.places import Place
+from hermes_xml.grammar.rules.rule_book import Rules
 from hermes_xml.grammar.schema.shapes import Object
 
 MAX_TRACKED = 6
 MAX_REQUIRED = 10
 _FEW_REQUIRED = 4
-_LARGE_ORDERS_ALLOWANCE = 40_000
+KEY_SETS = 40_000
 
 Seen = frozenset[str]
 _NOTHING: Seen = frozenset()
 
 
 class Members(NamedTuple):
-    """The rules for an object's members, each a key with its value, and for what stands between two."""
+    """An object's members in Lark, each a key with its value, and what stands between two."""
 
     declared: Mapping[str, str]
     others: list[str]
@@ -31,18 +32,20 @@ class Members(NamedTuple):
 
 
 class KeyOrders:
-    """Writes the orders of one request's objects. Those of many required keys share one allowance."""
+    """Writes the orders of one request's objects. Those of many required keys share an allowance of `key_sets`."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, key_sets: int) -> None:
         self._rules = rules
-        self._allowance = _LARGE_ORDERS_ALLOWANCE
+        self._allowance = key_sets
+        self._granted: set[tuple[str, str, Seen]] = set()
 
     def any_order(self, form: Object, members: Members, place: Place) -> list[str]:
         """The choices for all the members. EMPTY is one if there may be none."""
         declared, others, separator = members
         tracked = self._tracked(form, list(declared), place)
         endings = _endings(form, tracked, place, all_tracked=len(tracked) == len(declared))
-        untracked = [member for key, member in declared.items() if key not in tracked] + others
+        untracked = [choice for key, choice in declared.items() if key not in tracked] + others
+        member = self._named(declared, tracked)
         spare = spares = EMPTY
         if untracked:
             spare = self._rules.add("spare", *untracked)
@@ -51,10 +54,10 @@ class KeyOrders:
 
         def next_members(seen: Seen) -> list[str]:
             unseen = (key for key in tracked if key not in seen)
-            return [join(declared[key], after[seen | {key}]) for key in unseen if seen | {key} in after]
+            return [join(member[key], after[seen | {key}]) for key in unseen if seen | {key} in after]
 
         for seen in subsets(tracked):
-            choices = [f"{separator} {member}" for member in next_members(seen)]
+            choices = [f"{separator} {choice}" for choice in next_members(seen)]
             if seen in endings:
                 choices.append(EMPTY)
             if choices and (seen or untracked):
@@ -71,16 +74,21 @@ class KeyOrders:
     def unfinished(self, declared: Mapping[str, str], last: Mapping[str, str], separator: str) -> str:
         """A rule for some of the members and then one of `last`, each after `separator`."""
         if len(declared) > MAX_TRACKED:
-            member = self._rules.add("spare", *declared.values())
+            spare = self._rules.add("spare", *declared.values())
             final = self._rules.add("spare", *last.values())
-            return self._rules.add("unfinished", f"({separator} {member})* {separator} {final}")
+            return self._rules.add("unfinished", f"({separator} {spare})* {separator} {final}")
+        member = self._named(declared, list(declared))
         after: dict[Seen, str] = {}
         for seen in subsets(list(declared)):
             choices = [rule for key, rule in last.items() if key not in seen]
-            choices += [f"{rule} {after[seen | {key}]}" for key, rule in declared.items() if seen | {key} in after]
+            choices += [f"{rule} {after[seen | {key}]}" for key, rule in member.items() if seen | {key} in after]
             if choices:
                 after[seen] = self._rules.add("unfinished", *(f"{separator} {choice}" for choice in choices))
         return after[_NOTHING]
+
+    def _named(self, declared: Mapping[str, str], keys: list[str]) -> dict[str, str]:
+        """A rule for each of these members, as many sets of keys will name it."""
+        return {key: self._rules.add("member", declared[key]) for key in keys}
 
     def _rest(self, spares: str, choices: list[str]) -> str:
         """Any untracked members, and then one of the choices."""
@@ -93,13 +101,18 @@ class KeyOrders:
         if len(keys) <= MAX_TRACKED:
             return keys
         place.report("properties", f"past {MAX_TRACKED} keys an optional one may be repeated; the last value wins")
-        required = [key for key in keys if key in form.required]
-        if len(required) <= MAX_TRACKED:
+        return self.tracked_required([key for key in keys if key in form.required], place)
+
+    def tracked_required(self, required: list[str], place: Place) -> list[str]:
+        """Those of an object's required keys that its rules can remember."""
+        grant = place.tool, place.path, frozenset(required)
+        if len(required) <= MAX_TRACKED or grant in self._granted:
             return required
         if len(required) > MAX_REQUIRED or 2 ** len(required) > self._allowance:
             place.report("required", f"of {len(required)} required keys, only the first {_FEW_REQUIRED} are tracked")
             return required[:_FEW_REQUIRED]
         self._allowance -= 2 ** len(required)
+        self._granted.add(grant)
         return required
 
 

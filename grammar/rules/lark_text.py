@@ -38,7 +38,7 @@ def merge(ranges: Iterable[tuple[int, int]]) -> Ranges:
 
 
 def ranges_of(chars: Iterable[str]) -> Ranges:
-    return merge((ord(char), ord(char)) for char in chars)
+    return merge((ord(char), ord(char)) for char in set(chars))
 
 
 def invert(ranges: Ranges) -> Ranges:
@@ -93,40 +93,3 @@ def _class_char(code: int) -> str:
     if 0x20 <= code <= 0x7E:
         return "\\" + chr(code) if chr(code) in "\\[]^-/" else chr(code)
     return f"\\u{code:04x}" if code <= 0xFFFF else chr(code)
-
-
-class Rules:
-    """The rules made for one request. Rules with the same body are made once."""
-
-    def __init__(self) -> None:
-        self.bodies: dict[str, str] = {}
-        self._names: dict[str, str] = {}
-        self._count = 0
-
-    def reserve(self, stem: str) -> str:
-        """A name for a rule that is defined later."""
-        self._count += 1
-        return f"{stem}_{self._count}"
-
-    def define(self, name: str, choices: Iterable[str]) -> None:
-        self.bodies[name] = _body(choices)
-
-    def add(self, stem: str, *choices: str) -> str:
-        body = _body(choices)
-        if body not in self._names:
-            name = self._names[body] = self.reserve(stem)
-            self.bodies[name] = body
-        return self._names[body]
-
-    def either(self, stem: str, *choices: str) -> str:
-        """As `add`, but a lone rule's name is given back as it is."""
-        return choices[0] if len(choices) == 1 and choices[0].isidentifier() else self.add(stem, *choices)
-
-    def shared(self, stem: str, *choices: str) -> str:
-        """A rule of plain text that xgrammar compiles once, and does not copy into the rules that begin with it."""
-        return self.add(stem, self.add(stem, *choices))
-
-
-def _body(choices: Iterable[str]) -> str:
-    # Not "(...)?", which xgrammar makes into three rules: its compile time is rules times states.
-    return " | ".join(choice or '""' for choice in dict.fromkeys(choices))

@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from hermes_xml.grammar.rules.lark_text import Rules
 from hermes_xml.grammar.rules.pattern_automata import Unsupported
 from hermes_xml.grammar.rules.patterns import Patterns
 from hermes_xml.grammar.rules.places import Place
+from hermes_xml.grammar.rules.rule_book import Rules
 from hermes_xml.grammar.rules.undeclared_words import Alphabet, other_word
 from hermes_xml.grammar.schema.shapes import Object, Shape
 

@@ -4,27 +4,31 @@ from hermes_xml.grammar.format.markup import is_encodable, why_unwritable
 from hermes_xml.grammar.format.tags import NAME_END, PARAMETER
 from hermes_xml.grammar.rules.json_values import JsonValues, json_spellings
 from hermes_xml.grammar.rules.key_orders import KeyOrders, Members
-from hermes_xml.grammar.rules.lark_text import EMPTY, Rules, join, literal
+from hermes_xml.grammar.rules.lark_text import EMPTY, join, literal
 from hermes_xml.grammar.rules.options import usable_options, usable_properties
 from hermes_xml.grammar.rules.other_keys import other_keys
 from hermes_xml.grammar.rules.patterns import Patterns
 from hermes_xml.grammar.rules.places import Place
+from hermes_xml.grammar.rules.rule_book import Rules
 from hermes_xml.grammar.rules.strings import Strings
 from hermes_xml.grammar.rules.undeclared_words import TAG_KEYS
 from hermes_xml.grammar.schema.shapes import ANY, Array, Constant, Number, Object, Option, Shape, String
 from hermes_xml.grammar.schema.signature import Signature
 
+_LONG_ENUM = 32
+
 
 class TypedParameters:
     """Writes the parameters of one request's tools, which share their rules and allowances."""
 
-    def __init__(self, rules: Rules, counts_characters: bool) -> None:
+    def __init__(self, rules: Rules, orders: KeyOrders, counts_characters: bool) -> None:
         self._rules = rules
         self._patterns = Patterns(rules)
         self._strings = Strings(rules, self._patterns, counts_characters)
-        self._orders = KeyOrders(rules)
-        self._json = JsonValues(rules, self._patterns, self._strings, self._orders)
+        self._orders = orders
+        self._json = JsonValues(rules, self._patterns, self._strings, orders)
         self._declared: dict[Object, dict[str, str]] = {}
+        self._long_enums: dict[Shape, str] = {}
 
     def of(self, signature: Signature, place: Place) -> str:
         """A rule for all the parameters of one call."""
@@ -32,6 +36,8 @@ class TypedParameters:
             place.report(*note)
         if signature.dangling:
             place.report("$ref", f"{min(signature.dangling)[:80]!r} is not in the schema")
+        self._json.begin()
+        self._long_enums.clear()
         orders = [order for form in signature.forms for order in self._orders_of(signature, form, place)]
         self._json.finish()
         choices = (EMPTY if order == EMPTY else f"parameter_open {order}" for order in orders)
@@ -67,8 +73,7 @@ class TypedParameters:
                     others.append(f"{self._key(key)} {self._absent(spellings)}")
                 else:
                     values.append(self._absent(spellings))
-            value = self._rules.either("optional", *values)
-            declared[key] = self._rules.add("parameter", f"{self._key(key)} {value}")
+            declared[key] = join(self._key(key), self._rules.either("optional", *values))
         others += [
             f"{key} {self._value(shape, place.other_key())}"
             for key, shape in other_keys(self._rules, self._patterns, form, TAG_KEYS, place)
@@ -84,6 +89,13 @@ class TypedParameters:
 
     def _value(self, shape: Shape, place: Place) -> str:
         """A value and its closer."""
+        if len(shape.options) < _LONG_ENUM:
+            return self._new_value(shape, place)
+        if shape not in self._long_enums:  # a thousand keys may refer to it
+            self._long_enums[shape] = self._new_value(shape, place)
+        return self._long_enums[shape]
+
+    def _new_value(self, shape: Shape, place: Place) -> str:
         options = usable_options(shape, place)
         choices = [self._strings.raw(option, place) for option in options if isinstance(option, String)]
         if "value" in choices:

@@ -8,7 +8,6 @@ import json
 from hermes_xml.grammar.format.tags import NAME_END, VALUE_END
 from hermes_xml.grammar.rules.lark_text import (
     Ranges,
-    Rules,
     contains,
     literal,
     merge,
@@ -17,13 +16,15 @@ from hermes_xml.grammar.rules.lark_text import (
     subtract,
 )
 from hermes_xml.grammar.rules.pattern_automata import EVERYTHING, State, Unsupported, automaton
+from hermes_xml.grammar.rules.rule_book import Rules
 
 QUOTE = '"'
 JSON_ESCAPED = merge([(0, 0x1F), *ranges_of('"\\')])
 
 _MAX_PATTERNS = 128
-_COST_OF_ONE = 1_000
-_COST_OF_ALL = 5_000
+_MILLISECONDS_FOR_ONE = 1_000
+_MILLISECONDS_FOR_ALL = 5_000
+_COST_OF_MILLISECOND = 16  # in the units of rule_book.py
 
 # By the text that ends a string: the characters that cannot stand in it as they are, and the rule for any rest of it.
 _BARRED: dict[str, Ranges] = {QUOTE: JSON_ESCAPED, VALUE_END: (), NAME_END: ranges_of(">\r\n")}
@@ -38,7 +39,7 @@ class Patterns:
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
-        self._allowance = _COST_OF_ALL
+        self._allowance = _MILLISECONDS_FOR_ALL
         self._tried: set[str] = set()
         self._written: dict[tuple[tuple[State, ...], str], str] = {}
 
@@ -58,10 +59,9 @@ class Patterns:
         limited = {number: state for number, state in enumerate(states) if not _takes_anything(state, number)}
         if end == VALUE_END and _could_take_closer(states, set(limited)):
             raise Unsupported("it could take the closing tag for text")
-        cost = sum(_cost(ranges) for state in limited.values() for ranges, _ in state.moves)
-        if cost > min(_COST_OF_ONE, self._allowance):
+        milliseconds = sum(_milliseconds(ranges) for state in limited.values() for ranges, _ in state.moves)
+        if milliseconds > min(_MILLISECONDS_FOR_ONE, self._allowance):
             raise Unsupported("it would be slow to compile")
-        self._allowance -= cost
 
         names = [self._rules.reserve("pattern") for _ in states]
         for number, state in enumerate(states):
@@ -71,8 +71,10 @@ class Patterns:
                 choices = [f"{way} {names[target]}" for ranges, target in state.moves for way in _spell(ranges, end)]
                 if state.accepts:
                     choices.append(literal(end))
+            extra_cost = milliseconds * _COST_OF_MILLISECOND if number == 0 else 0
             # A state whose every character is barred from a tag still needs a rule.
-            self._rules.define(names[number], choices or [names[number]])
+            self._rules.define(names[number], choices or [names[number]], extra_cost)
+        self._allowance -= milliseconds
         return names[0]
 
 
@@ -88,7 +90,7 @@ def _could_take_closer(states: tuple[State, ...], numbers: set[int]) -> bool:
     return bool(numbers)
 
 
-def _cost(ranges: Ranges) -> int:
+def _milliseconds(ranges: Ranges) -> int:
     """About the milliseconds that a move takes to compile against 250,000 tokens."""
     wide = 60 if ranges[-1][1] > 0xFF else 0
     letters = len([char for char in "aeimpst" if contains(ranges, char)]) * 3 // 2

@@ -6,10 +6,11 @@ xgrammar is slow where a rule may end in the middle of most tokens, so each rule
 from collections.abc import Iterator
 
 from hermes_xml.grammar.format.tags import PARAMETER, VALUE_END
-from hermes_xml.grammar.rules.lark_text import Rules, invert, literal, one_of, times
+from hermes_xml.grammar.rules.lark_text import invert, literal, one_of, times
 from hermes_xml.grammar.rules.pattern_automata import LONG_REPEAT, Unsupported
 from hermes_xml.grammar.rules.patterns import JSON_ESCAPED, QUOTE, Patterns
 from hermes_xml.grammar.rules.places import Place
+from hermes_xml.grammar.rules.rule_book import Rules
 from hermes_xml.grammar.schema.shapes import Note, String
 
 MAX_COUNTED = 4096

@@ -10,10 +10,16 @@ from dataclasses import dataclass
 
 from hermes_xml.grammar.format.markup import is_encodable
 from hermes_xml.grammar.format.tags import NAME_END
-from hermes_xml.grammar.rules.lark_text import Ranges, Rules, invert, literal, one_of, ranges_of, run_of, subtract
+from hermes_xml.grammar.rules.lark_text import Ranges, contains, invert, literal, one_of, ranges_of, run_of, subtract
 from hermes_xml.grammar.rules.patterns import JSON_ESCAPED, QUOTE
+from hermes_xml.grammar.rules.rule_book import Rules
 
 _USUAL = frozenset(string.ascii_letters + string.digits + "_-")
+
+# What a class costs beyond its text, in the units of rule_book.py, as much of the vocabulary begins with it.
+_COST_OF_EXIT = 40
+_COST_OF_RUN = 500
+_COST_OF_RUN_PAST_ASCII = 4_000
 
 Trie = dict[str, "Trie"]
 _WHOLE = ""
@@ -45,15 +51,17 @@ def other_word(rules: Rules, words: Iterable[str], alphabet: Alphabet) -> str:
     words = list(filter(alphabet.spells, words))
     own = _USUAL.union(*words)
     unusual = _with_foreign_character(rules, ranges_of(own), alphabet)
-    own_rest = rules.add("word", f"{run_of(ranges_of(own))} {literal(alphabet.end)}")
+    own_rest = rules.add("word", f"{run_of(ranges_of(own))} {literal(alphabet.end)}", extra_cost=_COST_OF_RUN)
     end = rules.shared("word_end", literal(alphabet.end))
     letters = {char: rules.shared("char", literal(char)) for char in sorted(set().union(*words))}
     exits: dict[frozenset[str], list[str]] = {}
 
     def leave(taken: frozenset[str]) -> list[str]:
         if taken not in exits:
-            free = ranges_of(own - taken)
-            exits[taken] = [f"{rules.shared('other_char', one_of(free))} {own_rest}"] if free else []
+            exits[taken] = []
+            if free := ranges_of(own - taken):
+                other_char = rules.shared("other_char", one_of(free), extra_cost=_COST_OF_EXIT)
+                exits[taken].append(f"{other_char} {own_rest}")
         return exits[taken]
 
     root = _trie(words if alphabet.may_be_empty else ["", *words])
@@ -75,7 +83,8 @@ def _with_foreign_character(rules: Rules, own: Ranges, alphabet: Alphabet) -> li
         ways_out.insert(0, f"{one_of(foreign)} {rest}")
     if not ways_out:
         return []
-    return [rules.add("unusual", *(f"{run_of(own)} {way}" for way in ways_out))]
+    cost = _COST_OF_RUN_PAST_ASCII if contains(alphabet.characters, "é") else _COST_OF_RUN
+    return [rules.add("unusual", *(f"{run_of(own)} {way}" for way in ways_out), extra_cost=cost)]
 
 
 def _trie(words: list[str]) -> Trie:

@@ -1,17 +1,20 @@
 """When a value means "not given". A model that has opened a key and has nothing for it writes nothing, or `None`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from hermes_xml.grammar.schema.json_types import Schema
 from hermes_xml.grammar.schema.normalise import referent
-from hermes_xml.grammar.schema.shapes import Constant, Object, Option, String
+from hermes_xml.grammar.schema.shapes import Constant, Object, Shape, String
 
 NULL_WORDS = ("None", "null")
 ABSENT_SPELLINGS = ("", *NULL_WORDS)
 
 
-def unclaimed_spellings(options: Iterable[Option]) -> tuple[str, ...]:
-    """The spellings that are no value of a key with these options: `None` is one where an enum has `none`."""
+def unclaimed_spellings(shapes: Sequence[Shape]) -> tuple[str, ...]:
+    """The spellings that are no value of a key with these shapes. `None` is a value where an enum has `none`."""
+    options = [option for shape in shapes for option in shape.options]
+    if not options:
+        return ()
     claimed: set[str] = set()
     for option in options:
         match option:

@@ -15,6 +15,7 @@ __all__ = ["MAX_DEPTH", "TooDeep", "covered", "referent", "tidy", "type_of"]
 MAX_DEPTH = 64
 _COMBINATORS = frozenset({"allOf", "anyOf", "oneOf"})
 _DYNAMIC_REFERENCES = frozenset({"$dynamicRef", "$recursiveRef"})
+_RESPELLED = frozenset({"items", "exclusiveMinimum", "exclusiveMaximum", "dependencies", "const"})
 _MAX_INDEX_DIGITS = 8
 
 
@@ -155,6 +156,8 @@ def _find_anchors(root: Schema) -> dict[str, Any]:
 
 def _modernise(raw: Schema) -> Schema:
     """Spell the keywords of older drafts as 2020-12 does."""
+    if _RESPELLED.isdisjoint(raw):
+        return raw
     schema = dict(raw)
     if isinstance(schema.get("items"), list):
         schema["prefixItems"] = schema["items"]

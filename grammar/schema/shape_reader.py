@@ -12,7 +12,19 @@ from hermes_xml.grammar.schema.branches import TOO_MANY, Brancher
 from hermes_xml.grammar.schema.json_types import NEVER, TYPES, Schema, canonical, covered, type_of, values_of
 from hermes_xml.grammar.schema.keywords import escaping, narrowed
 from hermes_xml.grammar.schema.pattern_search import PatternSearch
-from hermes_xml.grammar.schema.shapes import ANY, Array, Constant, Note, Number, Object, Option, Reading, Shape, String
+from hermes_xml.grammar.schema.shapes import (
+    ANY,
+    Array,
+    Constant,
+    KeyShapes,
+    Note,
+    Number,
+    Object,
+    Option,
+    Reading,
+    Shape,
+    String,
+)
 
 _NEEDS_MEMORY = "a grammar cannot check it"
 # These may evaluate items that one branch knows nothing of.
@@ -139,7 +151,7 @@ class ShapeReader:
         key_patterns = values_of("pattern", values_of("propertyNames", parts))
         return replace(
             counted,
-            properties={key: self._key_shape(key, parts) for key in keys.named},
+            properties=KeyShapes(keys.named, lambda key: self._key_shape(key, parts)),
             patterns=tuple((pattern, self._shape([schema])) for pattern, schema in patterns),
             additional=None if keys.others is None else self._shape(keys.others),
             clashes=clashes,

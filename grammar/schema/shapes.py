@@ -1,6 +1,6 @@
 """The types of a signature. A `Shape` is a union of the options below; grammar and parser both work from it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -104,6 +104,29 @@ class Shape:
     @property
     def options(self) -> tuple[Option, ...]:
         return self.reading.options
+
+
+class KeyShapes(Mapping[str, Shape]):
+    """The shapes of an object's keys, each made on first use. Most tools of a large request are never called."""
+
+    def __init__(self, keys: Iterable[str], make: Callable[[str], Shape]) -> None:
+        self._shapes: dict[str, Shape | None] = dict.fromkeys(keys)
+        self._make = make
+
+    def __getitem__(self, key: str) -> Shape:
+        shape = self._shapes[key]
+        if shape is None:
+            shape = self._shapes[key] = self._make(key)
+        return shape
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._shapes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._shapes)
+
+    def __len__(self) -> int:
+        return len(self._shapes)
 
 
 def _anything() -> Reading:

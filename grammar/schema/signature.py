@@ -21,6 +21,7 @@ class Signature:
     shape: Shape = field(repr=False)
     dangling: frozenset[str] = field(repr=False)
     """Its references that lead nowhere."""
+    _unclaimed: dict[tuple[Shape, ...], tuple[str, ...]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def forms(self) -> tuple[Object, ...]:
@@ -39,11 +40,13 @@ class Signature:
             if key in form.properties:
                 shapes.append(form.properties[key])
                 continue
-            verdicts = [
-                (patterns.search(pattern, key) if patterns else None, shape) for pattern, shape in form.patterns
-            ]
-            shapes += [shape for matches, shape in verdicts if matches is not False]
-            if form.additional and not any(matches for matches, _ in verdicts):
+            matched = False
+            for pattern, shape in form.patterns:
+                matches = patterns.search(pattern, key) if patterns else None
+                matched |= matches is True
+                if matches is not False:
+                    shapes.append(shape)
+            if form.additional and not matched:
                 shapes.append(form.additional)
         return shapes
 
@@ -51,8 +54,10 @@ class Signature:
         """The values that mean "not given" for this key: some of the empty text, `None` and `null`."""
         if key not in self._omittable:
             return ()
-        options = [option for shape in self.shapes_of(key) for option in shape.options]
-        return unclaimed_spellings(options) if options else ()
+        shapes = tuple(self.shapes_of(key))
+        if shapes not in self._unclaimed:
+            self._unclaimed[shapes] = unclaimed_spellings(shapes)
+        return self._unclaimed[shapes]
 
     def means_absent(self, key: str, raw_text: str) -> bool:
         """Whether the key is to be left out, as an optional integer given as `None` is."""

@@ -1,0 +1,91 @@
+"""Rules for parameters with any key and any value: those of an undeclared tool, and all at the level `form`."""
+
+from functools import cached_property
+
+from hermes_xml.grammar.format.markup import why_unwritable
+from hermes_xml.grammar.format.tags import NAME_END
+from hermes_xml.grammar.rules.key_orders import KeyOrders, Seen, subsets
+from hermes_xml.grammar.rules.lark_text import literal, one_of
+from hermes_xml.grammar.rules.places import Place
+from hermes_xml.grammar.rules.rule_book import Rules
+from hermes_xml.grammar.rules.undeclared_words import TAG_KEYS, other_word
+from hermes_xml.grammar.schema.signature import Signature
+
+# A required key is also "any key", so the matcher follows each set of them that it could have taken as required.
+# Past this many that slows its steps, and the other keys are spelled out as a complement.
+_MAX_AMBIGUOUS = 4
+
+
+class FreeParameters:
+    """Writes the untyped parameters of one request's tools. A key may come in any order, and more than once."""
+
+    def __init__(self, rules: Rules, orders: KeyOrders) -> None:
+        self._rules = rules
+        self._orders = orders
+
+    def bare(self, signature: Signature | None = None) -> str:
+        """A rule for any parameters at all."""
+        return self._any_number(f"{self._any_key(signature)} value")
+
+    def with_required(self, signature: Signature, place: Place) -> str:
+        """A rule for any parameters, among which stand the required keys of one of the tool's forms."""
+        choices = [self._giving(keys, signature, place) for keys in _least_required(signature)]
+        return self._rules.either("parameters", *choices)
+
+    def unfinished(self, signature: Signature | None = None) -> str:
+        """The start of any parameters, up to a value."""
+        return f"{self.bare(signature)} parameter_open {self._any_key(signature)}"
+
+    def _giving(self, required: list[str], signature: Signature, place: Place) -> str:
+        keys = self._orders.tracked_required(required, place)
+        members = {key: f"{self._key(key)} value" for key in keys}
+        ambiguous = len(keys) <= _MAX_AMBIGUOUS
+        if ambiguous:
+            other_key = self._any_key(signature)
+        else:
+            odd_keys = (self._key(key) for key in _odd_keys(signature) if key not in keys)
+            other_key = self._rules.either("key", other_word(self._rules, keys, TAG_KEYS), *odd_keys)
+        after: dict[Seen, str] = {}
+        for seen in subsets(keys):
+            if len(seen) == len(keys):
+                after[seen] = self.bare(signature)
+                continue
+            name = after[seen] = self._rules.reserve("keys")
+            choices = [f"{other_key} value {name}"]
+            for key, member in members.items():
+                if key not in seen or not ambiguous:
+                    choices.append(f"{member} {after[seen | {key}]}")
+            self._rules.define(name, (f"parameter_open {choice}" for choice in choices))
+        return after[frozenset()]
+
+    def _any_number(self, member: str) -> str:
+        return self._rules.add("parameters", f"(parameter_open {member})*")
+
+    def _key(self, key: str) -> str:
+        return self._rules.shared("key", literal(key + NAME_END))
+
+    def _any_key(self, signature: Signature | None) -> str:
+        odd_keys = _odd_keys(signature) if signature else []
+        return self._rules.either("key", self._usual_key, *map(self._key, odd_keys))
+
+    @cached_property
+    def _usual_key(self) -> str:
+        # One rule that loops on itself, so only one of its states takes most of the vocabulary.
+        name, character = self._rules.reserve("any_key"), one_of(TAG_KEYS.characters)
+        self._rules.define(name, [f"{character} {name}", f"{character} {literal(NAME_END)}"])
+        return name
+
+
+def _odd_keys(signature: Signature) -> list[str]:
+    """The declared keys that no undeclared key could be, such as `a<b`."""
+    return sorted(key for key in signature.keys if "<" in key and not why_unwritable(key))
+
+
+def _least_required(signature: Signature) -> list[list[str]]:
+    """The required keys of each form, but for the forms that require all of another's and more."""
+    forms = [form for form in signature.forms if not any(map(why_unwritable, form.required))]
+    least: dict[frozenset[str], list[str]] = {}
+    for form in sorted(forms, key=lambda form: len(form.required)):
+        if not any(smaller <= form.required for smaller in least):
+            least[form.required] = [key for key in form.properties if key in form.required]
+    return list(least.values())
