@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from hermes_xml.grammar.schema.json_types import Schema
 from hermes_xml.grammar.schema.keywords import KEYWORDS, Keyword
@@ -23,7 +23,7 @@ _Check = Callable[[Any, Any, Any, Any], Iterable[Any] | None]
 
 
 class Misfit(NamedTuple):
-    code: str
+    code: Literal["undeclared_tool", "undeclared_key", "missing_key", "wrong_type", "invalid_value", "unchecked_call"]
     key: str | None
     expected: str
 

@@ -57,8 +57,6 @@ _TYPE_NAMES = {spelling: name for name in TYPES for spelling in (name, *_TYPE_AL
 def _type_names(value: Any) -> list[str | None] | None:
     if value is None:
         return None
-    if value in TYPES:
-        return [value]
     spellings = value if isinstance(value, list) else [value]
     names = dict.fromkeys(_TYPE_NAMES.get(str(spelling).lower()) for spelling in spellings)
     return list(names) if names and None not in names else None

@@ -7,16 +7,18 @@ The result holds only keywords that constrain, each with a value of the right ty
 from typing import Any
 from urllib.parse import unquote
 
-from hermes_xml.grammar.schema.json_types import NEVER, Schema, covered, type_of
+from hermes_xml.grammar.schema.json_types import NEVER, TYPES, Schema, covered, type_of
 from hermes_xml.grammar.schema.keywords import KEYWORDS, Holds
-
-__all__ = ["MAX_DEPTH", "TooDeep", "covered", "referent", "tidy", "type_of"]
 
 MAX_DEPTH = 64
 _COMBINATORS = frozenset({"allOf", "anyOf", "oneOf"})
 _DYNAMIC_REFERENCES = frozenset({"$dynamicRef", "$recursiveRef"})
 _RESPELLED = frozenset({"items", "exclusiveMinimum", "exclusiveMaximum", "dependencies", "const"})
+_MEANINGFUL = frozenset({*KEYWORDS, *_DYNAMIC_REFERENCES, *_RESPELLED, "$ref", "nullable"})
 _MAX_INDEX_DIGITS = 8
+
+# Most schemas are one of these. As they are shared, each is read once for a tool.
+_ONLY_TYPE = {name: {"type": [name]} for name in TYPES}
 
 
 class TooDeep(Exception):
@@ -64,6 +66,8 @@ class _Document:
             return {}
         if depth > 2 * MAX_DEPTH:
             raise TooDeep
+        if raw.keys() & _MEANINGFUL == {"type"} and raw["type"] in TYPES:
+            return _ONLY_TYPE[raw["type"]]
         schema: Schema = {}
         for keyword, value in _modernise(raw).items():
             if keyword in KEYWORDS:

@@ -44,10 +44,6 @@ class PatternSearch:
             self._seconds_left -= time.thread_time() - started
 
 
-def search(pattern: str, text: str) -> bool | None:
-    return PatternSearch().search(pattern, text)
-
-
 def has_surrogates(pattern: str) -> bool:
     """JavaScript sees an emoji as two characters, and a pattern written for that would not match it here."""
     return re.search(r"\\u[dD][89a-fA-F]|[\ud800-\udfff]", pattern) is not None
