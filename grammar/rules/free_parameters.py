@@ -70,10 +70,7 @@ class FreeParameters:
 
     @cached_property
     def _usual_key(self) -> str:
-        # One rule that loops on itself, so only one of its states takes most of the vocabulary.
-        name, character = self._rules.reserve("any_key"), one_of(TAG_KEYS.characters)
-        self._rules.define(name, [f"{character} {name}", f"{character} {literal(NAME_END)}"])
-        return name
+        return self._rules.repeating("any_key", one_of(TAG_KEYS.characters), literal(NAME_END))
 
 
 def _odd_keys(signature: Signature) -> list[str]:

@@ -10,17 +10,14 @@ import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from hermes_xml.grammar.rules.lark_text import LAST_CODE_POINT, Ranges, invert, merge, ranges_of
 from hermes_xml.grammar.schema.pattern_search import has_surrogates
 
 _regex_syntax: Any = importlib.import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
 
-MAX_STATES = 100
 LONG_REPEAT = 32
-_MAX_NODES = 600
-_MAX_PATTERN_LENGTH = 1_000
 _NAMED_GROUP = re.compile(r"(?<!\\)\(\?<(?=\w+>)")
 
 EVERYTHING: Ranges = ((0, LAST_CODE_POINT),)
@@ -32,32 +29,46 @@ _CATEGORIES = {
 }
 
 
+Move = tuple[Ranges, int]
+"""Some characters, and the number of the state that they lead to."""
+
+
 class Unsupported(Exception):
     """The message says why the pattern cannot be enforced."""
+
+
+class Limits(NamedTuple):
+    """How large a pattern may be: in characters, in nodes of its graph, and in states."""
+
+    length: int = 1_000
+    nodes: int = 600
+    states: int = 100
+    long_repeats: bool = True
+    """Without it, a repeat with an upper bound above LONG_REPEAT has none."""
+
+
+USUAL_LIMITS = Limits()
 
 
 @dataclass(frozen=True)
 class State:
     accepts: bool
-    moves: tuple[tuple[Ranges, int], ...]
+    moves: tuple[Move, ...]
 
 
 def automaton(
-    pattern: str, min_length: int = 0, max_length: int | None = None, long_repeats: bool = True
+    pattern: str, min_length: int = 0, max_length: int | None = None, limits: Limits = USUAL_LIMITS
 ) -> tuple[State, ...]:
-    """The states that accept each string in which `pattern` occurs. The first is the start.
-
-    Without `long_repeats`, a repeat with a large upper bound has none.
-    """
-    result = _states_or_reason(pattern, min_length, max_length, long_repeats)
+    """The states that accept each string in which `pattern` occurs. The first is the start."""
+    result = _states_or_reason(pattern, min_length, max_length, limits)
     if isinstance(result, str):
         raise Unsupported(result)
     return result
 
 
 @lru_cache(maxsize=512)
-def _states_or_reason(pattern: str, low: int, high: int | None, long_repeats: bool) -> tuple[State, ...] | str:
-    if len(pattern) > _MAX_PATTERN_LENGTH:
+def _states_or_reason(pattern: str, low: int, high: int | None, limits: Limits) -> tuple[State, ...] | str:
+    if len(pattern) > limits.length:
         return "it is too long"
     if "[:" in pattern and ":]" in pattern:
         return "it has a POSIX class"
@@ -69,7 +80,7 @@ def _states_or_reason(pattern: str, low: int, high: int | None, long_repeats: bo
             tree = _regex_syntax.parse(_NAMED_GROUP.sub("(?P<", pattern))
         if tree.state.flags & ~_regex_syntax.SRE_FLAG_UNICODE:
             return "it sets flags"
-        return _prune(_determinise(_Graph(tree, long_repeats), low, high))
+        return _prune(_determinise(_Graph(tree, limits), low, high))
     except Unsupported as error:
         return str(error)
     except (_regex_syntax.error, RecursionError, OverflowError, ValueError):
@@ -79,8 +90,8 @@ def _states_or_reason(pattern: str, low: int, high: int | None, long_repeats: bo
 class _Graph:
     """The pattern as a nondeterministic automaton. An edge is a set of characters, an anchor, or None."""
 
-    def __init__(self, tree: Any, long_repeats: bool) -> None:
-        self._long_repeats = long_repeats
+    def __init__(self, tree: Any, limits: Limits) -> None:
+        self.limits = limits
         self.edges: list[list[tuple[Ranges | str | None, int]]] = []
         self.start, self.end = self._node(), self._node()
         # A pattern may match anywhere in the string.
@@ -89,7 +100,7 @@ class _Graph:
         self.edges[self._sequence(tree, self.start)].append((None, self.end))
 
     def _node(self) -> int:
-        if len(self.edges) > _MAX_NODES:
+        if len(self.edges) > self.limits.nodes:
             raise Unsupported("it has too many states")
         self.edges.append([])
         return len(self.edges) - 1
@@ -125,7 +136,8 @@ class _Graph:
     def _repeat(self, low: int, high: int, body: Any, *, node: int, end: int) -> None:
         for _ in range(low):
             node = self._sequence(body, node)
-        if high == _regex_syntax.MAXREPEAT or (high > max(low, LONG_REPEAT) and not self._long_repeats):
+        too_long = high > max(low, LONG_REPEAT) and not self.limits.long_repeats
+        if high == _regex_syntax.MAXREPEAT or too_long:
             node = self._step(node, None)
             self.edges[self._sequence(body, node)].append((None, node))
         else:
@@ -176,7 +188,7 @@ def _determinise(graph: _Graph, min_length: int, max_length: int | None) -> list
         for targets, ranges in _partition(edges if length != max_length else []).items():
             target = place(set(targets), length + 1)
             if target not in numbers:
-                if len(places) > MAX_STATES:
+                if len(places) > graph.limits.states:
                     raise Unsupported("it has too many states")
                 numbers[target] = len(places)
                 places.append(target)

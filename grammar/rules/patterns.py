@@ -4,24 +4,38 @@ Each state that takes most of the vocabulary costs about a tenth of a second to 
 """
 
 import json
+from functools import cached_property
 
 from hermes_xml.grammar.format.tags import NAME_END, VALUE_END
 from hermes_xml.grammar.rules.lark_text import (
     Ranges,
     contains,
+    invert,
     literal,
     merge,
     one_of,
     ranges_of,
     subtract,
 )
-from hermes_xml.grammar.rules.pattern_automata import EVERYTHING, State, Unsupported, automaton
+from hermes_xml.grammar.rules.pattern_automata import (
+    EVERYTHING,
+    USUAL_LIMITS,
+    Limits,
+    Move,
+    State,
+    Unsupported,
+    automaton,
+)
 from hermes_xml.grammar.rules.rule_book import Rules
+from hermes_xml.grammar.schema.shapes import TextGrammar
+from hermes_xml.grammar.schema.text_grammars import MAX_PATTERN_LENGTH, Unreadable, as_pattern
 
 QUOTE = '"'
 JSON_ESCAPED = merge([(0, 0x1F), *ranges_of('"\\')])
 
 _MAX_PATTERNS = 128
+_MAX_GRAMMARS = 8
+_GRAMMAR_LIMITS = Limits(length=MAX_PATTERN_LENGTH, nodes=1_200, states=250)
 _MILLISECONDS_FOR_ONE = 1_000
 _MILLISECONDS_FOR_ALL = 5_000
 _COST_OF_MILLISECOND = 16  # in the units of rule_book.py
@@ -30,6 +44,8 @@ _COST_OF_MILLISECOND = 16  # in the units of rule_book.py
 _BARRED: dict[str, Ranges] = {QUOTE: JSON_ESCAPED, VALUE_END: (), NAME_END: ranges_of(">\r\n")}
 _FREE_REST = {QUOTE: "json_string_rest", VALUE_END: "value"}
 
+_LINE_BREAK = ranges_of("\n")
+_IN_LINE = invert(_LINE_BREAK)
 _NON_ASCII: Ranges = ((0x80, 0xFFFF),)
 _NON_ASCII_ESCAPE = r'"\\u" /([1-9a-fA-F][0-9a-fA-F][0-9a-fA-F]|0[1-9a-fA-F][0-9a-fA-F]|00[89a-fA-F])[0-9a-fA-F]/'
 
@@ -41,34 +57,54 @@ class Patterns:
         self._rules = rules
         self._allowance = _MILLISECONDS_FOR_ALL
         self._tried: set[str] = set()
+        self._grammars: set[TextGrammar] = set()
         self._written: dict[tuple[tuple[State, ...], str], str] = {}
 
     def matching(
-        self, pattern: str, end: str, min_length: int = 0, max_length: int | None = None, long_repeats: bool = True
+        self, pattern: str, end: str, min_length: int = 0, max_length: int | None = None, limits: Limits = USUAL_LIMITS
     ) -> str:
         """The strings in which `pattern` occurs, then `end`: a quote, a value's closer or a tag's end."""
         if pattern not in self._tried and len(self._tried) >= _MAX_PATTERNS:
             raise Unsupported(f"the tools have more than {_MAX_PATTERNS} patterns")
         self._tried.add(pattern)
-        states = automaton(pattern, min_length, max_length, long_repeats)
+        states = automaton(pattern, min_length, max_length, limits)
         if (states, end) not in self._written:
             self._written[states, end] = self._write(states, end)
         return self._written[states, end]
+
+    def fitting(self, grammar: TextGrammar, end: str) -> str:
+        """The strings that fit a custom tool's grammar, then `end`."""
+        if grammar not in self._grammars and len(self._grammars) >= _MAX_GRAMMARS:
+            raise Unsupported(f"the tools have more than {_MAX_GRAMMARS} grammars")
+        self._grammars.add(grammar)
+        try:
+            return self.matching(as_pattern(grammar), end, limits=_GRAMMAR_LIMITS)
+        except Unreadable as error:
+            raise Unsupported(str(error)) from None
 
     def _write(self, states: tuple[State, ...], end: str) -> str:
         limited = {number: state for number, state in enumerate(states) if not _takes_anything(state, number)}
         if end == VALUE_END and _could_take_closer(states, set(limited)):
             raise Unsupported("it could take the closing tag for text")
-        milliseconds = sum(_milliseconds(ranges) for state in limited.values() for ranges, _ in state.moves)
+        line_moves = _line_moves(states) if end == VALUE_END else {}
+        moves = [move for state in limited.values() for move in state.moves if move not in line_moves]
+        milliseconds = sum(_milliseconds(ranges) for ranges, _ in moves)
         if milliseconds > min(_MILLISECONDS_FOR_ONE, self._allowance):
             raise Unsupported("it would be slow to compile")
 
         names = [self._rules.reserve("pattern") for _ in states]
+
+        def choices_for(move: Move) -> list[str]:
+            if move in line_moves:
+                return [f"{self._line} {names[line_moves[move]]}"]
+            ranges, target = move
+            return [f"{way} {names[target]}" for way in _spell(ranges, end)]
+
         for number, state in enumerate(states):
             if number not in limited and end in _FREE_REST:
                 choices = [_FREE_REST[end]]
             else:
-                choices = [f"{way} {names[target]}" for ranges, target in state.moves for way in _spell(ranges, end)]
+                choices = [choice for move in state.moves for choice in choices_for(move)]
                 if state.accepts:
                     choices.append(literal(end))
             extra_cost = milliseconds * _COST_OF_MILLISECOND if number == 0 else 0
@@ -76,6 +112,20 @@ class Patterns:
             self._rules.define(names[number], choices or [names[number]], extra_cost)
         self._allowance -= milliseconds
         return names[0]
+
+    @cached_property
+    def _line(self) -> str:
+        return self._rules.repeating("line", one_of(_IN_LINE), literal("\n"))
+
+
+def _line_moves(states: tuple[State, ...]) -> dict[Move, int]:
+    """The moves that begin `.+\\n`, each with the state after it. A patch has many, and one rule serves them all."""
+    line_moves = {}
+    for number, state in enumerate(states):
+        targets = dict(state.moves)
+        if targets.get(_IN_LINE) == number and _LINE_BREAK in targets and not state.accepts:
+            line_moves[_IN_LINE, number] = targets[_LINE_BREAK]
+    return line_moves
 
 
 def _takes_anything(state: State, number: int) -> bool:

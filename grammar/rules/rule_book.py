@@ -61,6 +61,12 @@ class Rules:
         """A rule of plain text that xgrammar compiles once, and does not copy into the rules that begin with it."""
         return self.add(stem, self.add(stem, *choices, extra_cost=extra_cost))
 
+    def repeating(self, stem: str, character: str, end: str) -> str:
+        """One or more of `character`, then `end`. As it loops on itself, it has one costly state and not two."""
+        name = self.reserve(stem)
+        self.define(name, [f"{character} {name}", f"{character} {end}"])
+        return name
+
     def used_by(self, choices: Iterable[str]) -> set[str]:
         """The names of the rules that the choices are made of."""
         used: set[str] = set()

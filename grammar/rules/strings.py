@@ -7,14 +7,16 @@ from collections.abc import Iterator
 
 from hermes_xml.grammar.format.tags import PARAMETER, VALUE_END
 from hermes_xml.grammar.rules.lark_text import invert, literal, one_of, times
-from hermes_xml.grammar.rules.pattern_automata import LONG_REPEAT, Unsupported
+from hermes_xml.grammar.rules.pattern_automata import LONG_REPEAT, Limits, Unsupported
 from hermes_xml.grammar.rules.patterns import JSON_ESCAPED, QUOTE, Patterns
 from hermes_xml.grammar.rules.places import Place
 from hermes_xml.grammar.rules.rule_book import Rules
+from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD
 from hermes_xml.grammar.schema.shapes import Note, String
 
 MAX_COUNTED = 4096
 _LINE_STEPS = 12
+_BESIDE_GRAMMAR = "the string's grammar is enforced in its place"
 
 _JSON_PLAIN = one_of(invert(JSON_ESCAPED))
 _LINE = r"/[^<\n]/"
@@ -37,7 +39,7 @@ class Strings:
             return "value"
         if string.max_length == 0:
             return "value_close"
-        if rule := self._patterned(string, VALUE_END, place):
+        if rule := self._by_grammar(string, VALUE_END, place) or self._patterned(string, VALUE_END, place):
             return rule
         if string.min_length == 1 and string.max_length is None:
             place.report("minLength", "a closer glued to an empty value passes")
@@ -56,7 +58,7 @@ class Strings:
             return "json_string"
         if string.max_length == 0:
             return literal('""')
-        if rule := self._patterned(string, QUOTE, place):
+        if rule := self._by_grammar(string, QUOTE, place) or self._patterned(string, QUOTE, place):
             return f"{_QUOTE} {rule}"
         counts = self._counts(string, "it is counted up to the first escape", place)
         if counts is None:
@@ -83,6 +85,20 @@ class Strings:
             return None
         return low, high
 
+    def _by_grammar(self, string: String, end: str, place: Place) -> str | None:
+        if string.grammar is None:
+            return None
+        try:
+            rule = self._patterns.fitting(string.grammar, end)
+        except Unsupported as error:
+            place.report(GRAMMAR_KEYWORD, str(error))
+            return None
+        for keyword in _lengths(string):
+            place.report(keyword, _BESIDE_GRAMMAR)
+        if string.patterns:
+            place.report("pattern", _BESIDE_GRAMMAR)
+        return rule
+
     def _patterned(self, string: String, end: str, place: Place) -> str | None:
         """The rule for the string's pattern, with as much of its lengths and repeats as is affordable."""
         if not string.patterns:
@@ -91,16 +107,16 @@ class Strings:
             place.report("pattern", "only the first of several is enforced")
         no_lengths = [Note(keyword, "with the pattern, it has too many states") for keyword in _lengths(string)]
         no_repeats = Note("pattern", f"a repeat's upper bound above {LONG_REPEAT} is not enforced")
-        attempts: list[tuple[String, bool, list[Note]]] = [
-            (string, True, []),
-            (String(), True, no_lengths),
-            (String(), False, [*no_lengths, no_repeats]),
+        attempts: list[tuple[String, Limits, list[Note]]] = [
+            (string, Limits(), []),
+            (String(), Limits(), no_lengths),
+            (String(), Limits(long_repeats=False), [*no_lengths, no_repeats]),
         ]
         reason = ""
-        for counted, long_repeats, notes in attempts:
+        for counted, limits, notes in attempts:
             lengths = counted.min_length, counted.max_length
             try:
-                rule = self._patterns.matching(string.patterns[0], end, *lengths, long_repeats)
+                rule = self._patterns.matching(string.patterns[0], end, *lengths, limits)
             except Unsupported as error:
                 reason = str(error)
                 continue

@@ -9,10 +9,12 @@ from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from hermes_xml.grammar.schema.json_types import Schema
-from hermes_xml.grammar.schema.keywords import KEYWORDS, Keyword
+from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD, KEYWORDS, Keyword
 from hermes_xml.grammar.schema.normalise import referent
 from hermes_xml.grammar.schema.pattern_search import PatternSearch
+from hermes_xml.grammar.schema.shapes import TextGrammar
 from hermes_xml.grammar.schema.signature import Signature
+from hermes_xml.grammar.schema.text_grammars import Unreadable, as_pattern
 
 _STEPS = 30_000
 _MAX_MISFITS = 8
@@ -103,12 +105,13 @@ def _wanted_types(error: Any) -> list[str]:
 def _validator() -> Any:
     from jsonschema import Draft202012Validator, validators
 
-    # jsonschema's own would run the patterns with no timeout.
+    # These run patterns, for which jsonschema has no timeout.
     searching: dict[str, _Check] = {
         "additionalProperties": _additional_properties,
         "pattern": _pattern,
         "patternProperties": _pattern_properties,
         "unevaluatedProperties": _unevaluated_properties,
+        GRAMMAR_KEYWORD: _text_grammar,
     }
     own = {name: _own_check(keyword) for name, keyword in KEYWORDS.items() if keyword.fits}
     checks = Draft202012Validator.VALIDATORS | searching | own | {"$ref": _reference}
@@ -165,6 +168,16 @@ def _reference(validator: Any, reference: str, instance: Any, _: Any) -> Iterato
 def _pattern(_: Any, pattern: str, instance: Any, __: Any) -> Iterator[Any]:
     if isinstance(instance, str) and _matches(pattern, instance) is False:
         yield _error()
+
+
+def _text_grammar(validator: Any, grammar: dict[str, str], instance: Any, schema: Any) -> Iterator[Any]:
+    _spend(min(len(grammar["definition"]), _STEPS // 8))
+    try:
+        pattern = as_pattern(TextGrammar(**grammar))
+    except Unreadable:
+        _run.get().complete = False
+    else:
+        yield from _pattern(validator, pattern, instance, schema)
 
 
 def _pattern_properties(validator: Any, patterns: dict[str, Any], instance: Any, _: Any) -> Iterator[Any]:

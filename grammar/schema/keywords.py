@@ -13,7 +13,10 @@ from typing import Any, TypeVar
 
 from hermes_xml.grammar.format.turn import Level
 from hermes_xml.grammar.schema.json_types import TYPES, Schema, canonical, type_of
-from hermes_xml.grammar.schema.shapes import Array, Bound, Number, Object, String
+from hermes_xml.grammar.schema.shapes import Array, Bound, Number, Object, String, TextGrammar
+
+GRAMMAR_KEYWORD = "x-grammar"
+"""Our own keyword: `{syntax, definition}`, the grammar that a string must fit."""
 
 
 class Holds(Enum):
@@ -129,6 +132,17 @@ def _with_pattern(string: String, pattern: str) -> String:
     return string if pattern in string.patterns else replace(string, patterns=(*string.patterns, pattern))
 
 
+def _text_grammar(value: Any) -> dict[str, str] | None:
+    fields = TextGrammar._fields
+    if not isinstance(value, dict) or not all(isinstance(value.get(field), str) for field in fields):
+        return None
+    return {field: value[field] for field in fields}
+
+
+def _with_grammar(string: String, grammar: dict[str, str]) -> String:
+    return replace(string, grammar=TextGrammar(**grammar))
+
+
 def _are_unique(_: bool, items: list[Any]) -> bool:
     return len(set(map(canonical, items))) == len(items)
 
@@ -163,6 +177,7 @@ KEYWORDS: dict[str, Keyword] = {
     "minLength": _count_bound("string", "min_length", max),
     "maxLength": _count_bound("string", "max_length", min),
     "pattern": Keyword(_filled(str), "string", "schema", _with_pattern),
+    GRAMMAR_KEYWORD: Keyword(_text_grammar, "string", "schema", _with_grammar),
     # Arrays
     "items": Keyword(Holds.SCHEMA, "array"),
     "prefixItems": Keyword(Holds.LIST, "array"),

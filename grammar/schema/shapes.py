@@ -42,11 +42,19 @@ class Number:
         return not high or (value < high.value if high.exclusive else value <= high.value)
 
 
+class TextGrammar(NamedTuple):
+    """The grammar of an OpenAI custom tool's text."""
+
+    syntax: str
+    definition: str
+
+
 @dataclass(frozen=True)
 class String:
     min_length: int = 0
     max_length: int | None = None
     patterns: tuple[str, ...] = ()
+    grammar: TextGrammar | None = None
 
 
 @dataclass(frozen=True, eq=False)
