@@ -14,13 +14,14 @@ ALL_ENVIRONMENTS := $(foreach version,$(VERSIONS),$(call environment,$(version))
 unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
-.PHONY: help setup demo test test-matrix test-install lint soak
+.PHONY: help setup demo test test-matrix test-install test-agents lint soak
 .PHONY: bench bench-paced bench-real bench-parts bench-accuracy bench-drafts bench-exactness
 
 help:
 	@echo "make demo         a small real model calls tools on a real vLLM, with the mask off and on"
 	@echo "make test         all tests, on vLLM $(CURRENT)"
 	@echo "make test-matrix  the live tests on each of vLLM $(VERSIONS)"
+	@echo "make test-agents  five real agents and LangChain, each through a job and a cut write"
 	@echo "make test-install the README's install command, with uv and pip, beside each vLLM"
 	@echo "make lint         ruff, mypy --strict, the import rules and the limit on complexity"
 	@echo "make bench        bench-paced, bench-real and bench-parts; results go to build/bench/"
@@ -40,6 +41,9 @@ test: setup
 
 test-matrix: $(ALL_ENVIRONMENTS)
 	$(call on_each_version,-m pytest -m "" tests/live tests/runner $(ARGS))
+
+test-agents: setup
+	$(BIN)/python -m tests.agents $(ARGS)
 
 test-install: setup
 	$(BIN)/python -m pytest tests/install/install.py $(ARGS)

@@ -128,9 +128,16 @@ class Call:
             offset = self.offset if key_at is None else self.given.get(key_at, self.offset)
             self.findings.append(Finding(code, offset, expected, self.name, key_at))
 
+    def fits(self) -> bool:
+        """Whether it is a valid call of a declared tool."""
+        return self.signature is not None and not check(self.signature, self._loaded(), self.tools.patterns)
+
+    def _loaded(self) -> dict[str, Any]:
+        return {key: loads(value) for key, value in self._values.items()}
+
     def _settle(self, signature: Signature) -> list[Misfit]:
         """Read as strings the fewest ambiguous values that make the call fit. Returns what still does not."""
-        arguments: dict[str, Any] = {key: loads(value) for key, value in self._values.items()}
+        arguments = self._loaded()
         misfits = check(signature, arguments, self.tools.patterns)
         if all(misfit.code == "unchecked_call" for misfit in misfits):
             return misfits

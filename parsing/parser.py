@@ -37,7 +37,7 @@ class Parser:
         split_reasoning: bool = True,
         max_calls: int | None = None,
     ) -> None:
-        self._tools = toolset and Tools(toolset.signatures, PatternSearch())
+        self._tools = Tools(toolset.signatures, PatternSearch()) if toolset else None
         self._split = split_reasoning
         self._source = Source()
         self._events: list[Event] = []

@@ -21,7 +21,7 @@ QUOTES = ("`", "'", '"', "(", "\u201c", "\u2018")
 VALUE_EXCLUDES = (f"\n{PARAMETER.close}", f"\n{PARAMETER.open}", f"\n{CALL_END}")
 # A value that holds one of these quotes a call, and only a parameter's closer can end it.
 CALL_OPENERS = (CALL.open, FUNCTION.open)
-# No other value holds one of these: each begins the next parameter.
+# In a value that has quoted no opener, each of these begins the next parameter.
 GLUED_OPENERS = (PARAMETER.close + PARAMETER.open, FUNCTION.close + PARAMETER.open)
 
 # Qwen's special tokens match as plain text unless they are excluded. Short prefixes keep the mask fast.

@@ -3,7 +3,7 @@
 import re
 from enum import Enum, auto
 
-from hermes_xml.grammar.format.tags import CALL, CALL_START, FUNCTION, RESULT
+from hermes_xml.grammar.format.tags import CALL, CALL_START, FUNCTION, PARAMETER, RESULT
 from hermes_xml.parsing.call import Call, Tools, Zone
 from hermes_xml.parsing.calls.faults import A_FUNCTION, ONE_LINE_BREAK, Cut, Unreadable
 from hermes_xml.parsing.calls.function import read_function
@@ -39,7 +39,7 @@ class BlockReader:
     """Reads one block, and gives its calls or its fault to the output.
 
     A block is certain to be meant as a call if it starts its line, or breaks its line as a call does. Any other is
-    held, and is a call only if it is whole and its sentence does not go on after it.
+    held, and is a call only if it is whole, fits its tool, and its sentence does not go on after it.
     """
 
     def __init__(self, cursor: Cursor, tools: Tools, output: Output, setting: Setting) -> None:
@@ -65,11 +65,16 @@ class BlockReader:
         except Unreadable as error:
             return (yield from self._after_unreadable(str(error)))
         block = Block(self._start, self._cursor.offset, self._calls)
-        if self._certain or (yield from self._ends_sentence()):
+        if self._certain or ((yield from self._ends_sentence()) and self._may_run()):
             self._output.block(block)
             return True
         self._output.mentioned(block)
         return False
+
+    def _may_run(self) -> bool:
+        """The mask may have taken an uncertain block for a mention, so here it must pass the same check."""
+        is_masked = self._wrapped and self._setting is Setting.AFTER_SENTENCE
+        return is_masked or all(call.fits() for call in self._calls)
 
     def _after_cut(self) -> Reads[bool]:
         cursor = self._cursor
@@ -225,8 +230,11 @@ class BlockReader:
         if glued and name not in signatures and before_closer in signatures:
             name = before_closer
             cursor.seek(offset + cursor.since(offset).index(glued))
+        if "<" in name and name not in signatures and not self._wrapped:
+            self._mention_end = offset + 1  # the real opener may be inside this one
+            raise _Mention
         if not self._certain:
-            self._breaks_line((yield from cursor.sees("\n<")) or (yield from cursor.sees("\r\n<")))
+            self._breaks_line((yield from cursor.sees(f"\n{PARAMETER.open}")))
         call = self._begin(name, offset, repairs, drifted=name != tag.written)
         call.stretches += stretches_of_opener(offset, tag, Zone.MARKUP, None)
         yield from self._body(call)

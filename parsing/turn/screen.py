@@ -112,6 +112,8 @@ class Screen:
 
     def mentioned(self, block: Block) -> None:
         self._report_withheld(block)
+        if not all(call.signature for call in block.calls):
+            self.remark(Finding("stray_markup", block.start, "a call on lines of its own"), block.end)
 
     def remark(self, finding: Finding, end: int) -> None:
         remark = _Remark(finding, end)

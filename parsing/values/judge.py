@@ -185,7 +185,8 @@ class Judge:
     def _before_opener(self, closer: _Closer, following: Tag, gap: str) -> Verdict | None:
         """Judge a closer by the opener after it; None if that is no tag of the call."""
         call = self._call
-        if following.opens(Kind.PARAMETER) and following.exact and gap.endswith("\n"):
+        breaks_line = gap.endswith("\n") or (closer.certain and closer.seen.starts_line)
+        if following.opens(Kind.PARAMETER) and following.exact and breaks_line:
             return Verdict.END
         if following.kind is not Kind.FUNCTION and call.lacks(following.name_among(call.declared)):
             return Verdict.END if "\n" in gap or not closer.matched else Verdict.TEXT

@@ -24,7 +24,7 @@ _BARE_LINE = re.compile(r"\n[ \t]{0,64}\Z")
 _APART = ("<", PARAMETER.close.removeprefix("<"), PARAMETER.open.removeprefix("<"))
 _GLUED = ("</", "<\\", "<param")
 
-_GARBLED_CLOSER = re.compile(rf"(?:[</\\] ?{PARAMETER.name}\b(?!=)[^\s]*|\b{PARAMETER.name}>+)\s*\Z")
+_GARBLED_CLOSER = re.compile(rf"(?:[</\\] ?{PARAMETER.name}[/\\>]{{0,3}}|\b{PARAMETER.name}>+)\s*\Z")
 _CALL_OPENER = re.compile(rf"{CALL.open}|{FUNCTION.open}|<(?:{FUNCTION.any_spelling}) name")
 _FUNCTION_CLOSER = AnyOf(FUNCTION.close)
 
@@ -94,10 +94,10 @@ class _ValueReader:
             if seen is None:
                 return self._end(self._call_end) if self._call_end and not cursor.cut else Ending.CUT
             # A lost bracket leaves the next tag inside this one.
-            resume = cursor.offset if seen.tag.closes or seen.tag.exact else seen.start + 1
+            resume = cursor.offset if seen.tag.closes else seen.start + 1
             verdict = yield from self._judge.judge(seen)
             if verdict is Verdict.CALL_MAY_END and not self._needs_closer:
-                self._call_end = self._call_end or seen
+                self._call_end = seen if seen.end == self._strict_end else self._call_end or seen
             if verdict is not Verdict.TEXT and (yield from self._is_strictly_text(seen)):
                 cursor.seek(self._strict_end)
             elif ending := (yield from self._follow(verdict, seen, resume)):

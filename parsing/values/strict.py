@@ -17,7 +17,7 @@ from hermes_xml.parsing.tags import Kind, classify, read_tag
 
 _CLOSER_LINE = f"\n{PARAMETER.close}"
 _OPENER_LINE = f"\n{PARAMETER.open}"
-_MARKS = AnyOf(*VALUE_EXCLUDES, *GLUED_OPENERS, *CALL_OPENERS)
+_MARKS = AnyOf(*VALUE_EXCLUDES, *GLUED_OPENERS, *CALL_OPENERS, PARAMETER.open)
 _OPENER_OR_END = AnyOf(
     _OPENER_LINE, f"\n{CALL_END}", f"{PARAMETER.close}\n{CALL.close}", f"{FUNCTION.close}\n{FUNCTION.open}"
 )
@@ -26,8 +26,8 @@ _TAG_LINE = re.compile(rf"^(?:<|{PARAMETER.name}=).*$", re.MULTILINE)
 _XML_ELEMENT = re.compile(r"""<([\w-]+) +\w+ ?= ?["']""")
 _ANY_CALL_OPENER = re.compile(rf"{CALL.open}|<(?:{FUNCTION.any_spelling})\b")
 _ANY_CALL_CLOSER = re.compile(rf"</(?:{FUNCTION.any_spelling}|{CALL.any_spelling})>")
-_TWO_TAGS = re.compile(
-    rf"(?P<function><(?:{FUNCTION.any_spelling})\b[^>\n]{{1,300}}>)(?=>?\s*(?P<parameter><[^>\n]{{1,300}}>))"
+_FUNCTION_WITH_BODY = re.compile(
+    rf"(?P<function><(?:{FUNCTION.any_spelling})\b[^>\n]{{1,300}}>)(?!>?\s*</)>?\s*(?P<next>[^>\n]{{0,300}}>?)"
 )
 
 
@@ -50,17 +50,18 @@ def _exact_closer(cursor: Cursor) -> Reads[int | None]:
     """The offset of the value's closer, unless a string that no value can hold comes first."""
     if (yield from cursor.sees(PARAMETER.open)):
         return None
-    quotes_call = False
+    quoted: set[str] = set()
     while mark := (yield from cursor.skip_to(_MARKS)):
         if mark == _CLOSER_LINE:
             return cursor.offset
         if mark in VALUE_EXCLUDES:
             # After a quoted call, only the value's own closer can stand glued before the next tag.
             glued = cursor.offset - len(PARAMETER.close)
+            quotes_call = not quoted.isdisjoint(CALL_OPENERS)
             return glued if quotes_call and cursor.since(glued) == PARAMETER.close else None
-        if mark in GLUED_OPENERS and not quotes_call:
+        if mark in GLUED_OPENERS and not quoted:
             return None
-        quotes_call = True
+        quoted.add(mark)
         cursor.index += 1
     return None
 
@@ -70,12 +71,12 @@ def _runs_into_another_call(text: str, tools: Tools) -> bool:
     opener = _ANY_CALL_OPENER.search(text)
     if opener is None or not _ANY_CALL_CLOSER.search(text, 0, opener.start()):
         return False
-    for match in _TWO_TAGS.finditer(text, opener.start()):
-        function, parameter = classify(match["function"]), classify(match["parameter"])
-        signature = function and tools.signatures.get(function.name)
-        if signature and parameter and not parameter.closes and parameter.name in signature.keys:
-            return True
-    return False
+    match = _FUNCTION_WITH_BODY.search(text, opener.start())
+    if match is None:
+        return False
+    function, parameter = classify(match["function"]), classify(match["next"])
+    signature = tools.signatures.get(function.name) if function else None
+    return signature is not None and parameter is not None and parameter.name in signature.keys
 
 
 def _lone_openers(text: str) -> Iterator[str]:
