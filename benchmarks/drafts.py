@@ -7,9 +7,10 @@ import argparse
 import inspect
 import textwrap
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -126,31 +127,39 @@ def _allowed(exchanges: list[Exchange], level: Level) -> Replays:
 
 
 def _figures(replays: Replays, level: Level, acceptance: float) -> Json:
-    tokens = passes = passes_behind = lookup_passes = sure = 0
-    seconds = mtp_alone = with_mtp = 0.0
+    total = Counter[str]()
     for exchange, text in replays:
-        output = [*encode(text), tokenizer().eos_token_id]
-        request = _vocabulary(), outline(read_tools(exchange.tools), Turn(level=level)), exchange.prompt
-        started = time.process_time()
-        passes += count_passes(Predictor(*request), output)
-        seconds += time.process_time() - started
-        tokens += len(output)
-        passes_behind += count_passes_behind(Predictor(*request), output)
-        lookup_passes += count_passes(LookupAlone(exchange.prompt), output)
-        runs = sure_runs(Predictor(*request), output)
-        sure += len(runs) - runs.count(0)
-        mtp_alone += expected_steps([0] * len(runs), acceptance)
-        with_mtp += expected_steps(runs, acceptance)
+        total.update(_replay(exchange, text, outline(read_tools(exchange.tools), Turn(level=level)), acceptance))
     return {
         "calls": len(replays),
-        "tokens": tokens,
-        "forced": sure / tokens,
-        "gain": tokens / passes,
-        "gain_behind": tokens / passes_behind,
-        "gain_of_lookup": tokens / lookup_passes,
-        "gain_over_lookup": lookup_passes / passes,
-        "gain_over_mtp": mtp_alone / with_mtp,
-        "step_us": 1e6 * seconds / passes,
+        "tokens": total["tokens"],
+        "forced": total["sure"] / total["tokens"],
+        "gain": total["tokens"] / total["passes"],
+        "gain_behind": total["tokens"] / total["passes_behind"],
+        "gain_of_lookup": total["tokens"] / total["passes_of_lookup"],
+        "gain_over_lookup": total["passes_of_lookup"] / total["passes"],
+        "gain_over_mtp": total["passes_of_mtp"] / total["passes_over_mtp"],
+        "step_us": 1e6 * total["seconds"] / total["passes"],
+    }
+
+
+@cache
+def _replay(exchange: Exchange, text: str, tools: str, acceptance: float) -> dict[str, float]:
+    output = [*encode(text), tokenizer().eos_token_id]
+    new_predictor = partial(Predictor, _vocabulary(), tools, exchange.prompt)
+    started = time.process_time()
+    passes = count_passes(new_predictor(), output)
+    seconds = time.process_time() - started
+    runs = sure_runs(new_predictor(), output)
+    return {
+        "tokens": len(output),
+        "sure": len(runs) - runs.count(0),
+        "seconds": seconds,
+        "passes": passes,
+        "passes_behind": count_passes_behind(new_predictor(), output),
+        "passes_of_lookup": count_passes(LookupAlone(exchange.prompt), output),
+        "passes_of_mtp": expected_steps([0] * len(runs), acceptance),
+        "passes_over_mtp": expected_steps(runs, acceptance),
     }
 
 

@@ -31,6 +31,7 @@ class _Generation:
         self.level, self.tokens = level, prompt
         self._tokenizer, self._toolset = tokenizer, read_tools(task.tools)
         self._processor = ToolCallLogitsProcessor(tokenizer, self._toolset, Turn(level=level, max_calls=1))
+        self._width = len(tokenizer)
         self._start, self._max_tokens, self._stopped = len(prompt), max_tokens, False
 
     @property
@@ -46,7 +47,7 @@ class _Generation:
 
     def advance(self, rankings: Rankings) -> None:
         while not self.finished and (ranking := rankings.after(self.tokens)):
-            scores = torch.full((1, len(self._tokenizer)), _UNRANKED)
+            scores = torch.full((1, self._width), _UNRANKED)
             scores[0, ranking] = -torch.arange(len(ranking), dtype=scores.dtype)
             token = int(self._processor(torch.tensor([self.tokens]), scores).argmax())
             if token not in ranking:  # The mask forbids all that is known, so the model must rank more.
