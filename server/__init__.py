@@ -13,10 +13,9 @@ def register() -> None:
     from hermes_xml.server.drafts import start_up as drafts
     from hermes_xml.server.hook import install_hooks
     from hermes_xml.server.seam import gates
-    from hermes_xml.server.seam.mends import all_mends
 
     seam = f"{__name__}.seam"
     ToolParserManager.register_lazy_module(NAME, f"{seam}.tool_parser", "HermesXmlToolParser")
     ReasoningParserManager.register_lazy_module(NAME, f"{seam}.reasoning_parser", "HermesXmlReasoningParser")
     drafts.register_method()
-    install_hooks("plugin", *all_mends(), gates, drafts)
+    install_hooks("plugin", gates, drafts)

@@ -4,6 +4,7 @@ from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
+from hermes_xml.server.hook import is_provided
 from hermes_xml.server.places import XGRAMMAR_MODULE, find
 
 
@@ -25,3 +26,9 @@ def can_ignore_eos() -> bool:
         return bool(accept_tokens(SimpleNamespace(_is_terminated=True), "", []))
     except (AttributeError, TypeError):  # rewritten since 0.35, which allows it
         return True
+
+
+def hides_special_tokens() -> bool:
+    """Whether the engine keeps special tokens from a plain grammar, which would else match them as text."""
+    own_filter = find(f"{XGRAMMAR_MODULE}:XgrammarBackend._filter_special_tokens")
+    return own_filter is not None or is_provided("hidden special tokens")

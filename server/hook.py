@@ -10,6 +10,7 @@ def _do_more(method: Function) -> Function:
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from threading import RLock
 from types import ModuleType
 from typing import Any, Literal
 
@@ -18,9 +19,10 @@ from hermes_xml.server.log import logger
 
 Function = Callable[..., Any]
 
-Stage = Literal["plugin", "api", "engine", "worker"]
+Stage = Literal["plugin", "api", "engine", "worker", "overrides", "thinking_budget"]
 """When a hook is put in. `plugin`: in every process of any server, as vLLM loads its plugins. `api`: in an API server
-that uses our tool parser, as it starts. `engine` and `worker`: in those processes, at the first request that needs it.
+that uses our tool parser, as it starts. `engine` and `worker`: in those processes, when first needed. The last two:
+in both of those, at the first request that asks for that package.
 """
 
 
@@ -45,9 +47,10 @@ class Hook:
 
     def install(self) -> bool:
         """Wrap the function, once. If vLLM is not as we know it, log the loss."""
-        if self not in _tried:
-            _tried[self] = self.needed() and self._wrap_target()
-        return _tried[self]
+        with _lock:  # an engine's input thread and its worker may get here together
+            if self not in _tried:
+                _tried[self] = self.needed() and self._wrap_target()
+            return _tried[self]
 
     def _wrap_target(self) -> bool:
         target = next((place for place in self.targets if places.find(place)), self.targets[0])
@@ -69,6 +72,7 @@ class Hook:
 
 
 _tried: dict[Hook, bool] = {}
+_lock = RLock()
 
 
 def hook(

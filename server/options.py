@@ -20,6 +20,7 @@ class Options:
     max_calls: int = DEFAULT_MAX_CALLS
     whole_calls: bool = False
     needs_answer: bool = True
+    report_overrides: bool = True
     drafts: bool = True
     cost_limit: bool = True
     log_values: bool = False
@@ -76,6 +77,7 @@ SETTINGS = (
     Setting("level", _read_level, "HERMES_XML_CONSTRAIN", "hermes_xml_constrain"),
     Setting("whole_calls", read_switch, "HERMES_XML_WHOLE_CALLS", "hermes_xml_whole_calls"),
     Setting("needs_answer", read_switch, "HERMES_XML_NEEDS_ANSWER", "hermes_xml_needs_answer"),
+    Setting("report_overrides", read_switch, "HERMES_XML_REPORT_OVERRIDES", "hermes_xml_report_overrides"),
     Setting("drafts", read_switch, None, "hermes_xml_drafts"),
     Setting("max_calls", _read_count, "HERMES_XML_MAX_CALLS"),
     Setting("cost_limit", read_switch, "HERMES_XML_COST_LIMIT"),

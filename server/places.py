@@ -1,6 +1,7 @@
 """Find things in vLLM by name. A place is written `module:name` or `module:Class.name`."""
 
 import inspect
+import sys
 from functools import cache, reduce
 from importlib import import_module
 from typing import Any
@@ -12,6 +13,8 @@ CHAT_ROUTE = f"{_CHAT}.serving:OpenAIServingChat"
 RESPONSES_ROUTE = f"{_RESPONSES}.serving:OpenAIServingResponses"
 MESSAGES_ROUTE = "vllm.entrypoints.anthropic.serving:AnthropicServingMessages"
 GRAMMAR_MANAGER = "vllm.v1.structured_output:StructuredOutputManager"
+SCHEDULER = "vllm.v1.core.sched.scheduler:Scheduler"
+MODEL_RUNNER = "vllm.v1.worker.gpu.model_runner:GPUModelRunner"
 XGRAMMAR_MODULE = "vllm.v1.structured_output.backend_xgrammar"
 
 _PROTOCOL_MODULES = (
@@ -31,6 +34,11 @@ def find(*places: str) -> Any:
         except (ImportError, AttributeError):
             continue
     return None
+
+
+def is_loaded(place: str) -> bool:
+    """Whether this process uses the place's module. To import a model runner that it does not use would be slow."""
+    return place.split(":")[0] in sys.modules
 
 
 def split_place(place: str) -> tuple[Any, str]:

@@ -1,5 +1,6 @@
 """The few things that the plugin must know about a tokenizer."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -9,6 +10,7 @@ from hermes_xml.grammar.format.tags import CALL, THINK
 
 _TAGS = (THINK.open, THINK.close, CALL.open, CALL.close)
 _TAIL_TOKENS = 64
+_NUMBERED = re.compile(r"(\D{5,})\d")
 
 
 class Vocabulary:
@@ -21,20 +23,29 @@ class Vocabulary:
         special = {*tokenizer.all_special_ids, *(index for index, token in added.items() if token.special)}
         tags = {tokens[tag] for tag in _TAGS if tag in tokens}
         self._think, self._end_think = tokens.get(THINK.open), tokens.get(THINK.close)
-        self._turn_ends = special - tags
+        self._turn_markers = special - tags
+        self.special_ids = frozenset(special)
+        stems = {_stem(text) for text, token in tokens.items() if token in self._turn_markers}
+        self.special_stems = tuple(sorted(stems))
+        """What each special token begins with, but for the format's own tags, which some vocabularies make special."""
         self.has_think_tokens = self._think is not None and self._end_think is not None
         self.has_special_tags = bool(tags & special)
 
-    def tail(self, token_ids: Sequence[int]) -> str:
-        last = [token_ids[i] for i in range(max(0, len(token_ids) - _TAIL_TOKENS), len(token_ids))]
+    def tail(self, token_ids: Sequence[int], count: int = _TAIL_TOKENS) -> str:
+        last = [token_ids[i] for i in range(max(0, len(token_ids) - count), len(token_ids))]
         return str(self._tokenizer.decode(last, skip_special_tokens=False))
 
     def reasoning_after(self, prompt_ids: Sequence[int] | None) -> ReasoningState:
-        return reasoning_after(self.tail(prompt_ids)) if prompt_ids else "optional"
+        """Read from the prompt's whole last turn, which is long when the request continues a message."""
+        if not prompt_ids:
+            return "optional"
+        backwards = enumerate(reversed(prompt_ids), start=1)
+        last_turn = next((count for count, token in backwards if token in self._turn_markers), 0)
+        return reasoning_after(self.tail(prompt_ids, max(last_turn, _TAIL_TOKENS)))
 
     def looks_cut(self, output_ids: Sequence[int]) -> bool:
         """For callers that are not told the finish reason: a turn that the model ended stops on a special token."""
-        return bool(output_ids) and output_ids[-1] not in self._turn_ends
+        return bool(output_ids) and output_ids[-1] not in self._turn_markers
 
     def count_reasoning(self, output_ids: Sequence[int], state: ReasoningState) -> int:
         opened = bool(output_ids) and output_ids[0] == self._think
@@ -42,6 +53,12 @@ class Vocabulary:
             return 0
         end = output_ids.index(self._end_think) if self._end_think in output_ids else len(output_ids)
         return end - opened
+
+
+def _stem(text: str) -> str:
+    """`<|reserved_12|>` is `<|reserved_`. There may be hundreds of those, and each would slow the mask."""
+    numbered = _NUMBERED.match(text)
+    return numbered[1] if numbered else text
 
 
 vocabulary_of = lru_cache(maxsize=8)(Vocabulary)

@@ -75,6 +75,9 @@ class ModelSource:
             self._cached = len(self._tokens) + len(self._guesses)
         return self._sampler.sample(self._logits[0], mask, self._tokens)
 
+    def top_token(self) -> int:
+        return int(self._logits[0].argmax())
+
     def logprobs(self) -> NDArray[np.float32]:
         return np.asarray(self._logits[0].log_softmax(-1), dtype=np.float32)
 

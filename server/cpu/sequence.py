@@ -10,10 +10,13 @@ MaskRow = NDArray[np.int32]
 
 
 class TokenSource(Protocol):
-    """For each token of the output the worker calls `choose`, then perhaps `logprobs`, then `accept`."""
+    """For each token the worker calls `choose`, then perhaps `top_token` and `logprobs`, then `accept`."""
 
     def choose(self, mask: MaskRow | None, drafts: list[int]) -> int:
         """The next token. `drafts` are the guesses from here on, which one forward pass can cover."""
+
+    def top_token(self) -> int:
+        """The likeliest token behind the last choice, before the mask."""
 
     def logprobs(self) -> NDArray[np.float32]:
         """The distribution behind the last choice, before the mask."""
@@ -23,6 +26,11 @@ class TokenSource(Protocol):
 
     def draft(self, count: int) -> list[int]:
         """Guess `count` tokens with no regard for the mask, as a draft head does."""
+
+
+def allows(mask: MaskRow, token: int) -> bool:
+    word, bit = divmod(token, 32)
+    return word < len(mask) and int(mask[word]) >> bit & 1 == 1
 
 
 def unpack(mask: MaskRow, size: int) -> NDArray[np.bool_]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,30 +17,49 @@ from vllm.v1.outputs import (
 from vllm.v1.worker.worker_base import CompilationTimes
 
 from hermes_xml.server.cpu.budget import ThinkingBudget
-from hermes_xml.server.cpu.sequence import MaskRow, TokenSource
+from hermes_xml.server.cpu.sequence import MaskRow, TokenSource, allows, unpack
 from hermes_xml.server.drafts import has_no_head
 from hermes_xml.server.drafts.offer import offers_in
+from hermes_xml.server.overrides import is_watched
+from hermes_xml.server.overrides.marks import ALLOWED, mark
+from hermes_xml.server.thinking_budget import past_reasoning
 
 _WANTS_INDEX = any(field.name == "req_id_to_index" for field in dataclasses.fields(ModelRunnerOutput))
 
 
+class _Sampled(NamedTuple):
+    """One request's share of a step."""
+
+    tokens: list[int]
+    logprobs: list[NDArray[np.float32]]
+    forbidden: list[int]
+    """For each token, the top token that the mask forbade in its place, or `ALLOWED`."""
+
+
 @dataclasses.dataclass
 class _Request:
+    """What the worker keeps of a request between steps."""
+
     source: TokenSource
     budget: ThinkingBudget | None
     top_logprobs: int | None
     tokens: list[int]
     """The prompt and the output so far."""
+    watched: bool
+    """The API server wants to hear where the mask overruled the model."""
     drafts: list[int] = dataclasses.field(default_factory=list)
 
-    def step(self, masks: list[MaskRow | None]) -> tuple[list[int], list[NDArray[np.float32]]]:
+    def step(self, masks: list[MaskRow | None]) -> _Sampled:
         """Sample a token for each mask until one differs from its draft."""
-        tokens, logprobs = [], []
+        tokens, logprobs, forbidden = sampled = _Sampled([], [], [])
         for position, mask in enumerate(masks):
             drafts = self.drafts[position : len(masks) - 1]
             token = self.source.choose(mask, drafts)
             if self.top_logprobs is not None:
-                logprobs.append(self.source.logprobs())
+                logprobs.append(_after_mask(self.source.logprobs(), mask))
+            if self.watched and mask is not None:
+                top = self.source.top_token()
+                forbidden.append(ALLOWED if allows(mask, top) else top)
             forced = None if self.budget is None else self.budget.forced_token()
             if forced is not None:
                 token = forced
@@ -51,7 +70,15 @@ class _Request:
             if drafts[:1] != [token]:
                 break
         self.tokens += tokens
-        return tokens, logprobs
+        return sampled
+
+
+def _after_mask(logprobs: NDArray[np.float32], mask: MaskRow | None) -> NDArray[np.float32]:
+    """vLLM masks the logits before it takes their logprobs."""
+    if mask is None:
+        return logprobs
+    row = torch.from_numpy(np.where(unpack(mask, len(logprobs)), logprobs, -np.inf))
+    return np.asarray(row.log_softmax(-1), dtype=np.float32)
 
 
 class _PendingOutput(AsyncModelRunnerOutput):  # type: ignore[misc]
@@ -101,8 +128,10 @@ class CpuWorker:
             self._requests.pop(request_id, None)
         for new in scheduled.scheduled_new_reqs:
             prompt, params = list(new.prompt_token_ids), new.sampling_params
-            source = self.open_source(prompt, params)
-            self._requests[new.req_id] = _Request(source, self._budget(prompt, params), params.logprobs, list(prompt))
+            source, budget = self.open_source(prompt, params), self._budget(prompt, params)
+            self._requests[new.req_id] = _Request(source, budget, params.logprobs, list(prompt), is_watched(params))
+        for name in past_reasoning(scheduled):
+            self._requests[name].budget = None
         if not scheduled.total_num_scheduled_tokens:
             return EMPTY_MODEL_RUNNER_OUTPUT
         for name, offer in offers_in(scheduled).items():
@@ -128,7 +157,9 @@ class CpuWorker:
         index = {"req_id_to_index": {name: row for row, name in enumerate(names)}} if _WANTS_INDEX else {}
         counts = [count for name in names if (count := self._requests[name].top_logprobs) is not None]
         logprobs = _logprob_table(steps, counts) if counts else None
-        output = ModelRunnerOutput(req_ids=names, sampled_token_ids=[s[0] for s in steps], logprobs=logprobs, **index)
+        tokens = [step.tokens for step in steps]
+        output = ModelRunnerOutput(req_ids=names, sampled_token_ids=tokens, logprobs=logprobs, **index)
+        output = mark(output, {name: step.forbidden for name, step in zip(names, steps, strict=True)})
         pending = _PendingOutput(output, self._busy_until)
         return pending if self.config.scheduler_config.async_scheduling else pending.get_output()
 
@@ -180,11 +211,11 @@ class CpuWorker:
     set_kv_cache_layout = get_kv_connector_handshake_metadata = disable_extensible_kv_cache = _nothing_to_do
 
 
-def _logprob_table(steps: list[tuple[list[int], list[NDArray[np.float32]]]], counts: list[int]) -> Any:
+def _logprob_table(steps: list[_Sampled], counts: list[int]) -> Any:
     """A row for each token of the requests that asked: the sampled token, then the likeliest ones."""
     ids, values, ranks, starts = [], [], [], [0]
-    for tokens, rows in steps:
-        for token, row in zip(tokens, rows, strict=False):
+    for step in steps:
+        for token, row in zip(step.tokens, step.logprobs, strict=False):
             count = len(row) if min(counts) < 0 else min(max(counts), len(row))
             columns = [token, *torch.from_numpy(row).topk(count).indices.tolist()]
             ids.append(columns)

@@ -1,13 +1,17 @@
 """Read one choice's output, whole or streamed. No other code of the server feeds the parser."""
 
+import time
 from typing import Any
 
-from hermes_xml.parsing import ArgumentFragment, Event, Parser
+from hermes_xml.parsing import ArgumentFragment, Event, Override, Parser
 from hermes_xml.parsing.parser import collect
 from hermes_xml.server.reply.deltas import DeltaMessage, deltas_of
 from hermes_xml.server.reply.finished import Ending, FinishedTurn
 from hermes_xml.server.reply.report import PROBLEMS_FIELD, problems_for_client, report_turn
 from hermes_xml.server.request.plan import Plan
+
+QUIET_SECONDS = 0.5
+"""How long a stream stays silent while the parser holds text back."""
 
 
 class ChoiceReader:
@@ -21,9 +25,17 @@ class ChoiceReader:
             reasoning=plan.turn.reasoning,
             whole_calls=plan.options.whole_calls or not streamed,
             split_reasoning=plan.splitter == "plugin",
+            max_calls=plan.turn.max_calls if plan.masked else None,
         )
         self._events: list[Event] = []
+        self._overrides: list[Override] = []
+        self._last_delta_at: float | None = None
         self.turn: FinishedTurn | None = None
+
+    def overruled(self, override: Override) -> None:
+        """Give it before the text of its token."""
+        self._overrides.append(override)
+        self._parser.overruled(override)
 
     def read_whole(self, text: str, ending: Ending) -> FinishedTurn:
         self._keep(self._parser.feed(text) + self._parser.finish(cut=ending.cut))
@@ -36,18 +48,31 @@ class ChoiceReader:
             events += self._parser.finish(cut=ending.cut)
         self._keep(events)
         deltas = deltas_of(events, self._plan.show_reasoning)
-        if not deltas and (ending is not None or self._plan.send_every_step):
+        if not deltas and (ending is not None or self._owes_sign_of_life()):
             deltas = [DeltaMessage()]
+        if deltas or self._last_delta_at is None:
+            self._last_delta_at = time.monotonic()
         if ending is not None and (problems := problems_for_client(self._finish(ending))):
             # Sent once, at the end: clients' accumulators cannot add to a list that they do not know.
             setattr(deltas[-1], PROBLEMS_FIELD, problems)
         return deltas
 
+    def _owes_sign_of_life(self) -> bool:
+        if self._plan.send_every_step:
+            return True
+        silent_for = 0.0 if self._last_delta_at is None else time.monotonic() - self._last_delta_at
+        return self._plan.toolset is not None and silent_for > QUIET_SECONDS
+
     def _keep(self, events: list[Event]) -> None:
         self._events += [event for event in events if not isinstance(event, ArgumentFragment)]
 
     def _finish(self, ending: Ending) -> FinishedTurn:
-        reply = collect(self._events)
-        self.turn = FinishedTurn(plan=self._plan, request_id=self._request_id, ending=ending, reply=reply)
+        self.turn = FinishedTurn(
+            plan=self._plan,
+            request_id=self._request_id,
+            ending=ending,
+            overrides=tuple(self._overrides),
+            reply=collect(self._events),
+        )
         report_turn(self.turn)
         return self.turn

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hermes_xml.parsing import Reply
+from hermes_xml.parsing import Override, Reply
 from hermes_xml.server.request.plan import Plan
 
 
@@ -27,4 +27,5 @@ class FinishedTurn:
     plan: Plan
     request_id: str
     ending: Ending
+    overrides: tuple[Override, ...]
     reply: Reply

@@ -13,6 +13,7 @@ from hermes_xml.server.reply.finished import FinishedTurn
 
 PROBLEMS_FIELD = "hermes_xml_problems"
 
+_MODEL_TEXT = ("found", "wanted")
 _OUTCOME_OF_UNFINISHED = {"cut_call": "cut", "unreadable_call": "failed"}
 
 
@@ -43,12 +44,18 @@ def _capture(turn: FinishedTurn, problems: list[Problem]) -> Path | None:
         turn=turn.plan.turn,
         split_reasoning=turn.plan.splitter == "plugin",
         problems=problems,
+        overrides=turn.overrides,
     )
 
 
 def problems_for_client(turn: FinishedTurn) -> list[dict[str, Any]]:
-    listed = _ranked_problems(turn)[:MOST_LISTED]
-    return [{key: value for key, value in asdict(problem).items() if key != "found"} for problem in listed]
+    listed = []
+    for problem in _ranked_problems(turn)[:MOST_LISTED]:
+        entry = {key: value for key, value in asdict(problem).items() if key not in _MODEL_TEXT}
+        if turn.plan.options.log_values and _is_override(problem):
+            entry["wanted"] = problem.wanted
+        listed.append(entry)
+    return listed
 
 
 def _ranked_problems(turn: FinishedTurn) -> list[Problem]:
@@ -56,6 +63,10 @@ def _ranked_problems(turn: FinishedTurn) -> list[Problem]:
     if turn.plan.toolset is None:  # such a reply must look as it would without the plugin
         return []
     return sorted(turn.reply.problems, key=lambda problem: problem.repaired)
+
+
+def _is_override(problem: Problem) -> bool:
+    return problem.code.startswith("steered_")
 
 
 def _describe(problem: Problem, turn: FinishedTurn) -> str:
@@ -68,4 +79,6 @@ def _describe(problem: Problem, turn: FinishedTurn) -> str:
         words.append(f"finish_reason={ending.finish_reason} tokens={ending.tokens} limit={ending.token_limit}")
     if turn.plan.options.log_values:
         words.append(f"found={literal(problem.found)}")
+        if _is_override(problem):
+            words.append(f"wanted={literal(problem.wanted)}")
     return " ".join(words)

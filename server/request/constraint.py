@@ -11,7 +11,7 @@ from vllm.sampling_params import StructuredOutputsParams
 
 from hermes_xml.grammar import Toolset
 from hermes_xml.logits import Mask, build_mask
-from hermes_xml.server import metrics
+from hermes_xml.server import features, metrics
 from hermes_xml.server.request.plan import Plan
 from hermes_xml.server.request.response_format import take_response_format
 from hermes_xml.server.request.toolset_report import report_toolset
@@ -27,7 +27,7 @@ def constrain(request: Any, plan: Plan, vocabulary: Vocabulary) -> None:
     if not plan.masked:
         report_toolset(plan.toolset, ())
         return
-    mask = _build(plan.toolset, plan, take_response_format(request))
+    mask = _build(plan.toolset, plan, vocabulary, take_response_format(request))
     report_toolset(plan.toolset, mask.relaxed)
     if vocabulary.has_special_tags:
         # vLLM may hide special tokens from a plain grammar, but never from a structural tag.
@@ -46,10 +46,17 @@ def _keep_special_tokens_in_text(request: Any) -> None:
         request.spaces_between_special_tokens = False
 
 
-def _build(toolset: Toolset, plan: Plan, answer: str | None) -> Mask:
+def _build(toolset: Toolset, plan: Plan, vocabulary: Vocabulary, answer: str | None) -> Mask:
     start = time.perf_counter()
     turn = replace(plan.turn, budgeted=False) if plan.turn.reasoning == "closed" else plan.turn
-    mask = build_mask(toolset, turn, answer=None if turn.must_call else answer, cost_limit=plan.options.cost_limit)
+    hidden = features.hides_special_tokens() and not vocabulary.has_special_tags
+    mask = build_mask(
+        toolset,
+        turn,
+        answer=None if turn.must_call else answer,
+        special_tokens=() if hidden else vocabulary.special_stems,
+        cost_limit=plan.options.cost_limit,
+    )
     _check(mask.ebnf)
     metrics.CACHE.labels("hit" if mask.cached else "miss").inc()
     if not mask.cached:

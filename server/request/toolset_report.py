@@ -6,6 +6,7 @@ from threading import Lock
 from cachetools import LRUCache
 
 from hermes_xml.grammar import Relaxed, Toolset
+from hermes_xml.grammar.rules.places import OVER_BUDGET
 from hermes_xml.server import metrics
 from hermes_xml.server.log import listing, literal, logger
 
@@ -21,9 +22,15 @@ def report_toolset(toolset: Toolset, relaxed: Sequence[Relaxed]) -> None:
         logger.warning("hermes-xml: tools left out: %s", listing(tools))
     for entry in relaxed:
         metrics.RELAXED.labels(entry.keyword).inc()
-    if relaxed:
-        # No warning: the parser still checks these keywords, and no setting would change it.
-        logger.info("hermes-xml: keywords that the mask does not enforce: %s", listing([*map(_describe, relaxed)]))
+    if costly := [entry for entry in relaxed if entry.keyword == OVER_BUDGET]:
+        logger.warning(
+            "hermes-xml: tools too costly to mask in full: %s. Send fewer tools, mark the ones that matter as strict, "
+            "or set HERMES_XML_COST_LIMIT=0.",
+            listing([f"{literal(entry.tool)} ({_escaped(entry.reason)})" for entry in costly]),
+        )
+    if keywords := [_describe(entry) for entry in relaxed if entry.keyword != OVER_BUDGET]:
+        # No warning: the parser still checks these, and no setting would change it.
+        logger.info("hermes-xml: keywords that the mask does not enforce: %s", listing(keywords))
 
 
 def _is_new(key: object) -> bool:

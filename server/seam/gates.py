@@ -1,10 +1,16 @@
 """The hooks that every vLLM process gets. Each waits for a sign that the plugin is in use, and then loads more."""
 
-from functools import wraps
+from functools import cache, wraps
+from importlib import import_module
 from typing import Any
 
-from hermes_xml.server import NAME
-from hermes_xml.server.hook import Function, hook
+from hermes_xml.server import NAME, overrides, thinking_budget
+from hermes_xml.server.hook import Function, Stage, hook, install_hooks
+from hermes_xml.server.log import logger
+from hermes_xml.server.seam.mends import all_mends
+from hermes_xml.server.ticket import has_our_grammar
+
+_BOTH_LOSSES = f"{overrides.LOSS}, and {thinking_budget.LOSS}"
 
 
 @hook(
@@ -30,3 +36,52 @@ def _start_in_api_server(get_parser: Function) -> Function:
         return start(composed, reasoning_parser_name)
 
     return get_joined_parser
+
+
+@hook(
+    "vllm.v1.request:Request.from_engine_core_request",
+    takes=("request",),
+    stage="plugin",
+    loss=_BOTH_LOSSES,
+)
+def _start_in_engine(make_request: Function) -> Function:
+    @wraps(make_request)
+    def from_engine_core_request(cls: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        if has_our_grammar(request.sampling_params):
+            _start("engine")
+        _start_what_is_asked(request.sampling_params, "engine")
+        return make_request(cls, request, *args, **kwargs)
+
+    return from_engine_core_request
+
+
+@hook(
+    "vllm.v1.worker.worker_base:WorkerWrapperBase.execute_model",
+    takes=("scheduler_output",),
+    stage="plugin",
+    loss=_BOTH_LOSSES,
+)
+def _start_in_worker(execute: Function) -> Function:
+    @wraps(execute)
+    def execute_model(worker: Any, scheduler_output: Any, *args: Any, **kwargs: Any) -> Any:
+        for request in scheduler_output.scheduled_new_reqs:
+            _start_what_is_asked(request.sampling_params, "worker")
+        return execute(worker, scheduler_output, *args, **kwargs)
+
+    return execute_model
+
+
+def _start_what_is_asked(params: Any, process: str) -> None:
+    """The engine and the workers are not told which parser the API server uses, so a request says what it needs."""
+    if overrides.is_watched(params):
+        _start("overrides", f"{overrides.__name__}.{process}")
+    if thinking_budget.is_guarded(params):
+        _start("thinking_budget", f"{thinking_budget.__name__}.{process}")
+
+
+@cache
+def _start(stage: Stage, *modules: str) -> None:
+    try:
+        install_hooks(stage, *map(import_module, modules), *all_mends())
+    except Exception as error:  # the engine must outlive a vLLM that we do not know
+        logger.error("hermes-xml: the hooks for %s could not be put in: %.300r", stage, error)

@@ -3,8 +3,11 @@
 from functools import wraps
 from typing import Any
 
-from hermes_xml.server.hook import Function, hook
+from hermes_xml.server.hook import Function, hook, is_provided
+from hermes_xml.server.overrides import WATCH
 from hermes_xml.server.reply.relay import relay
+from hermes_xml.server.request.plan import Plan
+from hermes_xml.server.thinking_budget import REASONING_AT_START
 from hermes_xml.server.ticket import has_our_grammar, is_masked_from_first_token, reader_with, ticket_of
 
 
@@ -39,11 +42,23 @@ def _relay_outputs(generate: Function) -> Function:
     ) -> Any:
         if is_masked_from_first_token(sampling_params):  # it may come from `/render`, with no reader here
             kwargs["reasoning_ended"] = True
-        results = generate(self, prompt, sampling_params, request_id, *args, **kwargs)
         reader = reader_with(ticket_of(sampling_params))
         if reader is None:
-            return results
+            return generate(self, prompt, sampling_params, request_id, *args, **kwargs)
+        _instruct_engine(sampling_params, reader.plan)
         reader.begin(request_id, sampling_params.max_tokens)
-        return relay(reader, results)
+        return relay(reader, generate(self, prompt, sampling_params, request_id, *args, **kwargs))
 
     return generate_and_relay
+
+
+def _instruct_engine(params: Any, plan: Plan) -> None:
+    if plan.toolset is None or not plan.sees_reasoning:
+        return
+    params.extra_args = dict(params.extra_args)  # it may be the request's own `vllm_xargs`
+    if plan.masked and plan.options.report_overrides and is_provided("overrides"):
+        params.extra_args[WATCH] = 1
+    if plan.turn.budgeted and plan.turn.reasoning == "closed":
+        params.thinking_token_budget = None  # it could only be spent inside the answer
+    elif plan.turn.budgeted:
+        params.extra_args[REASONING_AT_START] = plan.turn.reasoning

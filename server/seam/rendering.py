@@ -14,8 +14,8 @@ from hermes_xml.server.request.planner import Planner
 from hermes_xml.server.ticket import attach
 from hermes_xml.server.vocabulary import vocabulary_of
 
-rendered_plan: ContextVar[Plan | None] = ContextVar("hermes_xml_plan", default=None)
-"""For /v1/messages, which makes a chat request of its own and so cannot find the plan on the one that it was given."""
+current_reader: ContextVar[Reader | None] = ContextVar("hermes_xml_reader", default=None)
+"""For /v1/messages, which makes a chat request of its own and so cannot find it on the one that it was given."""
 
 _planner: Planner
 
@@ -49,8 +49,9 @@ def _plan_around_rendering(render: Function) -> Function:
         conversation, prompts = await render(self, request, messages, *args, **kwargs)
         vocabulary = vocabulary_of(self.renderer.get_tokenizer())
         plan = plan.starting(vocabulary.reasoning_after(prompts[0].get("prompt_token_ids")))
-        attach(request, Reader(plan))
-        rendered_plan.set(plan)
+        reader = Reader(plan)
+        attach(request, reader)
+        current_reader.set(reader)
         await _off_loop(constrain, request, plan, vocabulary)
         return conversation, prompts
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import wraps
-from typing import Any
+from typing import Any, TypeGuard
 
 from hermes_xml.server.hook import Function, hook
 from hermes_xml.server.places import CHAT_ROUTE, MESSAGES_ROUTE, RESPONSES_ROUTE
@@ -12,7 +12,7 @@ from hermes_xml.server.reply.finished import FinishedTurn
 from hermes_xml.server.reply.heartbeat import with_pings, with_progress
 from hermes_xml.server.reply.reader import Reader
 from hermes_xml.server.reply.report import PROBLEMS_FIELD, problems_for_client
-from hermes_xml.server.seam.rendering import rendered_plan
+from hermes_xml.server.seam.rendering import current_reader
 from hermes_xml.server.ticket import reader_of
 
 _FINISH_REASON = re.compile(r'"finish_reason":"\w+"')
@@ -86,15 +86,14 @@ def _add_problems_to_response(reply: Function) -> Function:
     return reply_with_problems
 
 
-@hook(f"{MESSAGES_ROUTE}.create_messages", loss="/v1/messages is silent while a whole call is held")
+@hook(f"{MESSAGES_ROUTE}.create_messages", loss="/v1/messages is silent while a call is held")
 def _ping_while_holding(create: Function) -> Function:
     @wraps(create)
     async def create_with_pings(*args: Any, **kwargs: Any) -> Any:
-        rendered_plan.set(None)
+        current_reader.set(None)
         reply = await create(*args, **kwargs)
-        plan = rendered_plan.get()
-        holds_calls = plan is not None and plan.options.whole_calls
-        return with_pings(reply) if holds_calls and isinstance(reply, AsyncGenerator) else reply
+        reader = current_reader.get()
+        return with_pings(reader, reply) if _may_hold_calls(reader) and isinstance(reply, AsyncGenerator) else reply
 
     return create_with_pings
 
@@ -102,12 +101,16 @@ def _ping_while_holding(create: Function) -> Function:
 @hook(
     f"{RESPONSES_ROUTE}.responses_stream_generator",
     takes=("request",),
-    loss="/v1/responses is silent while a whole call is held",
+    loss="/v1/responses is silent while a call is held",
 )
 def _show_progress_while_holding(stream: Function) -> Function:
     @wraps(stream)
     def stream_with_progress(route: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         events, reader = stream(route, request, *args, **kwargs), reader_of(request)
-        return with_progress(events) if reader is not None and reader.plan.options.whole_calls else events
+        return with_progress(reader, events) if _may_hold_calls(reader) else events
 
     return stream_with_progress
+
+
+def _may_hold_calls(reader: Reader | None) -> TypeGuard[Reader]:
+    return reader is not None and reader.plan.toolset is not None

@@ -10,6 +10,7 @@ from hermes_xml.server.hook import install_hooks
 from hermes_xml.server.intake import body_hook, template_hooks
 from hermes_xml.server.log import logger
 from hermes_xml.server.options import Options
+from hermes_xml.server.overrides import api as overrides_api
 from hermes_xml.server.request.plan import Splitter
 from hermes_xml.server.request.planner import Planner
 from hermes_xml.server.seam import generating, rendering, routes
@@ -26,7 +27,8 @@ def start(composed: Any, reasoning_parser: str | None) -> Any:
     options = Options.from_environment("schema" if features.makes_all_tools_strict(composed) else "types")
     planner = Planner(options, _splitter(reasoning_parser), reads_every_request=reasoning_parser == NAME)
     rendering.use_planner(planner)
-    install_hooks("api", generating, *all_mends(), rendering, routes, template_hooks, body_hook)
+    install_hooks("engine", *all_mends())  # here too, so that start-up checks them and the grammar can count on them
+    install_hooks("api", overrides_api, generating, *all_mends(), rendering, routes, template_hooks, body_hook)
     _announce(options.level, reasoning_parser)
     return join(composed, planner)
 

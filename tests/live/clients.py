@@ -1,16 +1,22 @@
 """One question put through each API, with the real clients and their own stream accumulators."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache
+from importlib.metadata import version
+from urllib.request import urlopen
 
 import anthropic
 import openai
+from packaging.version import Version
+from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.scripted import MODEL, script
 from tests.samples import TOOLS
 
 ROUTES = ("chat", "responses", "messages")
+OLDER_VLLM = Version(version("vllm")) < Version("0.35")
 
 
 @dataclass
@@ -43,6 +49,19 @@ def ask(server, texts, route="chat", stream=False, *, history=(), tools=TOOLS, c
     """`choice` is auto, required, none or a tool's name. `body` goes into the request as it is."""
     send = {"chat": _chat, "responses": _responses, "messages": _messages}[route]
     return send(server.url, [*history, user(*texts)], stream, tools, choice, limit, body)
+
+
+def metrics(server):
+    with urlopen(f"{server.url}/metrics") as page:
+        families = text_string_to_metric_families(page.read().decode())
+    samples = [sample for family in families for sample in family.samples if sample.name.startswith("hermes_xml")]
+    return Counter(
+        {(sample.name.removeprefix("hermes_xml_"), *sample.labels.values()): sample.value for sample in samples}
+    )
+
+
+def lines_with(server, text):
+    return [line for line in server.log_path.read_text().splitlines() if text in line]
 
 
 def _call(name, arguments):

@@ -1,10 +1,11 @@
 """What a scripted model tries, and what the client must get. Its first text wins wherever the mask allows it."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, STRICT_TIDE, THOUGHT, TIDE, call, tool
 
-LEVELS = ("off", "types", "schema")
+LEVELS = ("off", "form", "types", "schema")
 
 
 @dataclass
@@ -15,8 +16,8 @@ class Scenario:
     content: str | None = ""
     reasoning: str | None = "Hm."
     cut: bool = False
-    reported: bool | None = False
-    """Whether the reply lists a problem. None leaves that open, as for content and reasoning."""
+    causes: str | None = ""
+    """The causes that the reply lists, with spaces between. None leaves that open, as for content and reasoning."""
 
 
 def answer(*texts):
@@ -39,31 +40,58 @@ ON_EVERY_ROUTE = {
     "prose around calls": Scenario(
         answer(f"A.\n{GOOD}\nB.\n{CLOCK_TEXT}\nC."), [GOOD_CALL, CLOCK_CALL], content="A.B.C."
     ),
-    "a wrong type": Scenario(answer(call("tide", port="Ely", days="three"), GOOD), [GOOD_CALL]),
-    "required": Scenario(answer("No.", GOOD), [GOOD_CALL], REQUIRED, content=None),
-    "named": Scenario(answer(CLOCK_TEXT, GOOD), [GOOD_CALL], {"choice": "tide"}),
+    "a wrong type": Scenario(answer(call("tide", port="Ely", days="three"), GOOD), [GOOD_CALL], causes="steered_value"),
+    "required": Scenario(answer("No.", GOOD), [GOOD_CALL], REQUIRED, content=None, causes="steered_markup"),
+    "named": Scenario(answer(CLOCK_TEXT, GOOD), [GOOD_CALL], {"choice": "tide"}, causes="steered_key"),
     "none": Scenario(answer(GOOD), [], {"choice": "none"}, content=GOOD),
     "no tools": Scenario(answer(GOOD), [], {"tools": None}, content=GOOD),
     "no tools, cut in reasoning": Scenario(answer("No."), [], {"tools": None, "limit": 3}, cut=True),
     "a call in reasoning": Scenario(
-        [f"Hm.\n{call('tide', port='Ely', days='three')}", f"Hm.\n{GOOD}"], [GOOD_CALL], reported=None
+        [f"Hm.\n{call('tide', port='Ely', days='three')}", f"Hm.\n{GOOD}"], [GOOD_CALL], causes=None
     ),
     **{
         f"a cut call, {choice}": Scenario(
-            answer(call("tide", port="Ely" * 99)), [], {"limit": 60, "choice": choice}, cut=True, reported=True
+            answer(call("tide", port="Ely" * 99)), [], {"limit": 60, "choice": choice}, cut=True, causes="cut_call"
         )
         for choice in ("auto", "required", "tide")
     },
     "a whole call, then a cut one": Scenario(
-        answer(f"{CLOCK_TEXT}\n{call('tide', port='Ely' * 99)}"), [CLOCK_CALL], {"limit": 99}, cut=True, reported=True
+        answer(f"{CLOCK_TEXT}\n{call('tide', port='Ely' * 99)}"),
+        [CLOCK_CALL],
+        {"limit": 99},
+        cut=True,
+        causes="cut_call",
     ),
 }
 
+
+class Slip(NamedTuple):
+    text: str
+    as_written: tuple
+    cause: str
+    """What the parser says where the mask lets it pass."""
+    enforced_from: str
+    override: str
+    """What it says from that level on."""
+
+
 SLIPS = {
-    "name": (call("tidal", port="Ely"), ("tidal", {"port": "Ely"}), ("off", "types")),
-    "type": (call("tide", port="Ely", days="three"), ("tide", {"port": "Ely", "days": "three"}), ("off",)),
-    "bound": (call("tide", port="Ely", days=30), ("tide", {"port": "Ely", "days": 30}), ("off", "types")),
-    "missing key": (call("tide", days=3), ("tide", {"days": 3}), ("off",)),
+    "name": Slip(call("tidal", port="Ely"), ("tidal", {"port": "Ely"}), "undeclared_tool", "schema", "steered_key"),
+    "type": Slip(
+        call("tide", port="Ely", days="three"),
+        ("tide", {"port": "Ely", "days": "three"}),
+        "wrong_type",
+        "types",
+        "steered_value",
+    ),
+    "bound": Slip(
+        call("tide", port="Ely", days=30),
+        ("tide", {"port": "Ely", "days": 30}),
+        "invalid_value",
+        "schema",
+        "steered_value",
+    ),
+    "missing key": Slip(call("tide", days=3), ("tide", {"days": 3}), "missing_key", "form", "steered_key"),
 }
 DRIFTS = {
     "spaced opener": GOOD.replace("<parameter=port>", "<parameter port>"),
@@ -75,6 +103,13 @@ DRIFTS = {
     "JSON body": '<tool_call>\n{"name": "tide", "arguments": {"port": "Ely", "days": 3}}\n</tool_call>',
     "function line": '<tool_call>\nfunction: tide\narguments: "{\\"port\\": \\"Ely\\", \\"days\\": 3}"\n</tool_call>',
 }
+REPAIRS = dict.fromkeys(DRIFTS, "drifted_opener") | {
+    "bracketed opener": "drifted_opener layout",
+    "no wrapper": "missing_wrapper missing_closer",
+    "glued closer": "layout",
+    "JSON body": "json_call",
+    "function line": "json_call",
+}
 # The mask cannot steer these, or need not: the parser repairs them at every level.
 UNSTEERED = ("no wrapper", "glued closer")
 
@@ -83,18 +118,29 @@ ON_CHAT = {
     "tags in a value": Scenario(
         answer(call("tide", port=" <b></think></parameter> é\n")), [("tide", {"port": " <b></think></parameter> é\n"})]
     ),
-    "one call only": Scenario(answer(f"{GOOD}\n{CLOCK_TEXT}"), [GOOD_CALL], {"parallel_tool_calls": False}),
+    "one call only": Scenario(
+        answer(f"{GOOD}\n{CLOCK_TEXT}"), [GOOD_CALL], {"parallel_tool_calls": False}, causes="steered_markup"
+    ),
     "an unenforceable schema beside a good one": Scenario(
         answer(f"{call('odd', code='aa')}\n{call('tide', port='Ely', days=30)}", f"{call('odd', code='aa')}\n{GOOD}"),
         [("odd", {"code": "aa"}), GOOD_CALL],
         {"tools": [tool("odd", {"code": {"type": "string", "pattern": r"^(a)\1$"}}), TIDE], **level("schema")},
+        causes="steered_value",
     ),
-    "thinking off": Scenario([SLIPS["type"][0], GOOD], [GOOD_CALL], NO_THINKING, reasoning=""),
-    "thinking off, required": Scenario(["No.", GOOD], [GOOD_CALL], NO_THINKING | REQUIRED, reasoning=""),
-    "hidden reasoning": Scenario(answer(SLIPS["type"][0], GOOD), [GOOD_CALL], HIDDEN, reasoning=""),
+    "thinking off": Scenario(
+        [SLIPS["type"].text, GOOD], [GOOD_CALL], NO_THINKING, reasoning="", causes="steered_value"
+    ),
+    "thinking off, required": Scenario(
+        ["No.", GOOD], [GOOD_CALL], NO_THINKING | REQUIRED, reasoning="", causes="steered_markup"
+    ),
+    "hidden reasoning": Scenario(
+        answer(SLIPS["type"].text, GOOD), [GOOD_CALL], HIDDEN, reasoning="", causes="steered_value"
+    ),
     "hidden reasoning, required": Scenario(answer(GOOD), [GOOD_CALL], HIDDEN | REQUIRED, reasoning=""),
-    "an end of turn in reasoning, required": Scenario(["Hm.", *answer(GOOD)], [GOOD_CALL], REQUIRED),
-    "a call in reasoning, required": Scenario([f"Hm.\n{GOOD}"], [GOOD_CALL], REQUIRED, reported=None),
+    "an end of turn in reasoning, required": Scenario(
+        ["Hm.", *answer(GOOD)], [GOOD_CALL], REQUIRED, causes="steered_markup"
+    ),
+    "a call in reasoning, required": Scenario([f"Hm.\n{GOOD}"], [GOOD_CALL], REQUIRED, causes=None),
     "a dropped draft": Scenario(
         [f"Hm.\n{CLOCK_TEXT}\nNo.\n</think>\n\nSix."], [], content="Six.", reasoning=f"Hm.\n{CLOCK_TEXT}\nNo."
     ),
@@ -102,6 +148,7 @@ ON_CHAT = {
         [f"Hm.\n{CLOCK_TEXT}\nNo.{rest}" for rest in ("", "\n</think>\n\n", f"\n</think>\n\n{GOOD}")],
         [GOOD_CALL],
         REQUIRED,
+        causes="steered_markup",
         reasoning=f"Hm.\n{CLOCK_TEXT}\nNo.",
     ),
     "a dropped draft, one call only": Scenario(
@@ -109,24 +156,23 @@ ON_CHAT = {
     ),
 }
 
-for slip, (text, as_written, passes_at) in SLIPS.items():
-    texts = answer(text, GOOD, call("tide", days=3, port="Ely"))
+for kind, slip in SLIPS.items():
+    texts = answer(slip.text, GOOD, call("tide", days=3, port="Ely"))
     for name in LEVELS:
-        passes = name in passes_at
-        ON_CHAT[f"a wrong {slip} at {name}"] = Scenario(
-            texts, [as_written if passes else GOOD_CALL], level(name), reported=passes
-        )
-    ON_CHAT[f"a wrong {slip}, strict"] = Scenario(texts, [GOOD_CALL], {"tools": [STRICT_TIDE]})
+        passes = LEVELS.index(name) < LEVELS.index(slip.enforced_from)
+        calls, causes = ([slip.as_written], slip.cause) if passes else ([GOOD_CALL], slip.override)
+        ON_CHAT[f"a wrong {kind} at {name}"] = Scenario(texts, calls, level(name), causes=causes)
+    ON_CHAT[f"a wrong {kind}, strict"] = Scenario(texts, [GOOD_CALL], {"tools": [STRICT_TIDE]}, causes=slip.override)
 for drift, text in DRIFTS.items():
     for name, request in (*((name, level(name)) for name in LEVELS), ("strict", {"tools": [STRICT_TIDE]})):
-        reported = True if name == "off" else None if drift in UNSTEERED else False
-        ON_CHAT[f"{drift}, {name}"] = Scenario(answer(text, GOOD), [GOOD_CALL], request, reported=reported)
+        causes = REPAIRS[drift] if name == "off" or drift in UNSTEERED else "steered_markup"
+        ON_CHAT[f"{drift}, {name}"] = Scenario(answer(text, GOOD), [GOOD_CALL], request, causes=causes)
 
 # Each token of this vocabulary is one byte, so these put </think> at every place among three drafts, twice over.
 for length in range(8):
     lead = f"H{'m' * length}.</think>"
     ON_CHAT[f"</think> after {length + 2} tokens"] = Scenario(
-        [lead + SLIPS["type"][0], lead + GOOD], [GOOD_CALL], reasoning=f"H{'m' * length}."
+        [lead + SLIPS["type"].text, lead + GOOD], [GOOD_CALL], reasoning=f"H{'m' * length}.", causes="steered_value"
     )
 
 # The budget runs out in a draft of another call, and the model then makes the real one.
@@ -134,5 +180,5 @@ _DRAFT = f"Let me see.\n{call('tide', port='Wells-next-the-Sea', days=12)}\nOr n
 for place, budget in {"prose": 5, "markup": 20, "a key": 44, "a string": 55, "a number": 96}.items():
     for choice in ("auto", "required"):
         ON_CHAT[f"a budget that ends in {place}, {choice}"] = Scenario(
-            [_DRAFT], [GOOD_CALL], {"thinking_token_budget": budget, "choice": choice}, reasoning=None, reported=None
+            [_DRAFT], [GOOD_CALL], {"thinking_token_budget": budget, "choice": choice}, reasoning=None, causes=None
         )

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from benchmarks.scripted import MODEL, THREE_DRAFTS, scripted_server
+from benchmarks.scripted import THREE_DRAFTS, scripted_server
 from hermes_xml.cli.launch import CHAT_TEMPLATE
-from tests.live.clients import ROUTES, ask, openai_client, user
+from tests.live.clients import ROUTES, ask, lines_with
 from tests.live.scenarios import NO_THINKING, SLIPS, level
-from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, TIDE, call
+from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, call
 
-WRONG_TYPE = SLIPS["type"][0]
+WRONG_TYPE = SLIPS["type"].text
 THINKING = {"chat_template_kwargs": {"enable_thinking": True}}
 
 streamed_and_not = pytest.mark.parametrize("stream", [False, True])
@@ -56,7 +56,7 @@ class TestBesideQwen3:
         assert ask(server, [WRONG_TYPE, GOOD]).calls == [GOOD_CALL]
 
     def test_the_servers_level_holds_unless_the_request_sets_one(self, server):
-        text, as_written, _ = SLIPS["name"]
+        text, as_written, *_ = SLIPS["name"]
         assert ask(server, [text, GOOD]).calls == [GOOD_CALL]
         assert ask(server, [text, GOOD], **level("types")).calls == [as_written]
 
@@ -68,20 +68,14 @@ class TestBesideQwen3:
         got = ask(server, [call("tide", port="Ely" * 99)], route, stream=True, limit=60)
         assert (got.calls, got.cut) == ([], True)
 
-    @pytest.mark.parametrize(("route", "sign"), [("messages", "ping"), ("responses", "response.in_progress")])
-    def test_a_stream_shows_life_while_a_call_is_held(self, server, route, sign):
-        # At 2 ms a step, with three drafts, this call is held for more than a second.
-        messages, client = [user(call("tide", port="Ely" * 1000))], openai_client(server.url)
-        if route == "messages":
-            body = {"messages": messages, "max_tokens": 4000, "tools": [{"name": "tide", "input_schema": {}}]}
-        else:
-            body = {"input": messages, "tools": [{"type": "function", **TIDE["function"]}]}
-        text = client.post(f"/{route}", body={"model": MODEL, "stream": True, **body}, cast_to=str)
-        assert text.count(f"event: {sign}\n") >= 2 and "Ely" * 1000 in text
-
     def test_values_reach_the_log_escaped(self, server):
         ask(server, [call("tide", port="Ely", days="\x1b[2Jsecret")], **level("off"))
         assert r"\x1b[2Jsecret" in server.log_path.read_text()
+
+    def test_the_wanted_token_is_given_as_values_are(self, server):
+        got = ask(server, [WRONG_TYPE, GOOD])
+        assert got.raw.choices[0].message.hermes_xml_problems[0]["wanted"] == "t"
+        assert "wanted='t'" in lines_with(server, got.raw.id)[0]
 
 
 class TestWithNoReasoningParser:

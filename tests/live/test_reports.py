@@ -1,23 +1,10 @@
 """Metrics and the log, on real servers."""
 
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from urllib.request import urlopen
 
-from prometheus_client.parser import text_string_to_metric_families
-
-from tests.live.clients import ask
+from tests.live.clients import OLDER_VLLM, ask, lines_with, metrics
 from tests.live.scenarios import DRIFTS, answer, level
 from tests.samples import GOOD, call, tool
-
-
-def metrics(server):
-    with urlopen(f"{server.url}/metrics") as page:
-        families = text_string_to_metric_families(page.read().decode())
-    samples = [sample for family in families for sample in family.samples if sample.name.startswith("hermes_xml")]
-    return Counter(
-        {(sample.name.removeprefix("hermes_xml_"), *sample.labels.values()): sample.value for sample in samples}
-    )
 
 
 def test_metrics_add_up_across_api_servers(drafting_server):
@@ -52,13 +39,31 @@ def test_a_toolset_is_built_and_reported_once(server):
     assert added[("grammar_build_seconds_count",)] == added["relaxed_keywords_total", "pattern"] == 1
     log = server.log_path.read_text()
     assert log.count("'echo_twice'") == log.count(r"'a>\x1b[0m\n'") == 1
+    assert "INFO" in lines_with(server, "'echo_twice'")[0]  # nothing that an operator could change
 
 
 def test_a_problem_is_one_log_line_with_the_id_and_no_value(server):
     got = ask(server, answer(call("tide", port="Ely", days="secret")), **level("off"))
-    (line,) = [line for line in server.log_path.read_text().splitlines() if got.raw.id in line]
+    (line,) = lines_with(server, got.raw.id)
     assert got.problems[0] in line and "key='days'" in line and "secret" not in line
 
 
+def test_a_cut_calls_line_gives_the_limit_and_the_tokens(server):
+    got = ask(server, answer(call("tide", port="Ely" * 99)), stream=True, limit=60)
+    (line,) = lines_with(server, got.raw.id)
+    assert "cut_call" in line and "finish_reason=length tokens=60 limit=60" in line
+
+
+def test_start_up_says_once_that_the_plugin_is_on(server):
+    (line,) = lines_with(server, "hermes-xml: version")
+    assert line.endswith("is on, at the level types.")
+
+
+def test_start_up_warns_of_async_ngram_drafts_where_vllm_has_that_fault(server, drafting_server):
+    assert not lines_with(server, "--no-async-scheduling")
+    assert bool(lines_with(drafting_server, "--no-async-scheduling")) == OLDER_VLLM
+
+
 def test_every_hook_is_in_place(server):
-    assert "this vLLM has no" not in server.log_path.read_text()
+    ask(server, answer(GOOD), thinking_token_budget=99)  # the engine's and the worker's go in on demand
+    assert not [line for line in lines_with(server, "hermes-xml:") if "ERROR" in line]

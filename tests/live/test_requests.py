@@ -2,22 +2,19 @@
 
 import json
 from contextlib import nullcontext
-from importlib.metadata import version
 
 import anthropic
 import openai
 import pytest
-from packaging.version import Version
 
 from benchmarks.scripted import MODEL
-from tests.live.clients import ROUTES, ask, openai_client, user
+from tests.live.clients import OLDER_VLLM, ROUTES, ask, openai_client, user
 from tests.live.scenarios import answer, level
 from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, THOUGHT, TIDE, TOOLS, call, tool
 
 streamed_and_not = pytest.mark.parametrize("stream", [False, True])
 on_every_route = pytest.mark.parametrize("route", ROUTES)
 
-OLDER_VLLM = Version(version("vllm")) < Version("0.35")
 VERDICT = {"type": "object", "properties": {"safe": {"type": "boolean"}}, "required": ["safe"]}
 FORMATS = {
     "chat": {"response_format": {"type": "json_schema", "json_schema": {"name": "verdict", "schema": VERDICT}}},
@@ -97,6 +94,12 @@ def test_every_token_has_its_logprob(drafting_server, stream):
     assert len(got.raw.choices[0].logprobs.content) == got.raw.usage.completion_tokens
 
 
+def test_logprobs_are_taken_after_the_mask(server):
+    got = ask(server, ["</think>" + call("clock")], choice="clock", logprobs=True, top_logprobs=3)
+    (inside_name,) = [each for each in got.raw.choices[0].logprobs.content if each.token == "k"]
+    assert [each.logprob for each in inside_name.top_logprobs] == [0, -9999, -9999]
+
+
 @pytest.mark.parametrize("route", FORMATS)
 @streamed_and_not
 def test_a_response_format_and_tools_both_hold(server, route, stream):
@@ -144,6 +147,22 @@ def test_whole_calls_come_in_one_delta_after_empty_ones(server):
     (only,) = [each for delta in deltas for each in delta.tool_calls or []]
     assert json.loads(only.function.arguments) == {"port": "Ely " * 100}
     assert sum(not delta.model_dump(exclude_none=True) for delta in deltas) > 10
+
+
+@pytest.mark.parametrize(
+    ("route", "sign"),
+    [("chat/completions", '"delta":{}'), ("messages", "event: ping"), ("responses", "event: response.in_progress")],
+)
+def test_a_stream_shows_life_while_a_call_is_held(server, route, sign):
+    # A call after a code fence is held. At 2 ms a step or more, this one takes well over a second.
+    messages = [user(f"{THOUGHT}```\nls\n```\n{call('tide', port='Ely' * 300)}")]
+    body = {
+        "chat/completions": {"messages": messages, "tools": [TIDE]},
+        "messages": {"messages": messages, "max_tokens": 4000, "tools": [{"name": "tide", "input_schema": {}}]},
+        "responses": {"input": messages, "tools": [{"type": "function", **TIDE["function"]}]},
+    }[route]
+    text = openai_client(server.url).post(f"/{route}", body={"model": MODEL, "stream": True, **body}, cast_to=str)
+    assert text.count(sign) >= 2 and "Ely" * 300 in text
 
 
 @pytest.mark.parametrize(

@@ -36,15 +36,15 @@ def squeezed(text):
 def test_scenario(answers, name, route, stream):
     scenario, answer = SCENARIOS[name], answers[name, route, stream].result()
     # A stream cannot take back the start of a cut call, but no client can run it.
-    unfinished = [("tide", None)] if scenario.cut and scenario.reported and stream else []
+    unfinished = [("tide", None)] if scenario.causes == "cut_call" and stream else []
     assert answer.calls == scenario.calls + unfinished
     assert answer.cut == scenario.cut
     if scenario.content is not None:
         assert squeezed(answer.content) == squeezed(scenario.content)
     if scenario.reasoning is not None:
         assert answer.reasoning.strip() == scenario.reasoning
-    if scenario.reported is not None and route != "messages":
-        assert bool(answer.problems) == scenario.reported, answer.problems
+    if scenario.causes is not None and route != "messages":
+        assert set(answer.problems) == set(scenario.causes.split())
     if not scenario.cut and route == "messages":
         assert answer.finish == ("tool_use" if scenario.calls else "end_turn")
     if not scenario.cut and route == "chat":

@@ -44,11 +44,26 @@ def test_a_turn_is_masked_and_read_however_its_tags_are_tokenized(read, tags):
     assert (request.skip_special_tokens is False) == (tags == "special")
 
 
+def test_where_the_tags_are_special_tokens_the_grammar_keeps_the_others_out_of_values():
+    request = adjusted(parser_class(), CLOSED_PROMPT, tags="special")
+    assert accepts(request, call("tide", port="a <|view b"), "special")
+    assert not accepts(request, call("tide", port="a <|audio_pad|> b"), "special")
+
+
 @each_way
 def test_a_call_that_ends_the_reasoning_counts_only_if_the_model_ended_the_turn(read):
     cls = parser_class()
     assert read(cls, adjusted(cls), f"Hm.\n{GOOD}")[2] == [GOOD_CALL]
     assert read(cls, adjusted(cls), f"Hm.\n{GOOD}", ended=False)[2] == []
+
+
+@each_way
+@pytest.mark.parametrize(("level", "calls"), [("types", [GOOD_CALL]), ("off", [GOOD_CALL, CLOCK_CALL])])
+def test_the_most_calls_hold_in_a_masked_turn_even_where_the_mask_cannot_count(monkeypatch, read, level, calls):
+    monkeypatch.setenv("HERMES_XML_MAX_CALLS", "1")
+    cls = parser_class()
+    request = adjusted(cls, vllm_xargs={"hermes_xml_constrain": level})
+    assert read(cls, request, f"{THOUGHT}```\nls\n```\n{GOOD}\n{call('clock')}")[2] == calls
 
 
 @each_way

@@ -7,17 +7,9 @@ from dataclasses import replace
 import pytest
 
 from hermes_xml.server import places
-from hermes_xml.server.log import logger
 from hermes_xml.server.options import SETTINGS
 from hermes_xml.server.seam import generating
 from tests.server.seam import parser_class
-
-
-@pytest.fixture
-def log(caplog):
-    logger.addHandler(caplog.handler)  # vLLM's logger does not propagate
-    yield caplog
-    logger.removeHandler(caplog.handler)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,4 @@
-"""What older vLLMs need, in a file named for the last version that needs it. To drop that version, delete the file.
-
-Every vLLM process imports these files, so they import vLLM and the rest of the plugin only on use.
-"""
+"""What older vLLMs need, in a file named for the last version that needs it. To drop a version, delete its file."""
 
 from importlib import import_module
 from pkgutil import iter_modules

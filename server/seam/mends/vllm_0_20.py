@@ -6,8 +6,10 @@ from functools import wraps
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from hermes_xml.server import thinking_budget
 from hermes_xml.server.hook import Function, hook, is_provided
-from hermes_xml.server.places import CHAT_ROUTE, RESPONSES_ROUTE, find, protocol, takes
+from hermes_xml.server.places import CHAT_ROUTE, RESPONSES_ROUTE, find, is_loaded, protocol, takes
+from hermes_xml.server.thinking_budget.worker import lift_after
 from hermes_xml.server.ticket import reader_of
 
 if TYPE_CHECKING:
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 
 _CHAT_REPLY = f"{CHAT_ROUTE}.chat_completion_full_generator"
 _RESPONSE_ITEMS = "vllm.parser:DelegatingParser.extract_response_outputs"
+_OLD_RUNNER = "vllm.v1.worker.gpu_model_runner:GPUModelRunner"
+_BUDGETS = "vllm.v1.sample.logits_processor.builtin:ThinkingTokenBudgetLogitsProcessor"
 _SPLIT_DELTA = "vllm.entrypoints.openai.responses.streaming_events:split_delta"
 
 
@@ -124,3 +128,23 @@ def _item_of(reader: "Reader") -> int | str | None:
     if delta is not None and delta.tool_calls:
         return int(delta.tool_calls[0].index)
     return next((kind for kind in ("reasoning", "content") if getattr(delta, kind, None)), None)
+
+
+@hook(
+    f"{_OLD_RUNNER}.execute_model",
+    takes=("scheduler_output",),
+    uses=(f"{_BUDGETS}._state",),
+    stage="thinking_budget",
+    needed=lambda: is_loaded(_OLD_RUNNER) and find(_BUDGETS) is not None,
+    loss=thinking_budget.LOSS,
+)
+def _lift_budgets(execute_model: Function) -> Function:
+    """Here the thinking budget is one of the batch's logits processors."""
+    budget_class = find(_BUDGETS)
+
+    def lift(runner: Any, name: str) -> None:
+        for processor in runner.input_batch.logitsprocs.all:
+            if isinstance(processor, budget_class):
+                processor._state.pop(runner.input_batch.req_id_to_index[name], None)
+
+    return lift_after(execute_model, lift)

@@ -1,21 +1,43 @@
-"""Mends for vLLM 0.27 and before, whose engine has one structured-output backend."""
+"""Mends for vLLM 0.27 and before, which have one structured-output backend and an older model runner."""
 
 from copy import copy
 from functools import wraps
+from importlib.util import find_spec
+from itertools import accumulate
 from typing import Any
 
+import torch
+import xgrammar
+from vllm import envs
+
+from hermes_xml.server import overrides, thinking_budget
 from hermes_xml.server.hook import Function, hook
-from hermes_xml.server.places import GRAMMAR_MANAGER, find
+from hermes_xml.server.log import logger
+from hermes_xml.server.overrides.worker import apply_and_measure, mark_sampled_tokens
+from hermes_xml.server.places import GRAMMAR_MANAGER, MESSAGES_ROUTE, XGRAMMAR_MODULE, find, is_loaded
+from hermes_xml.server.thinking_budget.worker import lift_after
 from hermes_xml.server.ticket import has_our_grammar
+from hermes_xml.server.vocabulary import vocabulary_of
+
+_OLD_RUNNER_MODULE = "vllm.v1.worker.gpu_model_runner"
+_OLD_RUNNER = f"{_OLD_RUNNER_MODULE}:GPUModelRunner"
+_BUDGETS = "vllm.v1.sample.thinking_budget_state:ThinkingBudgetStateHolder"
 
 
 @hook(
     f"{GRAMMAR_MANAGER}.grammar_init",
     takes=("request",),
-    uses=(f"{GRAMMAR_MANAGER}.backend", f"{GRAMMAR_MANAGER}._grammar_bitmask"),
-    stage="plugin",
+    uses=(
+        f"{GRAMMAR_MANAGER}.backend",
+        f"{GRAMMAR_MANAGER}._grammar_bitmask",
+        f"{GRAMMAR_MANAGER}._create_grammar",
+        f"{XGRAMMAR_MODULE}:XgrammarGrammar.ctx",
+        f"{XGRAMMAR_MODULE}:XgrammarGrammar.matcher",
+    ),
+    provides="hidden special tokens",
+    stage="engine",
     needed=lambda: find(f"{GRAMMAR_MANAGER}._get_backend") is None,
-    loss="masked requests fail once another request has chosen a backend other than xgrammar",
+    loss="masked requests fail beside another backend, and no value can spell a special token",
 )
 def _keep_own_backend(grammar_init: Function) -> Function:
     """All requests get the first one's backend. Ours get a twin of the manager, which holds xgrammar for them."""
@@ -27,8 +49,7 @@ def _keep_own_backend(grammar_init: Function) -> Function:
             grammar_init(manager, request)
             return
         if not hasattr(manager, "hermes_xml_twin"):
-            manager.hermes_xml_twin = copy(manager)
-            manager.hermes_xml_twin.backend = None
+            manager.hermes_xml_twin = _twin_of(manager)
         grammar_init(manager.hermes_xml_twin, request)
         if manager._grammar_bitmask is None:  # the manager would ask its own backend, and may have none
             backend = manager.hermes_xml_twin.backend
@@ -36,3 +57,95 @@ def _keep_own_backend(grammar_init: Function) -> Function:
             manager._grammar_bitmask = backend.allocate_token_bitmask(rows)
 
     return init
+
+
+def _twin_of(manager: Any) -> Any:
+    """As in later versions, a plain grammar sees no special token, and each of the model's stop tokens ends a turn."""
+    vocabulary = vocabulary_of(manager.tokenizer)
+    size = manager.vllm_config.model_config.get_vocab_size()
+    twin = copy(manager)
+    twin.backend = find(f"{XGRAMMAR_MODULE}:XgrammarBackend")(manager.vllm_config, manager.tokenizer, size)
+    if not vocabulary.has_special_tags:
+        twin.backend.compiler = _compiler_without(vocabulary.special_ids, manager.tokenizer, size)
+    create_grammar = twin._create_grammar
+
+    def create_with_stop_tokens(request: Any) -> Any:
+        grammar = create_grammar(request)
+        if stops := sorted(request.sampling_params.all_stop_token_ids & vocabulary.special_ids):
+            grammar.matcher = xgrammar.GrammarMatcher(grammar.ctx, override_stop_tokens=stops)
+        return grammar
+
+    twin._create_grammar = create_with_stop_tokens
+    return twin
+
+
+def _compiler_without(hidden: frozenset[int], tokenizer: Any, size: int) -> Any:
+    """To xgrammar, a token with no text fits nowhere."""
+    texts = {token: text for text, token in tokenizer.get_vocab().items() if token not in hidden}
+    metadata = xgrammar.TokenizerInfo.from_huggingface(tokenizer, vocab_size=size).dump_metadata()
+    info = xgrammar.TokenizerInfo.from_vocab_and_metadata([texts.get(token, "") for token in range(size)], metadata)
+    return xgrammar.GrammarCompiler(info, cache_limit_bytes=envs.VLLM_XGRAMMAR_CACHE_MB * 2**20)
+
+
+@hook(
+    f"{MESSAGES_ROUTE}.__init__",
+    needed=lambda: find_spec(_OLD_RUNNER_MODULE) is not None,
+    loss="start-up cannot warn of ngram_gpu with async scheduling",
+)
+def _warn_of_async_ngram_drafts(init: Function) -> Function:
+    """This route is the last that a server makes, so it is the first place where we meet the engine's settings."""
+
+    @wraps(init)
+    def init_and_warn(route: Any, *args: Any, **kwargs: Any) -> None:
+        init(route, *args, **kwargs)
+        config = route.engine_client.vllm_config
+        method = getattr(config.speculative_config, "method", None)
+        if method == "ngram_gpu" and config.scheduler_config.async_scheduling:
+            logger.warning(
+                "hermes-xml: on this vLLM, ngram_gpu with async scheduling fails masked requests that run together "
+                "with a 500. Add --no-async-scheduling, use another speculative method, or upgrade to vLLM 0.35."
+            )
+
+    return init_and_warn
+
+
+@hook(
+    f"{_OLD_RUNNER_MODULE}:apply_grammar_bitmask",
+    takes=("scheduler_output", "grammar_output", "input_batch", "logits"),
+    stage="overrides",
+    needed=lambda: is_loaded(_OLD_RUNNER),
+    loss=overrides.LOSS,
+)
+def _measure_around_mask(apply: Function) -> Function:
+    @wraps(apply)
+    def apply_grammar_bitmask(scheduler_output: Any, grammar_output: Any, input_batch: Any, logits: Any) -> None:
+        def layout() -> tuple[list[str], Any]:
+            drafts = scheduler_output.scheduled_spec_decode_tokens
+            rows = [1 + len(drafts.get(name, ())) for name in input_batch.req_ids]
+            return input_batch.req_ids, torch.tensor([*accumulate(rows, initial=0)], device="cpu")
+
+        apply_and_measure(lambda: apply(scheduler_output, grammar_output, input_batch, logits), logits, layout)
+
+    return apply_grammar_bitmask
+
+
+@hook(f"{_OLD_RUNNER}.sample_tokens", stage="overrides", needed=lambda: is_loaded(_OLD_RUNNER), loss=overrides.LOSS)
+def _mark_output(sample_tokens: Function) -> Function:
+    return mark_sampled_tokens(sample_tokens)
+
+
+@hook(
+    f"{_OLD_RUNNER}.execute_model",
+    takes=("scheduler_output",),
+    uses=(f"{_BUDGETS}._state", "vllm.v1.worker.gpu_input_batch:InputBatch.thinking_budget_state_holder"),
+    stage="thinking_budget",
+    needed=lambda: is_loaded(_OLD_RUNNER) and find(_BUDGETS) is not None,
+    loss=thinking_budget.LOSS,
+)
+def _lift_budgets(execute_model: Function) -> Function:
+    def lift(runner: Any, name: str) -> None:
+        batch = runner.input_batch
+        if batch.thinking_budget_state_holder is not None:
+            batch.thinking_budget_state_holder._state.pop(batch.req_id_to_index[name], None)
+
+    return lift_after(execute_model, lift)

@@ -1,0 +1,19 @@
+"""Find where the mask overruled the model, and tell the parser.
+
+`worker` compares the model's top token with the mask. `engine` passes what it found on with the request's tokens, and
+`api` takes that off again and turns it into places in the text. A fault in any of them blows that process's `fuse`.
+"""
+
+from typing import Any
+
+LOSS = "overrides are not reported"
+
+WATCH = "hermes_xml_watch"
+"""In a request's `extra_args`: the API server wants to hear of its overrides."""
+
+CARRIER_KEY = "hermes_xml_overrides"
+"""In `EngineCoreOutput.kv_transfer_params`, the one field of every version that takes any data."""
+
+
+def is_watched(params: Any) -> bool:
+    return WATCH in (getattr(params, "extra_args", None) or {})

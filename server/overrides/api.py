@@ -1,0 +1,79 @@
+"""In the API server: take the marks off the engine's outputs, and find each one's place in the text.
+
+vLLM's own detokenizer says where a token's text begins. So a place is right for a token that holds part of a
+character, and it reaches the parser before the text does, however long a stop string holds that back.
+"""
+
+from collections.abc import Sequence
+from functools import wraps
+from typing import Any
+
+from hermes_xml.parsing import Override
+from hermes_xml.server.hook import Function, hook
+from hermes_xml.server.overrides import CARRIER_KEY, LOSS
+from hermes_xml.server.overrides.fuse import fuse
+from hermes_xml.server.ticket import reader_with
+
+_PROCESSOR = "vllm.v1.engine.output_processor:OutputProcessor"
+_DETOKENIZER = "vllm.v1.engine.detokenizer:BaseIncrementalDetokenizer"
+
+
+@hook(
+    f"{_PROCESSOR}.process_outputs",
+    takes=("engine_core_outputs",),
+    uses=(f"{_PROCESSOR}.request_states", f"{_DETOKENIZER}.decode_next", f"{_DETOKENIZER}.output_text"),
+    provides="overrides",
+    loss=LOSS,
+)
+def _receive_marks(process: Function) -> Function:
+    @wraps(process)
+    def process_outputs(processor: Any, engine_core_outputs: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
+        steps = [
+            fuse.run(_MarkedStep, processor, output, _unload(output))
+            for output in engine_core_outputs
+            if CARRIER_KEY in (output.kv_transfer_params or ())
+        ]
+        processed = process(processor, engine_core_outputs, *args, **kwargs)
+        for step in filter(None, steps):
+            fuse.run(step.deliver)
+        return processed
+
+    return process_outputs
+
+
+def _unload(output: Any) -> Any:
+    """vLLM puts this field into the reply, so leave it as the scheduler made it."""
+    parcel = output.kv_transfer_params.pop(CARRIER_KEY)
+    output.kv_transfer_params = output.kv_transfer_params or None
+    return parcel
+
+
+class _MarkedStep:
+    """Follows one request's detokenizer through the tokens of one step."""
+
+    def __init__(self, processor: Any, output: Any, parcel: Any) -> None:
+        ticket, self._marks = parcel
+        self._tokenizer = processor.tokenizer
+        self._token_count = len(output.new_token_ids)
+        self._state = processor.request_states.get(output.request_id)
+        self._reader = reader_with(ticket) if self._state else None  # with either gone, the request was aborted
+        self._offsets: list[int] = []
+        if self._reader is not None:
+            self._decode_next = self._state.detokenizer.decode_next
+            self._state.detokenizer.decode_next = self._note_offset
+
+    def _note_offset(self, token: int) -> Any:
+        self._offsets.append(len(self._state.detokenizer.output_text))
+        return self._decode_next(token)
+
+    def deliver(self) -> None:
+        if self._reader is None:
+            return
+        detokenizer = self._state.detokenizer
+        del detokenizer.decode_next
+        end = len(detokenizer.output_text)
+        for position, token in self._marks:
+            offset = self._offsets[position] if position < len(self._offsets) else end  # a stop token has no text
+            if position < self._token_count and offset <= end:  # else the turn had ended before it
+                wanted = "" if token is None else self._tokenizer.decode([token], skip_special_tokens=False)
+                self._reader.choice(self._state.request_index).overruled(Override(offset, wanted))

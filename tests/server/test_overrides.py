@@ -1,0 +1,92 @@
+"""Each stage of an override's way, on vLLM's own classes."""
+
+import pickle
+
+import pytest
+import torch
+from vllm import SamplingParams
+from vllm.sampling_params import RequestOutputKind
+from vllm.v1.engine import EngineCoreOutput, EngineCoreOutputs, EngineCoreRequest, FinishReason
+from vllm.v1.engine.output_processor import OutputProcessor
+from vllm.v1.outputs import ModelRunnerOutput
+
+from hermes_xml.parsing import Override
+from hermes_xml.server.overrides import CARRIER_KEY, engine, worker
+from hermes_xml.server.overrides.fuse import fuse
+from hermes_xml.server.reply.finished import Ending
+from hermes_xml.server.ticket import TICKET, reader_of
+from tests.server.seam import adjusted, encode, parser_class, tokenizer
+
+
+@pytest.fixture(autouse=True)
+def whole_fuse(monkeypatch):
+    monkeypatch.setattr(fuse, "_blown", False)
+
+
+def sampled(layout):
+    """Request `a` has one row of logits and `b` has three, of which two are accepted. Token 0 is masked in each."""
+    logits = torch.tensor([[0.0, 1.0], [0.0, 1.0], [1.0, 0.0], [1.0, 0.0]])
+
+    @worker.mark_sampled_tokens
+    def sample_tokens():
+        worker.apply_and_measure(lambda: logits[:, 0].fill_(-torch.inf), logits, layout)
+        assert logits[:, 0].isneginf().all()
+        return ModelRunnerOutput(req_ids=["a", "b"], sampled_token_ids=[[1], [1, 1]])
+
+    return sample_tokens()
+
+
+def batch():
+    return ["a", "b"], torch.tensor([0, 1, 4])
+
+
+def test_only_accepted_rows_are_marked_and_the_marks_leave_a_workers_process():
+    output = pickle.loads(pickle.dumps(sampled(batch)))
+    assert (output.marks, output.sampled_token_ids) == ({"b": {1: 0}}, [[1], [1, 1]])
+
+
+def test_a_fault_ends_the_reports_with_one_line_and_costs_no_step(log):
+    outputs = [sampled(lambda: 1 / 0), sampled(lambda: 1 / 0), sampled(batch)]
+    assert [type(output) for output in outputs] == [ModelRunnerOutput] * 3
+    (record,) = set(log.records)
+    assert "overrides are no longer reported" in record.message and "ZeroDivisionError" in record.message
+
+
+def delivered(steps, kv_transfer_params=None, **sampling):
+    """Run steps of (tokens, marks) through the API server's detokenizer. The last one ends the turn."""
+    request = adjusted(parser_class())
+    processor = OutputProcessor(tokenizer(), collect_stats=False)
+    params = SamplingParams(output_kind=RequestOutputKind.DELTA, **sampling)
+    fields = dict.fromkeys(("mm_features", "pooling_params", "lora_request", "cache_salt", "data_parallel_rank"))
+    core_request = EngineCoreRequest(
+        request_id="r", external_req_id="r", prompt_token_ids=[65], sampling_params=params, arrival_time=0, **fields
+    )
+    processor.add_request(core_request, None)
+    for step in steps:
+        tokens, marks = step
+        output = EngineCoreOutput("r", tokens)
+        if step is steps[-1]:
+            output.finish_reason, output.kv_transfer_params = FinishReason.STOP, kv_transfer_params
+        engine._load({0: EngineCoreOutputs(outputs=[output])}, {"r": (request.vllm_xargs[TICKET], marks)})
+        assert CARRIER_KEY in output.kv_transfer_params
+        results = processor.process_outputs([output]).request_outputs
+    return list(reader_of(request).choice(0).read_whole("", Ending(cut=False)).overrides), results[-1]
+
+
+def test_a_token_inside_a_character_is_placed_at_that_character():
+    tokens, (x,) = encode("aé潮b<|im_end|>"), encode("x")
+    steps = [(tokens[:2], [(1, x)]), (tokens[2:5], [(0, x), (2, None)]), (tokens[5:], [(1, x), (2, x), (3, x)])]
+    overrides, _ = delivered(steps)
+    assert overrides == [Override(1, "x"), Override(1, "x"), Override(2, ""), Override(3, "x"), Override(4, "x")]
+
+
+def test_marks_past_a_stop_string_are_dropped():
+    tokens, (x,) = encode("ab;cd<|im_end|>"), encode("x")
+    overrides, _ = delivered([(tokens, [(1, x), (3, x), (5, x)])], stop=[";"])
+    assert overrides == [Override(1, "x")]
+
+
+@pytest.mark.parametrize("connector_params", [None, {"do_remote_prefill": True, "remote_block_ids": [1, 2]}])
+def test_a_kv_connectors_parameters_arrive_as_it_made_them(connector_params):
+    _, result = delivered([(encode("a<|im_end|>"), [(0, None)])], connector_params)
+    assert result.kv_transfer_params == connector_params
