@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from hermes_xml.grammar import LEVELS, Level
 from hermes_xml.grammar.format.turn import DEFAULT_MAX_CALLS
+from hermes_xml.server.switch import read_switch
 from hermes_xml.server.ticket import TICKET
-
-_SWITCH = {"1": True, "true": True, "0": False, "false": False}
 
 
 @dataclass(frozen=True)
@@ -48,13 +47,6 @@ def _read_level(name: str, value: object) -> Level:
         if value == level:
             return level
     raise ValueError(f"{name} must be one of {', '.join(LEVELS)}, not {value!r:.80}")
-
-
-def read_switch(name: str, value: object) -> bool:
-    try:
-        return _SWITCH[str(value).lower()]
-    except KeyError:
-        raise ValueError(f"{name} must be one of {', '.join(_SWITCH)}, not {value!r:.80}") from None
 
 
 def _read_count(name: str, value: object) -> int:

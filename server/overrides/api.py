@@ -57,23 +57,24 @@ class _MarkedStep:
         self._token_count = len(output.new_token_ids)
         self._state = processor.request_states.get(output.request_id)
         self._reader = reader_with(ticket) if self._state else None  # with either gone, the request was aborted
-        self._offsets: list[int] = []
         if self._reader is not None:
+            self._offsets = [len(self._state.detokenizer.output_text)]  # where each token begins
             self._decode_next = self._state.detokenizer.decode_next
             self._state.detokenizer.decode_next = self._note_offset
 
     def _note_offset(self, token: int) -> Any:
-        self._offsets.append(len(self._state.detokenizer.output_text))
-        return self._decode_next(token)
+        text = self._decode_next(token)
+        self._offsets.append(self._offsets[-1] + len(text))
+        return text
 
     def deliver(self) -> None:
         if self._reader is None:
             return
         detokenizer = self._state.detokenizer
         del detokenizer.decode_next
-        end = len(detokenizer.output_text)
+        offsets = self._offsets[: self._token_count]
         for position, token in self._marks:
-            offset = self._offsets[position] if position < len(self._offsets) else end  # a stop token has no text
-            if position < self._token_count and offset <= end:  # else the turn had ended before it
+            # A token limit, a stop token or a stop string may have ended the turn before it.
+            if position < len(offsets) and offsets[position] <= len(detokenizer.output_text):
                 wanted = "" if token is None else self._tokenizer.decode([token], skip_special_tokens=False)
-                self._reader.choice(self._state.request_index).overruled(Override(offset, wanted))
+                self._reader.choice(self._state.request_index).overruled(Override(offsets[position], wanted))
