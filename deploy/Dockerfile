@@ -13,7 +13,7 @@ COPY server /tmp/hermes-xml/server
 COPY src /tmp/hermes-xml/src
 # Naming the installed vLLM holds the install to that vLLM's pins.
 RUN export UV_PYTHON="$(command -v python3)" && cd /tmp/hermes-xml \
-    && uv pip install . $(uv pip list --format=freeze | grep ^vllm==) --no-cache \
+    && uv pip install . $(uv pip list --format=freeze | grep -oE '^vllm==.*|^kernels') --no-cache \
     && rm -rf /tmp/hermes-xml
 
 # For a model whose own template was replaced: --chat-template /etc/hermes-xml/chat_template.jinja

@@ -136,7 +136,8 @@ def on_route(route, conversation, other_schema=None, ceiling=500, **settings):
     other_schema = other_schema or CLOCK["function"]["parameters"]
     if route == "responses":
         other = {"type": "function", "name": "other", "parameters": other_schema}
-        item = {"type": "additional_tools", "tools": [{"type": "namespace", "name": "sea", "tools": [other]}]}
+        namespace = {"type": "namespace", "name": "sea", "description": "At sea.", "tools": [other]}
+        item = {"type": "additional_tools", "tools": [namespace]}
         return {"input": [item, *conversation], "tools": [FLAT_TIDES], "max_output_tokens": ceiling, **settings}
     tools = [ANTHROPIC_TIDES, {"name": "other", "input_schema": other_schema}]
     late = {"role": "system", "content": "Be brief."}

@@ -53,9 +53,11 @@ def test_the_environment_stays_sound(shell_with, vllm, installer):
     shell(f"{installer} check")
     moved = {name for name, version in versions(shell).items() if before.get(name, version) != version}
     # The only xgrammar that both we and vLLM 0.20.2 can use asks for transformers 4.
-    may_move = {"transformers", "tokenizers", "huggingface-hub"} if vllm == "0.20.2" else set()
+    may_move = {"transformers", "tokenizers", "huggingface-hub", "kernels"} if vllm == "0.20.2" else set()
     assert moved <= {"xgrammar", *may_move}
-    assert "root ::=" in shell("hermes-xml grammar docs/examples/request.json --ebnf")
+    assert "tide_table" in shell("hermes-xml grammar docs/examples/request.json")
+    if "transformers" in moved:
+        shell("python -c 'import transformers.modeling_utils, xgrammar'")
 
 
 def test_an_install_that_does_not_name_vllm_breaks_its_pins(shell_with):
