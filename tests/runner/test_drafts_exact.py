@@ -47,9 +47,9 @@ def expected_tokens(model):
 
 
 def tight_cache(model):
-    """Flags that leave room for the start of several turns, but not for their ends."""
-    if model == "tiny":  # A turn starts with 3 blocks for attention and 4 for its GDN states, and ends with 2 more.
-        block_size, length, blocks = 32, 192, 16
+    """Flags that leave room for the start of all four turns, but not for their ends."""
+    if model == "tiny":  # A turn takes 8 blocks at its start, with those for GDN states, and 10 at its end.
+        block_size, length, blocks = 32, 192, 33
     else:  # Just enough for the longest turn. The others share most of its prompt.
         block_size = 16
         length = max(reply.usage.prompt_tokens for reply in reference(model)) + TURNS[model][0]["max_tokens"]
