@@ -7,8 +7,8 @@ from typing import Any
 from hermes_xml.server.drafts import METHOD, SCHEDULER, has_no_head
 from hermes_xml.server.hook import Function, hook, install_hooks
 from hermes_xml.server.log import logger
-from hermes_xml.server.options import read_switch
 from hermes_xml.server.places import find
+from hermes_xml.server.switch import read_switch
 
 OVER_MTP = "HERMES_XML_DRAFTS_OVER_MTP"
 
