@@ -24,7 +24,7 @@ COMMANDS = {
     "demo": "demo.command",
     "probe": "probe.command",
     "check": "check.command",
-    "parse": "parse",
+    "parse": "parse.command",
     "grammar": "grammar",
     "bench": "bench.command",
 }

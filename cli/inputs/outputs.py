@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.inputs.files import TextFile, json_documents, read_text
 from hermes_xml.cli.inputs.requests import Request, captured_request
-from hermes_xml.server.capture.format import FORMAT
+from hermes_xml.server.capture.format import FORMAT, Capture
 
 _REMEDY = "start the server with HERMES_XML_CAPTURE=DIR, and give the file that its log names"
 
@@ -28,6 +28,10 @@ class Output:
     """The raw text. It is empty for the capture of a refused request."""
     request: Request | None = None
     """The request, if the file was a capture."""
+
+    @property
+    def capture(self) -> Capture | None:
+        return self.request.capture if self.request else None
 
 
 def read_output(path: str) -> Output:

@@ -1,0 +1,103 @@
+"""What the server's parser makes of an output."""
+
+from dataclasses import asdict
+
+from hermes_xml.cli.inputs.files import TextFile
+from hermes_xml.cli.inputs.outputs import Output
+from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.parse.caret import point
+from hermes_xml.cli.terminal import count, describe_wanted, one_line, paint, print_json, printable
+from hermes_xml.grammar import ReasoningState, Toolset
+from hermes_xml.grammar.format.tags import FUNCTION, THINK
+from hermes_xml.parsing import CAUSES, Override, Problem, Reply, parse
+from hermes_xml.server.capture.format import Capture, Generation, Refusal
+
+
+def show_reply(output: Output, toolset: Toolset, cut: bool, as_json: bool) -> int:
+    captured = output.capture.turn if output.capture else None
+    reply = _parse(output.file.text, toolset, captured, cut)
+    ok = all(problem.repaired for problem in reply.problems)
+    if as_json:
+        print_json({"ok": ok, **_report(reply)})
+    else:
+        if output.capture and captured:
+            _print_origin(output.capture, captured, reply)
+        _print_reply(output.file, reply)
+    return 0 if ok else 1
+
+
+def show_refusal(route: str, refusal: Refusal, as_json: bool) -> int:
+    if as_json:
+        print_json({"ok": False, **_report(Reply()), "refusal": asdict(refusal)})
+    else:
+        print(paint("refused:", "red"), f"{route} answered {refusal.status}: {one_line(refusal.message, 2000)}")
+        print("The model wrote nothing. Run `hermes-xml check` on this file.")
+    return 1
+
+
+def _parse(text: str, toolset: Toolset, captured: Generation | None, cut: bool) -> Reply:
+    if captured is None:
+        return parse(text, toolset, reasoning=_reasoning_state(text), cut=cut)
+    return parse(
+        text,
+        toolset,
+        reasoning=captured.reasoning,
+        cut=cut or captured.cut,
+        split_reasoning=captured.split_reasoning,
+        max_calls=None if captured.level == "off" else captured.max_calls,
+        overrides=[Override(each["offset"], each["wanted"]) for each in captured.overrides],
+    )
+
+
+def _reasoning_state(text: str) -> ReasoningState:
+    """With no prompt to go by: an output that closes a think block that it did not open began inside one."""
+    before, closer, _ = text.partition(THINK.close)
+    inside_a_call = before.rfind(FUNCTION.stem) > before.rfind(FUNCTION.close)
+    return "open" if closer and THINK.open not in before and not inside_a_call else "optional"
+
+
+def _report(reply: Reply) -> Json:
+    return {
+        "content": reply.content,
+        "reasoning": reply.reasoning,
+        "calls": [{"name": call.name, "arguments": call.arguments, "outcome": call.outcome} for call in reply.calls],
+        "problems": [asdict(problem) for problem in reply.problems],
+    }
+
+
+def _print_origin(capture: Capture, turn: Generation, reply: Reply) -> None:
+    origin = f"{capture.route} at {capture.time}, level {turn.level}, finish_reason {turn.finish_reason}"
+    print(paint("capture:", "dim"), one_line(origin))
+    reported = {problem["code"] for problem in turn.problems}
+    if lost := reported - {problem.code for problem in reply.problems}:
+        print(paint("note:", "yellow"), one_line(f"the server also reported {', '.join(sorted(lost))}"))
+
+
+def _print_reply(source: TextFile, reply: Reply) -> None:
+    for label, text in (("reasoning", reply.reasoning), ("content", reply.content)):
+        if text.strip():
+            print(paint(f"{label}:", "dim"), printable(text.strip()).replace("\n", "\n  "))
+    for call in reply.calls:
+        print(paint(f"call ({call.outcome}):", "bold"), one_line(call.name), printable(call.arguments, keep=""))
+    for problem in reply.problems:
+        _print_problem(source, problem)
+    repairs = len([problem for problem in reply.problems if problem.repaired])
+    failures = len(reply.problems) - repairs
+    totals = f"{count(len(reply.calls), 'call')}, {count(repairs, 'repair')}, {count(failures, 'failure')}."
+    print("\n" + paint(totals, "bold"))
+
+
+def _print_problem(source: TextFile, problem: Problem) -> None:
+    cause = CAUSES[problem.code]
+    if problem.repaired:
+        label = paint(f"repaired[{problem.code}]", "yellow")
+    else:
+        label = paint(f"failed[{problem.code}]", "red")
+    subject = ".".join(filter(None, (problem.tool, problem.key)))
+    print(f"\n{label} {one_line(subject)}".rstrip())
+    print(f"  {cause.meaning}")
+    point(source, problem.offset, problem.expected)
+    if problem.code.startswith("steered_"):
+        print(f"  The model wanted {describe_wanted(problem.wanted)}.")
+    if not problem.repaired:
+        print(f"  {cause.remedy}")
