@@ -1,11 +1,13 @@
-"""Hunt for slow mask steps over the toolsets in the named files, on Qwen's 248k vocabulary.
+"""Hunt for slow mask steps on Qwen's 248k vocabulary.
 
-It follows the files' calls, and takes seeded random walks from the start of prose, of a name and of each key's value.
-The exit code is 1 if a step takes longer than the limit.
+It follows a long text of each kind, to see whether steps grow. For the toolsets in the named files it follows their
+calls, and takes seeded random walks from the start of prose, of a name and of each key's value. The exit code is 1 if
+a step takes longer than the limit, or if the steps of a long text grow.
 """
 
 import argparse
 import random
+import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,20 +18,25 @@ import xgrammar
 
 from benchmarks.corpus import FILE_HELP, Case, read_cases
 from benchmarks.engines import encode, new_bitmask, new_compiler, tokenizer, vocabulary
+from benchmarks.long_values import TOOLS, long_turns
 from benchmarks.results import publish, run_script
-from hermes_xml.cli.bench import positive
-from hermes_xml.cli.chat import Json
-from hermes_xml.cli.overhead.report import describe_machine, figure, machine_line, table
+from hermes_xml.cli.arguments import positive
+from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.machine import describe_machine, machine_line
 from hermes_xml.cli.progress import progress
+from hermes_xml.cli.tables import figure, table
 from hermes_xml.grammar import Level, ToolError, Turn, read_tools, render_call
+from hermes_xml.grammar.format.tags import CALL_START, NAME_END, PARAMETER, THINK
 from hermes_xml.logits import build_mask
 from hermes_xml.server.cpu.sequence import unpack
 
-_LEVELS: tuple[Level, ...] = ("types", "schema")
-_OPENER = "<tool_call>\n<function="
+_LEVELS: tuple[Level, ...] = ("form", "types", "schema")
 # Tokens that change a grammar's state. A uniform walk would seldom leave a string.
 _TURNING_POINTS = [*'{}[]",:.-\\<>/=_ \n019aeu', '{"', '":', '",', "</", "parameter", "function", "true", "null", "é"]
 _WALK_TOKENS = 32
+_MAX_GROWTH = 2
+# The usual case on vLLM 0.35, which hides special tokens, and the guard against them that older versions need.
+_SPECIAL_TOKENS = {"hidden": (), "kept out": None}
 
 
 class _Hunt:
@@ -74,7 +81,7 @@ class _Hunt:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help=FILE_HELP)
+    parser.add_argument("files", nargs="*", type=Path, metavar="FILE", help=FILE_HELP)
     parser.add_argument("--walks", type=positive, default=2, help="from each start; default: 2")
     parser.add_argument("--limit", type=positive, default=1000, help="in µs; default: 1000")
     parser.add_argument("--show", type=positive, default=10, help="rows of slowest grammars; default: 10")
@@ -82,26 +89,69 @@ def main() -> int:
     files = {path.name: read_cases(path) for path in arguments.files}
     found: list[Json] = []
     summary = []
-    with progress(len(files) * len(_LEVELS)) as steps:
+    long_texts: list[Json] = []
+    with progress((len(files) + 1) * len(_LEVELS)) as steps:
+        for level in _LEVELS:
+            steps.begin(f"long texts at {level}")
+            long_texts += _follow_long_texts(level)
         for name, cases in files.items():
             for level in _LEVELS:
                 steps.begin(f"{name} at {level}")
                 rows = [row for case in cases if (row := _hunt(case, level, arguments.walks))]
                 times = [row["slowest_us"] for row in rows]
                 counts = (len(rows), len(cases) - len(rows), f"{sum(row['steps'] for row in rows):,}")
-                over = sum(micros > arguments.limit for micros in times)
+                over = len([micros for micros in times if micros > arguments.limit])
                 summary.append([name, level, *counts, figure(max(times, default=None)), over])
                 found += rows
     found.sort(key=lambda row: -row["slowest_us"])
     slowest = [[r["toolset"], r["level"], figure(r["slowest_us"]), repr(r["after"][-70:])] for r in found]
+    long_texts.sort(key=lambda row: -row["growth"])
+    growing = [
+        [r["text"], r["level"], r["special_tokens"], figure(r["mean_us"]), figure(r["growth"])] for r in long_texts
+    ]
     machine = describe_machine()
     sections = [
         f"## Cliffs\n\n{machine_line(machine)}",
+        table(["Long text", "Level", "Special tokens", "Mean step, µs", "Late to early"], growing[: arguments.show]),
         table(["File", "Level", "Toolsets", "Refused", "Steps", "Slowest step, µs", "Over the limit"], summary),
         table(["Toolset", "Level", "Slowest step, µs", "After"], slowest[: arguments.show]),
     ]
-    publish("cliffs", {"machine": machine, "grammars": found}, "\n\n".join(sections))
-    return int(any(row["slowest_us"] > arguments.limit for row in found))
+    publish("cliffs", {"machine": machine, "grammars": found, "long_texts": long_texts}, "\n\n".join(sections))
+    too_slow = any(row["slowest_us"] > arguments.limit for row in found)
+    return 1 if too_slow or long_texts[0]["growth"] > _MAX_GROWTH else 0
+
+
+def _follow_long_texts(level: Level) -> Iterator[Json]:
+    compiler = new_compiler()
+    for label, special_tokens in _SPECIAL_TOKENS.items():
+        turn = Turn(level=level, reasoning="optional")
+        mask = build_mask(read_tools(TOOLS), turn, special_tokens=special_tokens, cost_limit=False)
+        compiled = compiler.compile_grammar(mask.ebnf)
+        for kind, text in long_turns().items():
+            tokens = encode(text)
+            micros = list(map(min, _step_micros(compiled, tokens), _step_micros(compiled, tokens)))
+            # The outer tenths hold the call's own tags.
+            tenth = len(micros) // 10
+            early, late = micros[tenth : 2 * tenth], micros[-2 * tenth : -tenth]
+            yield {
+                "text": kind,
+                "level": level,
+                "special_tokens": label,
+                "mean_us": statistics.mean(micros),
+                "growth": statistics.mean(late) / statistics.mean(early),
+            }
+
+
+def _step_micros(compiled: Any, tokens: list[int]) -> list[float]:
+    matcher, bitmask = xgrammar.GrammarMatcher(compiled), new_bitmask()
+    micros = []
+    for position, token in enumerate(tokens):
+        started = time.thread_time()
+        matcher.fill_next_token_bitmask(bitmask)
+        if not matcher.accept_token(token):
+            raise RuntimeError(f"the mask refuses a valid text at {tokenizer().decode(tokens[: position + 1])[-70:]!r}")
+        micros.append(1e6 * (time.thread_time() - started))
+    return micros
 
 
 def _hunt(case: Case, level: Level, walks: int) -> Json | None:
@@ -126,12 +176,12 @@ def _hunt(case: Case, level: Level, walks: int) -> Json | None:
 
 
 def _starts(schemas: dict[str, Json]) -> Iterator[str]:
-    yield from ("", "<think>\nFirst", "Now", _OPENER, f"{_OPENER}undeclared>\n<parameter=")
+    yield from ("", f"{THINK.open}\nFirst", "Now", CALL_START, f"{CALL_START}undeclared{NAME_END}{PARAMETER.open}")
     for name, schema in schemas.items():
-        yield f"{_OPENER}{name}>\n"
+        yield f"{CALL_START}{name}{NAME_END}"
         properties = schema.get("properties")
         for key in properties if isinstance(properties, dict) else ():
-            yield f"{_OPENER}{name}>\n<parameter={key}>\n"
+            yield f"{CALL_START}{name}{NAME_END}{PARAMETER.open}{key}{NAME_END}"
 
 
 if __name__ == "__main__":
