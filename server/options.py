@@ -55,7 +55,7 @@ def _read_count(name: str, value: object) -> int:
     return int(str(value))
 
 
-class Setting(NamedTuple):
+class OptionSource(NamedTuple):
     """How one field of `Options` is set."""
 
     field: str
@@ -66,13 +66,13 @@ class Setting(NamedTuple):
 
 
 SETTINGS = (
-    Setting("level", _read_level, "HERMES_XML_CONSTRAIN", "hermes_xml_constrain"),
-    Setting("whole_calls", read_switch, "HERMES_XML_WHOLE_CALLS", "hermes_xml_whole_calls"),
-    Setting("needs_answer", read_switch, "HERMES_XML_NEEDS_ANSWER", "hermes_xml_needs_answer"),
-    Setting("report_overrides", read_switch, "HERMES_XML_REPORT_OVERRIDES", "hermes_xml_report_overrides"),
-    Setting("drafts", read_switch, None, "hermes_xml_drafts"),
-    Setting("max_calls", _read_count, "HERMES_XML_MAX_CALLS"),
-    Setting("cost_limit", read_switch, "HERMES_XML_COST_LIMIT"),
-    Setting("log_values", read_switch, "HERMES_XML_LOG_VALUES"),
+    OptionSource("level", _read_level, "HERMES_XML_CONSTRAIN", "hermes_xml_constrain"),
+    OptionSource("whole_calls", read_switch, "HERMES_XML_WHOLE_CALLS", "hermes_xml_whole_calls"),
+    OptionSource("needs_answer", read_switch, "HERMES_XML_NEEDS_ANSWER", "hermes_xml_needs_answer"),
+    OptionSource("report_overrides", read_switch, "HERMES_XML_REPORT_OVERRIDES", "hermes_xml_report_overrides"),
+    OptionSource("drafts", read_switch, None, "hermes_xml_drafts"),
+    OptionSource("max_calls", _read_count, "HERMES_XML_MAX_CALLS"),
+    OptionSource("cost_limit", read_switch, "HERMES_XML_COST_LIMIT"),
+    OptionSource("log_values", read_switch, "HERMES_XML_LOG_VALUES"),
 )
 _BY_XARG = {setting.xarg: setting for setting in SETTINGS if setting.xarg}

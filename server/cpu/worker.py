@@ -37,7 +37,7 @@ class _Sampled(NamedTuple):
 
 
 @dataclasses.dataclass
-class _Request:
+class _RunningRequest:
     """What the worker keeps of a request between steps."""
 
     source: TokenSource
@@ -105,7 +105,7 @@ class CpuWorker:
         self.config = vllm_config
         speculation = vllm_config.speculative_config
         self.draft_count: int = speculation.num_speculative_tokens if speculation else 0
-        self._requests: dict[str, _Request] = {}
+        self._requests: dict[str, _RunningRequest] = {}
         self._widths: dict[str, int] = {}
         self._drafts: dict[str, list[int]] = {}
         self._busy_until = 0.0
@@ -129,7 +129,9 @@ class CpuWorker:
         for new in scheduled.scheduled_new_reqs:
             prompt, params = list(new.prompt_token_ids), new.sampling_params
             source, budget = self.open_source(prompt, params), self._budget(prompt, params)
-            self._requests[new.req_id] = _Request(source, budget, params.logprobs, list(prompt), is_watched(params))
+            self._requests[new.req_id] = _RunningRequest(
+                source, budget, params.logprobs, list(prompt), is_watched(params)
+            )
         for name in past_reasoning(scheduled):
             self._requests[name].budget = None
         if not scheduled.total_num_scheduled_tokens:
@@ -166,7 +168,7 @@ class CpuWorker:
     def take_draft_token_ids(self) -> Any:
         return DraftTokenIds(list(self._drafts), [list(drafts) for drafts in self._drafts.values()])
 
-    def _own_drafts(self, request: _Request) -> list[int]:
+    def _own_drafts(self, request: _RunningRequest) -> list[int]:
         if has_no_head(self.config):  # Padding, as on the real runner.
             return request.tokens[-1:] * self.draft_count
         return request.source.draft(self.draft_count)

@@ -6,7 +6,7 @@ from typing import Any
 from hermes_xml.parsing import ArgumentFragment, Event, Override, Parser
 from hermes_xml.parsing.parser import collect
 from hermes_xml.server.reply.deltas import DeltaMessage, deltas_of
-from hermes_xml.server.reply.finished import Ending, FinishedTurn
+from hermes_xml.server.reply.finished import ChoiceEnd, FinishedTurn
 from hermes_xml.server.reply.report import PROBLEMS_FIELD, problems_for_client, report_turn
 from hermes_xml.server.request.plan import Plan
 
@@ -37,11 +37,11 @@ class ChoiceReader:
         self._overrides.append(override)
         self._parser.overruled(override)
 
-    def read_whole(self, text: str, ending: Ending) -> FinishedTurn:
+    def read_whole(self, text: str, ending: ChoiceEnd) -> FinishedTurn:
         self._keep(self._parser.feed(text) + self._parser.finish(cut=ending.cut))
         return self._finish(ending)
 
-    def read_step(self, text: str, ending: Ending | None) -> list[Any]:
+    def read_step(self, text: str, ending: ChoiceEnd | None) -> list[Any]:
         """The deltas for the next piece of a stream. `ending` comes with the last piece."""
         events = self._parser.feed(text)
         if ending is not None:
@@ -66,7 +66,7 @@ class ChoiceReader:
     def _keep(self, events: list[Event]) -> None:
         self._events += [event for event in events if not isinstance(event, ArgumentFragment)]
 
-    def _finish(self, ending: Ending) -> FinishedTurn:
+    def _finish(self, ending: ChoiceEnd) -> FinishedTurn:
         self.turn = FinishedTurn(
             plan=self._plan,
             request_id=self._request_id,

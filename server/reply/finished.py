@@ -7,7 +7,7 @@ from hermes_xml.server.request.plan import Plan
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ending:
+class ChoiceEnd:
     """How one choice ended. A caller that drives the parser classes with no engine leaves the rest unknown."""
 
     cut: bool
@@ -26,6 +26,6 @@ class FinishedTurn:
 
     plan: Plan
     request_id: str
-    ending: Ending
+    ending: ChoiceEnd
     overrides: tuple[Override, ...]
     reply: Reply

@@ -4,15 +4,15 @@ from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
 from hermes_xml.server.reply.choice import ChoiceReader
-from hermes_xml.server.reply.finished import Ending, FinishedTurn
+from hermes_xml.server.reply.finished import ChoiceEnd, FinishedTurn
 from hermes_xml.server.request.plan import Plan
 
 
-class Step(NamedTuple):
+class StreamStep(NamedTuple):
     """What the engine output that a stream is now sending stands for."""
 
     choice: int
-    ending: Ending | None
+    ending: ChoiceEnd | None
     delta: Any = None
 
 
@@ -30,16 +30,16 @@ class Reader:
         self._choices: dict[int, ChoiceReader] = {}
         self._texts: defaultdict[int, list[str]] = defaultdict(list)
         self._tokens: Counter[int] = Counter()
-        self.endings: list[Ending] = []
-        self.step: Step | None = None
+        self.endings: list[ChoiceEnd] = []
+        self.step: StreamStep | None = None
 
-    def note(self, output: Any) -> Ending | None:
+    def note(self, output: Any) -> ChoiceEnd | None:
         """Take in one output of the engine. If it is a choice's last, say how that ended."""
         self._texts[output.index].append(output.text)
         self._tokens[output.index] += len(output.token_ids)
         if not output.finish_reason:
             return None
-        ending = Ending(
+        ending = ChoiceEnd(
             cut=output.finish_reason != "stop" or isinstance(output.stop_reason, str),
             index=output.index,
             text="".join(self._texts.pop(output.index)),
@@ -67,7 +67,7 @@ class Reader:
                 return self.choice(ending.index).read_whole(text, ending)
         if turns := self.turns():  # a stream that vLLM reads again for its closing event
             return turns[-1]
-        return self.loose_choice(streamed=False).read_whole(text, Ending(cut=looks_cut, text=text))
+        return self.loose_choice(streamed=False).read_whole(text, ChoiceEnd(cut=looks_cut, text=text))
 
     def turn(self, index: int) -> FinishedTurn | None:
         return self._choices[index].turn if index in self._choices else None

@@ -9,7 +9,7 @@ from contextlib import aclosing
 from copy import copy
 from typing import Any
 
-from hermes_xml.server.reply.reader import Reader, Step
+from hermes_xml.server.reply.reader import Reader, StreamStep
 
 
 async def relay(reader: Reader, results: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
@@ -27,18 +27,18 @@ async def relay(reader: Reader, results: AsyncGenerator[Any, None]) -> AsyncGene
                     yield part
 
 
-def _parts(reader: Reader, result: Any, output: Any) -> Iterator[tuple[Any, Step]]:
+def _parts(reader: Reader, result: Any, output: Any) -> Iterator[tuple[Any, StreamStep]]:
     ending = reader.note(output)
     # Beside a reasoning parser with other tags, the text can be read only once that parser has split it.
     deltas = reader.choice(output.index).read_step(output.text, ending) if reader.plan.sees_reasoning else []
     deltas = deltas or [None]
     if len(deltas) == len(result.outputs) == 1:
-        yield result, Step(output.index, ending, deltas[0])
+        yield result, StreamStep(output.index, ending, deltas[0])
         return
     for position, delta in enumerate(deltas):
         last = position == len(deltas) - 1
         part = _part(result, output, first=position == 0, last=last)
-        yield part, Step(output.index, ending if last else None, delta)
+        yield part, StreamStep(output.index, ending if last else None, delta)
 
 
 def _part(result: Any, output: Any, first: bool, last: bool) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from hermes_xml.server.reply.choice import ChoiceReader
 from hermes_xml.server.reply.deltas import DeltaMessage, function_calls, merge
-from hermes_xml.server.reply.finished import Ending
+from hermes_xml.server.reply.finished import ChoiceEnd
 from hermes_xml.server.reply.reader import Reader
 from hermes_xml.server.request.constraint import constrain
 from hermes_xml.server.request.planner import Planner
@@ -108,7 +108,7 @@ class JoinedParser:
         if reader.step is not None:
             return reader.choice(reader.step.choice).read_step(text, reader.step.ending)
         self._choice = self._choice or reader.loose_choice(streamed=True)
-        return self._choice.read_step(text, Ending(cut=self._vocabulary.looks_cut(token_ids)) if finished else None)
+        return self._choice.read_step(text, ChoiceEnd(cut=self._vocabulary.looks_cut(token_ids)) if finished else None)
 
     def _find_reader(self, request: Any) -> Reader | None:
         """The request's own, or a new one for a request that was rendered elsewhere."""

@@ -12,7 +12,7 @@ from hermes_xml.server.options import Options
 from hermes_xml.server.places import protocol
 from hermes_xml.server.reply.choice import ChoiceReader
 from hermes_xml.server.reply.deltas import DeltaMessage, function_calls, merge
-from hermes_xml.server.reply.finished import Ending
+from hermes_xml.server.reply.finished import ChoiceEnd
 from hermes_xml.server.reply.reader import Reader
 from hermes_xml.server.request.constraint import constrain
 from hermes_xml.server.request.planner import Planner
@@ -66,7 +66,7 @@ class HermesXmlToolParser(ToolParser):  # type: ignore[misc]
 
     def _finish(self, text: str, cut: bool) -> Any:
         choice, self._choice = self._choice, None
-        return merge(choice.read_step(text, Ending(cut=cut))) if choice else None
+        return merge(choice.read_step(text, ChoiceEnd(cut=cut))) if choice else None
 
 
 def _may_call(request: Any) -> bool:

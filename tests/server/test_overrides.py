@@ -13,7 +13,7 @@ from vllm.v1.outputs import ModelRunnerOutput
 from hermes_xml.parsing import Override
 from hermes_xml.server.overrides import CARRIER_KEY, engine, worker
 from hermes_xml.server.overrides.fuse import fuse
-from hermes_xml.server.reply.finished import Ending
+from hermes_xml.server.reply.finished import ChoiceEnd
 from hermes_xml.server.ticket import TICKET, reader_of
 from tests.server.seam import adjusted, encode, parser_class, tokenizer
 
@@ -70,7 +70,7 @@ def delivered(steps, kv_transfer_params=None, **sampling):
         engine._load({0: EngineCoreOutputs(outputs=[output])}, {"r": (request.vllm_xargs[TICKET], marks)})
         assert CARRIER_KEY in output.kv_transfer_params
         results = processor.process_outputs([output]).request_outputs
-    return list(reader_of(request).choice(0).read_whole("", Ending(cut=False)).overrides), results[-1]
+    return list(reader_of(request).choice(0).read_whole("", ChoiceEnd(cut=False)).overrides), results[-1]
 
 
 def test_a_token_inside_a_character_is_placed_at_that_character():
