@@ -3,15 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD
 from hermes_xml.server.intake.routes import Json, objects_in
 
 # These three are as vLLM has them, so a tool reads the same in the prompt whichever of us converts it.
 INPUT_KEY = "input"
 _INPUT_SCHEMA = {"type": "string", "description": "The freeform text payload for this tool."}
 _NAMESPACE_SEPARATOR = "__"
-
-GRAMMAR_KEYWORD = "x-grammar"
-"""Carries a custom tool's grammar to the mask, on the schema of its one key."""
 
 _TOOL_SEARCH = "tool_search"
 _SEARCH_SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}

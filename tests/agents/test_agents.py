@@ -1,0 +1,130 @@
+"""Real agents, each in an empty home, on real vLLM with the scripted model."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from dataclasses import dataclass
+
+import pytest
+
+from tests.agents.agents import AGENTS, LangChain
+from tests.agents.prompter import Step, prompter
+from tests.samples import call
+
+SOURCE = "def f():\n    return 1\n# end\n"
+OLD, NEW = "    return 1\n", '    if a < b and c > d:\n        return "</function>"\n    return None\n'
+TRICKY = (
+    '\n  indented first\n\ttab\t\nEND = "</parameter>"\n<div a="1">&amp; \\n \\u00e9 é 日本語 😀</div>\n'
+    '```py\nprint("<tool_call>")\n```\n<think>x</think>\n{"a": null}\ntrailing  \n'
+)
+JSON_TEXT = '{"a": [1, 2]}\n'
+LONG = "".join(f'line {number}: x = "<b>{number**2}</b>" \\ ok\n' for number in range(120))
+THOUGHT = "A call starts with `<tool_call>`.\n</think>\n\n"
+DONE = Step((f"{THOUGHT}All done.",))
+
+on_every_agent = pytest.mark.parametrize("agent", AGENTS.values(), ids=AGENTS)
+
+
+@dataclass
+class Outcome:
+    exit_code: int
+    turns: list
+    files: dict
+
+
+def turn(*calls, cut_before=None):
+    return Step((THOUGHT + "\n".join(calls),), cut_before)
+
+
+def drifting(*calls):
+    """The model tries a malformed tag first, which the mask must stop."""
+    (text,) = turn(*calls).texts
+    return Step((text.replace("<parameter=", "<parameter ", 1), text))
+
+
+@pytest.fixture
+def work(tmp_path):
+    folder = tmp_path / "work"
+    folder.mkdir()
+    (folder / "a.py").write_text(SOURCE)
+    return folder
+
+
+@pytest.fixture
+def run(agents_server, installed, work, tmp_path):
+    """Runs an agent through a script, and checks that no request gets an error."""
+
+    def run(agent, *steps):
+        home, log = tmp_path / "home", tmp_path / "agent.log"
+        home.mkdir()
+        with prompter(agents_server.url, steps) as score, log.open("w") as output:
+            command, variables = agent.command(installed, score.url, home)
+            basics = {"PATH": f"{installed}/node/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "SHELL": "/bin/bash"}
+            environment = {**basics, **variables, "HOME": str(home), "PWD": str(work), "NO_COLOR": "1"}
+            exit_code = _run_to_its_end(command, environment, work, output)
+        print(log.read_text(errors="replace")[-4000:])
+        assert score.errors == []
+        files = {path.name: path.read_bytes().decode() for path in work.iterdir() if path.is_file()}
+        return Outcome(exit_code, score.turns, files)
+
+    return run
+
+
+def _run_to_its_end(command, environment, folder, output):
+    streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+    with subprocess.Popen(command, env=environment, cwd=folder, start_new_session=True, **streams) as process:
+        try:
+            return process.wait(600)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+@on_every_agent
+def test_a_job_leaves_the_right_files(run, work, agent):
+    writes = agent.write(work / "tricky.txt", TRICKY), agent.write(work / "b.json", JSON_TEXT)
+    steps = [
+        turn(agent.read(work / "a.py", "fifty")),
+        turn("Reading.\n", agent.read(work / "a.py", 50)),
+        *([drifting(*writes)] if agent.takes_parallel_calls else map(drifting, writes)),
+        drifting(agent.edit(work / "a.py", OLD, NEW)),
+        turn(agent.shell("printf '%s\\n' 'a<b' > shell.txt")),
+        turn(call("no_such_tool", path="x")),
+        *map(turn, agent.extras()),
+        turn(agent.write(work / "long.txt", LONG)),
+        DONE,
+    ]
+    outcome = run(agent, *steps)
+    assert outcome.files == {
+        "a.py": SOURCE.replace(OLD, NEW),
+        "tricky.txt": TRICKY,
+        "b.json": JSON_TEXT,
+        "shell.txt": "a<b\n",
+        "long.txt": LONG,
+    }
+    assert (outcome.exit_code, len(outcome.turns)) == (0, len(steps))
+
+
+def cut_write(run, work, agent, cut_before):
+    """Agents write only a file that they have read."""
+    cut = turn(agent.write(work / "a.py", LONG), cut_before=cut_before)
+    outcome = run(agent, turn(agent.read(work / "a.py", 50)), cut, DONE)
+    assert outcome.files == {"a.py": SOURCE}
+    assert any(f'"{reason}"' in outcome.turns[1] for reason in ("length", "max_tokens", "incomplete"))
+    return outcome
+
+
+@on_every_agent
+def test_a_cut_write_touches_no_file_and_is_noticed(run, work, agent):
+    outcome = cut_write(run, work, agent, "line 20")
+    assert outcome.exit_code != 0 or len(outcome.turns) > 2
+
+
+@pytest.mark.parametrize("tools", ["optional", "unchecked"])
+@pytest.mark.parametrize(
+    ("route", "cut_before"),
+    [("chat", "<parameter=path>"), ("chat", "a.py"), ("chat", "line 20"), ("messages", "line 20")],
+)
+def test_langchain_runs_no_cut_call_of_a_lax_tool(run, work, route, tools, cut_before):
+    cut_write(run, work, LangChain(route, tools), cut_before)

@@ -1,0 +1,41 @@
+"""The mends and the template check, on the makers' own templates."""
+
+import pytest
+
+from hermes_xml.server.intake.conversation import mend_conversation
+from hermes_xml.server.intake.teaching import template_faults
+from hermes_xml.server.intake.template import ChatTemplate
+from tests.intake.prompts import check_the_prefix_holds
+from tests.intake.samples import GROWING_CONVERSATION
+
+FUSSY = ["qwen3_5_think", "qwen3_5_nothink", "qwen3_6", "qwen3_8"]
+TOLERANT = ["qwen3_coder", "qwen3_coder_next", "nemotron_3_nano", "nemotron_3_super"]
+
+
+@pytest.fixture
+def template(installed, name):
+    return ChatTemplate((installed / "trl" / "trl" / "chat_templates" / f"{name}.jinja").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("name", FUSSY)
+def test_a_mended_prompt_keeps_its_prefix(template):
+    check_the_prefix_holds(template)
+
+
+@pytest.mark.parametrize("name", TOLERANT)
+def test_a_template_that_takes_a_conversation_gets_it_unchanged(template):
+    messages = [message for added in GROWING_CONVERSATION for message in added]
+    assert mend_conversation(messages, template.refusals) == messages
+
+
+@pytest.mark.parametrize("name", FUSSY + TOLERANT)
+def test_a_template_for_this_format_has_no_fault(template):
+    assert list(template_faults(template, {})) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "taught"),
+    [("qwen3", "JSON"), ("llama3_1", "JSON"), ("glm4_7", "GLM"), ("gptoss", "Harmony"), ("gemma4", "Gemma")],
+)
+def test_another_familys_format_is_named(template, taught):
+    assert any(taught in fault.message for fault in template_faults(template, {}))
