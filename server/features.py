@@ -28,7 +28,7 @@ def can_ignore_eos() -> bool:
         return True
 
 
-def hides_special_tokens() -> bool:
-    """Whether the engine keeps special tokens from a plain grammar, which would else match them as text."""
-    own_filter = find(f"{XGRAMMAR_MODULE}:XgrammarBackend._filter_special_tokens")
-    return own_filter is not None or is_provided("hidden special tokens")
+def hides_special_tokens(*, in_structural_tag: bool) -> bool:
+    """Whether the engine keeps special tokens from a grammar, which would else match them as text."""
+    has_own_filter = find(f"{XGRAMMAR_MODULE}:XgrammarBackend._filter_special_tokens") is not None
+    return is_provided("hidden special tokens") or (has_own_filter and not in_structural_tag)

@@ -61,8 +61,11 @@ def has_attribute(place: str) -> bool:
 
 
 def _instance_names(cls: type) -> set[str]:
-    constructor = getattr(inspect.unwrap(vars(cls).get("__init__", cls)), "__code__", None)
-    return {*inspect.get_annotations(cls), *(constructor.co_names if constructor else ())}
+    names = set(inspect.get_annotations(cls))
+    for constructor in ("__init__", "__post_init__"):
+        if code := getattr(inspect.unwrap(vars(cls).get(constructor, cls)), "__code__", None):
+            names.update(code.co_names)
+    return names
 
 
 @cache

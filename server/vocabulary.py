@@ -23,11 +23,11 @@ class Vocabulary:
         special = {*tokenizer.all_special_ids, *(index for index, token in added.items() if token.special)}
         tags = {tokens[tag] for tag in _TAGS if tag in tokens}
         self._think, self._end_think = tokens.get(THINK.open), tokens.get(THINK.close)
-        self._turn_markers = special - tags
-        self.special_ids = frozenset(special)
-        stems = {_stem(text) for text, token in tokens.items() if token in self._turn_markers}
-        self.special_stems = tuple(sorted(stems))
-        """What each special token begins with, but for the format's own tags, which some vocabularies make special."""
+        self.markers = frozenset(special - tags)
+        """The special tokens, but for the format's own tags, which some vocabularies make special."""
+        stems = {_stem(text) for text, token in tokens.items() if token in self.markers}
+        self.marker_stems = tuple(sorted(stems))
+        """What the text of each marker begins with."""
         self.has_think_tokens = self._think is not None and self._end_think is not None
         self.has_special_tags = bool(tags & special)
 
@@ -40,12 +40,12 @@ class Vocabulary:
         if not prompt_ids:
             return "optional"
         backwards = enumerate(reversed(prompt_ids), start=1)
-        last_turn = next((count for count, token in backwards if token in self._turn_markers), 0)
+        last_turn = next((count for count, token in backwards if token in self.markers), 0)
         return reasoning_after(self.tail(prompt_ids, max(last_turn, _TAIL_TOKENS)))
 
     def looks_cut(self, output_ids: Sequence[int]) -> bool:
         """For callers that are not told the finish reason: a turn that the model ended stops on a special token."""
-        return bool(output_ids) and output_ids[-1] not in self._turn_markers
+        return bool(output_ids) and output_ids[-1] not in self.markers
 
     def count_reasoning(self, output_ids: Sequence[int], state: ReasoningState) -> int:
         opened = bool(output_ids) and output_ids[0] == self._think

@@ -1,5 +1,7 @@
 """Tools and model outputs that the server's tests share."""
 
+from hashlib import sha256
+
 
 def tool(name, properties, required=(), **more):
     parameters = {"type": "object", "properties": properties, "required": list(required)}
@@ -10,6 +12,12 @@ def call(name, **values):
     """A call as the format has it. The values are raw text, so they can be wrong."""
     body = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in values.items())
     return f"<tool_call>\n<function={name}>\n{body}</function>\n</tool_call>"
+
+
+def costly_tool():
+    """Past the grammar's budget: it has thousands of keys, which share no prefix."""
+    keys = [sha256(str(number).encode()).hexdigest()[:12] for number in range(3000)]
+    return tool("costly", {key: {"type": "integer"} for key in keys})
 
 
 _TIDE = {"port": {"type": "string"}, "days": {"type": "integer", "maximum": 14}}

@@ -49,12 +49,12 @@ def _keep_special_tokens_in_text(request: Any) -> None:
 def _build(toolset: Toolset, plan: Plan, vocabulary: Vocabulary, answer: str | None) -> Mask:
     start = time.perf_counter()
     turn = replace(plan.turn, budgeted=False) if plan.turn.reasoning == "closed" else plan.turn
-    hidden = features.hides_special_tokens() and not vocabulary.has_special_tags
+    hidden = features.hides_special_tokens(in_structural_tag=vocabulary.has_special_tags)
     mask = build_mask(
         toolset,
         turn,
         answer=None if turn.must_call else answer,
-        special_tokens=() if hidden else vocabulary.special_stems,
+        special_tokens=() if hidden else vocabulary.marker_stems,
         cost_limit=plan.options.cost_limit,
     )
     _check(mask.ebnf)

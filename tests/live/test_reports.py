@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.live.clients import OLDER_VLLM, ask, lines_with, metrics
 from tests.live.scenarios import DRIFTS, answer, level
-from tests.samples import GOOD, call, tool
+from tests.samples import GOOD, GOOD_CALL, TIDE, call, costly_tool, tool
 
 
 def test_metrics_add_up_across_api_servers(drafting_server):
@@ -40,6 +40,14 @@ def test_a_toolset_is_built_and_reported_once(server):
     log = server.log_path.read_text()
     assert log.count("'echo_twice'") == log.count(r"'a>\x1b[0m\n'") == 1
     assert "INFO" in lines_with(server, "'echo_twice'")[0]  # nothing that an operator could change
+
+
+def test_a_tool_past_the_grammars_budget_is_served_with_a_warning(server):
+    before = metrics(server)
+    assert ask(server, answer(GOOD), tools=[costly_tool(), TIDE]).calls == [GOOD_CALL]
+    assert (metrics(server) - before)["relaxed_keywords_total", "cost_limit"] == 1
+    (line,) = lines_with(server, "'costly'")
+    assert "WARNING" in line and "HERMES_XML_COST_LIMIT=0" in line
 
 
 def test_a_problem_is_one_log_line_with_the_id_and_no_value(server):

@@ -67,8 +67,8 @@ def test_each_of_several_choices_is_masked_and_read_alone(drafting_server, strea
     first = call("tidal", port="Ely")
     texts = answer(f"{first}\n{call('tide', port='Ely', days='x')}", f"{first}\n{GOOD}")
     choices = ask(drafting_server, texts, stream=stream, n=3, temperature=1)
-    assert [(each.calls, each.finish, len(each.problems)) for each in choices] == [
-        ([("tidal", {"port": "Ely"}), GOOD_CALL], "tool_calls", 1)
+    assert [(each.calls, each.finish, each.problems) for each in choices] == [
+        ([("tidal", {"port": "Ely"}), GOOD_CALL], "tool_calls", ["undeclared_tool", "steered_value"])
     ] * 3
 
 

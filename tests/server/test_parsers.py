@@ -7,7 +7,7 @@ import pytest
 import xgrammar
 from vllm.tool_parsers import ToolParserManager
 
-from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, THOUGHT, call
+from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, THOUGHT, call, costly_tool
 from tests.server.seam import (
     CLOSED_PROMPT,
     OPEN_PROMPT,
@@ -98,6 +98,14 @@ def test_each_kind_of_answer_format_is_merged(fields, good, bad):
     request = adjusted(parser_class(), CLOSED_PROMPT, **fields)
     assert request.response_format is None
     assert [accepts(request, text) for text in (good, GOOD, bad, WRONG)] == [True, True, False, False]
+
+
+@pytest.mark.parametrize(("setting", "passes"), [("1", True), ("0", False)])
+def test_the_grammars_budget_can_be_turned_off(monkeypatch, setting, passes):
+    monkeypatch.setenv("HERMES_XML_COST_LIMIT", setting)
+    tools = [costly_tool()]
+    key = next(iter(tools[0]["function"]["parameters"]["properties"]))
+    assert accepts(adjusted(parser_class(), CLOSED_PROMPT, tools=tools), call("costly", **{key: "x"})) == passes
 
 
 def test_an_answer_format_that_cannot_be_enforced_is_named():

@@ -19,6 +19,7 @@ from hermes_xml.server.thinking_budget.worker import lift_after
 from hermes_xml.server.ticket import has_our_grammar
 from hermes_xml.server.vocabulary import vocabulary_of
 
+_BACKEND = f"{XGRAMMAR_MODULE}:XgrammarBackend"
 _OLD_RUNNER_MODULE = "vllm.v1.worker.gpu_model_runner"
 _OLD_RUNNER = f"{_OLD_RUNNER_MODULE}:GPUModelRunner"
 _BUDGETS = "vllm.v1.sample.thinking_budget_state:ThinkingBudgetStateHolder"
@@ -27,13 +28,7 @@ _BUDGETS = "vllm.v1.sample.thinking_budget_state:ThinkingBudgetStateHolder"
 @hook(
     f"{GRAMMAR_MANAGER}.grammar_init",
     takes=("request",),
-    uses=(
-        f"{GRAMMAR_MANAGER}.backend",
-        f"{GRAMMAR_MANAGER}._grammar_bitmask",
-        f"{GRAMMAR_MANAGER}._create_grammar",
-        f"{XGRAMMAR_MODULE}:XgrammarGrammar.ctx",
-        f"{XGRAMMAR_MODULE}:XgrammarGrammar.matcher",
-    ),
+    uses=(f"{GRAMMAR_MANAGER}.backend", f"{GRAMMAR_MANAGER}._grammar_bitmask", f"{_BACKEND}.compiler"),
     provides="hidden special tokens",
     stage="engine",
     needed=lambda: find(f"{GRAMMAR_MANAGER}._get_backend") is None,
@@ -60,31 +55,25 @@ def _keep_own_backend(grammar_init: Function) -> Function:
 
 
 def _twin_of(manager: Any) -> Any:
-    """As in later versions, a plain grammar sees no special token, and each of the model's stop tokens ends a turn."""
-    vocabulary = vocabulary_of(manager.tokenizer)
-    size = manager.vllm_config.model_config.get_vocab_size()
+    model = manager.vllm_config.model_config
     twin = copy(manager)
-    twin.backend = find(f"{XGRAMMAR_MODULE}:XgrammarBackend")(manager.vllm_config, manager.tokenizer, size)
-    if not vocabulary.has_special_tags:
-        twin.backend.compiler = _compiler_without(vocabulary.special_ids, manager.tokenizer, size)
-    create_grammar = twin._create_grammar
-
-    def create_with_stop_tokens(request: Any) -> Any:
-        grammar = create_grammar(request)
-        if stops := sorted(request.sampling_params.all_stop_token_ids & vocabulary.special_ids):
-            grammar.matcher = xgrammar.GrammarMatcher(grammar.ctx, override_stop_tokens=stops)
-        return grammar
-
-    twin._create_grammar = create_with_stop_tokens
+    twin.backend = find(_BACKEND)(manager.vllm_config, manager.tokenizer, model.get_vocab_size())
+    twin.backend.compiler = xgrammar.GrammarCompiler(
+        _tokenizer_info(manager.tokenizer, model), cache_limit_bytes=envs.VLLM_XGRAMMAR_CACHE_MB * 2**20
+    )
     return twin
 
 
-def _compiler_without(hidden: frozenset[int], tokenizer: Any, size: int) -> Any:
-    """To xgrammar, a token with no text fits nowhere."""
-    texts = {token: text for text, token in tokenizer.get_vocab().items() if token not in hidden}
-    metadata = xgrammar.TokenizerInfo.from_huggingface(tokenizer, vocab_size=size).dump_metadata()
-    info = xgrammar.TokenizerInfo.from_vocab_and_metadata([texts.get(token, "") for token in range(size)], metadata)
-    return xgrammar.GrammarCompiler(info, cache_limit_bytes=envs.VLLM_XGRAMMAR_CACHE_MB * 2**20)
+def _tokenizer_info(tokenizer: Any, model: Any) -> Any:
+    """As in later versions, each of the model's stop tokens is one, and no special token matches as text."""
+    size, vocabulary = model.get_vocab_size(), vocabulary_of(tokenizer)
+    configured = model.try_get_generation_config().get("eos_token_id")  # none, one, or a list
+    stops = {tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])} - {None}
+    info = xgrammar.TokenizerInfo.from_huggingface(tokenizer, vocab_size=size, stop_token_ids=sorted(stops))
+    # To xgrammar, a token with no text fits nowhere.
+    texts = {token: text for text, token in tokenizer.get_vocab().items() if token not in vocabulary.markers}
+    shown = [texts.get(token, "") for token in range(size)]
+    return xgrammar.TokenizerInfo.from_vocab_and_metadata(shown, info.dump_metadata())
 
 
 @hook(
