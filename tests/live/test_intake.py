@@ -67,6 +67,7 @@ def _client():
 
 def post(server, route, body):
     headers = {"Authorization": "Bearer secret-key", "X-Request-Id": "../secret-id"}
+    headers["Connection"] = "close"  # as old vLLMs do after some errors of their own
     return _client().post(server.url + route, json=body, headers=headers)
 
 

@@ -42,6 +42,10 @@ def _lacks_system_role() -> bool:
     return message is not None and "system" not in get_args(message.model_fields["role"].annotation)
 
 
+def _requires_item_ids() -> bool:
+    return find("vllm.entrypoints.openai.responses.protocol:ResponsesRequest.input_item_parsing") is None
+
+
 def _lacks_namespaces() -> bool:
     return find("vllm.tool_parsers.utils:flat_namespace_tool_name") is None
 
@@ -70,6 +74,24 @@ def _restate_system_messages(mended: Mended) -> Mended:
             awaits_reply = "tool_use" in kinds or set(kinds) == {"tool_result"}
         messages.append(message)
     return replace(mended, body={**mended.body, "messages": messages})
+
+
+@_body_mend(RESPONSES, _requires_item_ids, "a history with no item ids gets a 400")
+def _complete_items(mended: Mended) -> Mended:
+    """Clients send the model's items back without fields that 0.20 requires and does not use."""
+
+    def completed(item: Json) -> Json:
+        if item.get("type") == "reasoning":
+            return {"id": "rs_0", **item}
+        parts = objects_in(item.get("content"))
+        if item.get("role") != "assistant" or [part.get("type") for part in parts] != ["output_text"]:
+            return item
+        content = [{"annotations": [], **parts[0]}]
+        return {"type": "message", "id": "msg_0", "status": "completed", **item, "content": content}
+
+    if not isinstance(mended.body["input"], list):
+        return mended
+    return replace(mended, body={**mended.body, "input": [completed(item) for item in mended.body["input"]]})
 
 
 @_body_mend(RESPONSES, _lacks_namespaces, "the tools in a namespace cannot be called")
