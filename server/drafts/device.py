@@ -8,7 +8,7 @@ import torch
 from vllm.utils import torch_utils
 
 from hermes_xml.server.drafts.faults import log_fault
-from hermes_xml.server.drafts.offer import Offer, offers_in
+from hermes_xml.server.drafts.offer import DraftOffer, offers_in
 from hermes_xml.server.hook import Function, hook
 
 _RUNNER = "vllm.v1.worker.gpu.model_runner:GPUModelRunner"
@@ -42,7 +42,7 @@ def _write_drafts(prepare_inputs: Function) -> Function:
     return prepare_inputs_with_drafts
 
 
-def _write(states: Any, offers: dict[str, Offer]) -> bool:
+def _write(states: Any, offers: dict[str, DraftOffer]) -> bool:
     if not offers:
         return False
     try:
@@ -58,14 +58,14 @@ def _write(states: Any, offers: dict[str, Offer]) -> bool:
     return True
 
 
-def tabulate(offers: Sequence[Offer], width: int) -> list[list[int]]:
+def tabulate(offers: Sequence[DraftOffer], width: int) -> list[list[int]]:
     """A row of one size for each offer, with room for `width` drafts after any of its tokens."""
     size = max(len(offer.tokens) for offer in offers) + width
     return [[offer.length, offer.insist, *offer.padded(size)] for offer in offers]
 
 
 def choose(table: torch.Tensor, lengths: torch.Tensor, last_tokens: torch.Tensor, own: torch.Tensor) -> torch.Tensor:
-    """`Offer.choose` for each row that `tabulate` made."""
+    """`DraftOffer.choose` for each row that `tabulate` made."""
     known_lengths, insist, tokens = table[:, :1], table[:, 1:2], table[:, 2:]
     ahead = lengths[:, None] - known_lengths
     places = ahead + torch.arange(1 + own.shape[1], device=own.device)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 _ATTRIBUTE = "hermes_xml_offers"
 
 
-class Offer(NamedTuple):
+class DraftOffer(NamedTuple):
     length: int
     """The request's length, prompt and output, as the scheduler knows it."""
     tokens: list[int]
@@ -33,10 +33,10 @@ class Offer(NamedTuple):
         return own if own[:insisted] == ours[:insisted] else ours
 
 
-def attach_offers(scheduler_output: Any, offers: dict[str, Offer]) -> None:
+def attach_offers(scheduler_output: Any, offers: dict[str, DraftOffer]) -> None:
     """vLLM pickles its scheduler's output for a worker in another process, so an attribute travels with it."""
     setattr(scheduler_output, _ATTRIBUTE, offers)
 
 
-def offers_in(scheduler_output: Any) -> dict[str, Offer]:
+def offers_in(scheduler_output: Any) -> dict[str, DraftOffer]:
     return getattr(scheduler_output, _ATTRIBUTE, {})

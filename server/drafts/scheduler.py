@@ -8,7 +8,7 @@ from vllm.v1.core.sched.async_scheduler import AsyncScheduler
 
 from hermes_xml.server.drafts import OUTLINE, has_no_head
 from hermes_xml.server.drafts.faults import log_fault
-from hermes_xml.server.drafts.offer import Offer, attach_offers
+from hermes_xml.server.drafts.offer import DraftOffer, attach_offers
 from hermes_xml.server.drafts.predictor import Predictor, Vocabulary
 from hermes_xml.server.hook import Function, hook
 
@@ -71,7 +71,7 @@ class DraftingScheduler(AsyncScheduler):  # type: ignore[misc]
             self._give_up(request)
             return False
 
-    def _offer(self, request: Any) -> Offer | None:
+    def _offer(self, request: Any) -> DraftOffer | None:
         predictor = self._predictor_for(request)
         if predictor is None:
             return None
@@ -79,7 +79,7 @@ class DraftingScheduler(AsyncScheduler):  # type: ignore[misc]
         guesses, sure = predictor.drafts(request.num_output_placeholders - 1)
         guesses = self._allowed(request, guesses)
         insist = min(sure, len(guesses)) if self._has_head else len(guesses)
-        return Offer(request.num_tokens, [request.all_token_ids[-1], *guesses], insist) if insist else None
+        return DraftOffer(request.num_tokens, [request.all_token_ids[-1], *guesses], insist) if insist else None
 
     def _allowed(self, request: Any, guesses: list[int]) -> list[int]:
         """The guesses up to the first that the request's mask forbids."""

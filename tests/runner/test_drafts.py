@@ -4,7 +4,7 @@ import random
 
 import torch
 
-from hermes_xml.server.drafts.offer import Offer
+from hermes_xml.server.drafts.offer import DraftOffer
 from tests.runner.drafting import needs_drafts, passes
 from tests.runner.turns import calls_of, demo_turn, send, tokens_of
 
@@ -20,7 +20,7 @@ def test_a_real_model_writes_the_same_call_in_under_half_the_passes(small_server
 
 
 def test_an_offer_is_aligned_with_the_tokens_that_came_since():
-    offer, own = Offer(length=10, tokens=[1, 2, 3, 4, 5, 6], insist=5), [0, 0, 0]
+    offer, own = DraftOffer(length=10, tokens=[1, 2, 3, 4, 5, 6], insist=5), [0, 0, 0]
     assert offer.choose(10, 1, own) == [2, 3, 4]
     assert offer.choose(13, 4, own) == [5, 6, 6]
     assert offer.choose(13, 9, own) == own
@@ -28,7 +28,7 @@ def test_an_offer_is_aligned_with_the_tokens_that_came_since():
 
 
 def test_a_head_keeps_its_drafts_unless_it_misses_a_sure_token():
-    offer = Offer(length=10, tokens=[1, 2, 3, 4], insist=2)
+    offer = DraftOffer(length=10, tokens=[1, 2, 3, 4], insist=2)
     assert offer.choose(10, 1, [2, 3, 9]) == [2, 3, 9]
     assert offer.choose(10, 1, [2, 9, 9]) == [2, 3, 4]
 
@@ -43,9 +43,9 @@ def test_the_device_chooses_as_the_plain_rule_does():
 
     for width in (1, 3, 5):
         sizes = [chance.randint(1, 2 * width + 1) for _ in range(300)]
-        offers = [Offer(10, tokens(1 + size), chance.randint(1, size)) for size in sizes]
+        offers = [DraftOffer(10, tokens(1 + size), chance.randint(1, size)) for size in sizes]
         lengths = [chance.randint(9, 12 + 2 * width) for _ in offers]
         last_tokens, own = tokens(len(offers)), [tokens(width) for _ in offers]
-        expected = list(map(Offer.choose, offers, lengths, last_tokens, own))
+        expected = list(map(DraftOffer.choose, offers, lengths, last_tokens, own))
         assert expected != own
         assert choose(*map(torch.tensor, (tabulate(offers, width), lengths, last_tokens, own))).tolist() == expected
