@@ -53,7 +53,9 @@ def build_mask(
     grammar = specialise(
         toolset, turn, formatted_answer=answer is not None, counts_characters=counts_characters(), cost_limit=cost_limit
     )
-    named = free_text_rules(kept_out) | ({} if answer is None else {"answer": xgrammar.Grammar.from_ebnf(answer)})
+    named = free_text_rules(kept_out, reasons=turn.reasoning != "closed") | (
+        {} if answer is None else {"answer": xgrammar.Grammar.from_ebnf(answer)}
+    )
     try:
         mask = Mask(to_ebnf(xgrammar.Grammar.from_lark(grammar.lark, named_grammars=named)), grammar.relaxed)
     except RuntimeError as error:

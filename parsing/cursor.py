@@ -21,7 +21,7 @@ LINE_END = re.compile("\n")
 
 
 class AnyOf:
-    """Texts to search for. None may hold another but at its end, or the split would decide which comes first."""
+    """Texts to search for. None may hold another, or the split would decide which comes first."""
 
     def __init__(self, *texts: str) -> None:
         self.pattern = re.compile("|".join(map(re.escape, texts)))

@@ -4,12 +4,12 @@ import re
 from functools import cache
 from importlib.resources import files
 
-_DEFINITION = re.compile(r"^(\w+): (.*)$", re.MULTILINE)
+_DEFINITION = re.compile(r"^(\w+): (.*(?:\n +\| .*)*)$", re.MULTILINE)
 
 
 @cache
 def load(*file_names: str) -> dict[str, str]:
-    """The rules of our .lark files, one a line. A later file replaces rules of the same name."""
+    """The rules of our .lark files. A later file replaces rules of the same name."""
     texts = (files("hermes_xml.grammar").joinpath(name).read_text(encoding="utf-8") for name in file_names)
     return dict(rule for text in texts for rule in _DEFINITION.findall(text))
 

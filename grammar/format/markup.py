@@ -13,16 +13,15 @@ MAX_NAME_LENGTH = 256
 
 # Prose ends before one of these. Each is led into a call, or taken up by a rule that says what it may be.
 PROSE_EXCLUDES = (*(CALL.open + start for start in ("\n", "<", "{", "[", "f", " <", " {")), FUNCTION.open)
-# After a fence, or straight after a quote, a call may be an example.
-FENCES = ("```", "~~~")
+# Straight after a quote, a call may be an example.
 QUOTES = ("`", "'", '"', "(", "\u201c", "\u2018")
 
 # No value holds one of these.
 VALUE_EXCLUDES = (f"\n{PARAMETER.close}", f"\n{PARAMETER.open}", f"\n{CALL_END}")
 # A value that holds one of these quotes a call, and only a parameter's closer can end it.
 CALL_OPENERS = (CALL.open, FUNCTION.open)
-# In a value that has quoted no opener, each of these begins the next parameter.
-GLUED_OPENERS = (PARAMETER.close + PARAMETER.open, FUNCTION.close + PARAMETER.open)
+# In any other value, an opener glued to a closer begins the next parameter. Two characters tell the closer.
+GLUED_OPENERS = tuple(element.close[-2:] + PARAMETER.open for element in (PARAMETER, FUNCTION))
 
 # Qwen's special tokens match as plain text unless they are excluded. Short prefixes keep the mask fast.
 SPECIAL_TOKEN_PREFIXES = ("<|im", "<|endo", "<|vi")

@@ -1,6 +1,6 @@
 """Rules for what stands round the calls: reasoning, prose, and how many calls there may be."""
 
-from hermes_xml.grammar.format.markup import FENCES, QUOTES
+from hermes_xml.grammar.format.markup import QUOTES
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, THINK
 from hermes_xml.grammar.format.turn import DEFAULT_MAX_CALLS, Turn
 from hermes_xml.grammar.rules.lark_text import char_class, literal, ranges_of
@@ -18,33 +18,42 @@ def turn_rules(turn: Turn, formatted_answer: bool, unfinished: list[str]) -> dic
 
 
 def _answer_rules(turn: Turn, formatted_answer: bool) -> dict[str, str]:
-    """`answer`, and `filled_answer`, which is not blank."""
+    """`answer` and `calls`."""
     more = 0 if turn.tool is not None else turn.max_calls - 1
-    rules = {
-        "fence": " | ".join(map(literal, FENCES)),
+    if _allows_prose(turn, formatted_answer):
+        return {"answer": "free_answer"} | _calls_in_prose(more)
+    return {
+        "answer": "gap calls" if turn.must_call else "gap (calls | @answer)",
         "calls": f"(call gap)~0..{more} final_call" if more else "final_call",
     }
-    if turn.must_call:
-        return rules | {"answer": "gap calls", "filled_answer": "answer"}
-    if formatted_answer:
-        return rules | {"answer": "gap (calls | @answer)", "filled_answer": "answer"}
-    # A call that may be an example is checked but not counted: to end the turn on it would make it run.
-    rules["quoted_call"] = f"/{char_class(ranges_of(QUOTES))}/ call after_fenced_call"
-    rules["doubtful_calls"] = "(call after_fenced_call)* final_call?"
-    rules["last_calls"] = "final_call | fence after_fence doubtful_calls | quoted_call doubtful_calls"
-    rules["counted_calls"] = f"last_calls | (call after_call)~1..{more} last_calls?" if more else "last_calls"
-    rules["calls_in_prose"] = "counted_calls | before_fenced_call doubtful_calls"
-    rules["answer"] = "before_call calls_in_prose?"
-    rules["filled_answer"] = "before_call calls_in_prose | filled_before_call"
-    return rules
+
+
+def _allows_prose(turn: Turn, formatted_answer: bool) -> bool:
+    return not (turn.must_call or formatted_answer)
+
+
+def _calls_in_prose(more: int) -> dict[str, str]:
+    """`calls`, from the first call or fence on. The turn must end at the last call that it may make.
+
+    A call that may be an example is checked but not counted: to end the turn on it would make it run.
+    """
+    rules = {"quoted_call": f"/{char_class(ranges_of(QUOTES))}/ call after_call after_fence?"}
+    doubts = ["before_fenced_call", "quoted_call"]
+    calls = ["final_call", "doubt doubtful_calls"]
+    if more:
+        rules["counted"] = f"(call after_call)~1..{more}"
+        doubts += ["counted after_fence", "counted quoted_call"]
+        calls.append("counted final_call?")
+    return rules | {"doubt": " | ".join(doubts), "calls": " | ".join(calls)}
 
 
 def _reasoning_rules(turn: Turn, formatted_answer: bool, unfinished: list[str]) -> dict[str, str]:
     """`reasoned`: the reasoning and all after it. Its calls are drafts and do not count, unless the turn ends there."""
     rules = {"thought": f"before_draft (call after_draft)~0..{max(turn.max_calls, DEFAULT_MAX_CALLS)}"}
-    answer = "filled_answer" if turn.needs_answer else "answer"
+    allows_prose = _allows_prose(turn, formatted_answer)
+    answer = "filled_answer" if allows_prose and turn.needs_answer else "answer"
     endings = [f"thought {_CLOSE} {answer}"]
-    if turn.must_call or formatted_answer or turn.needs_answer:
+    if turn.needs_answer or not allows_prose:
         endings.append(f"thought final_call ({_CLOSE} gap)?")
     else:
         endings.append("thought")

@@ -125,8 +125,7 @@ class Judge:
             return Verdict.CHILD_MAY_BEGIN
         if not tag.opens(Kind.PARAMETER):
             return Verdict.TEXT
-        is_first_line = seen.end == seen.start == self._opening.start and not self._opening.inline
-        if tag.exact and (seen.starts_line or is_first_line):
+        if tag.exact and seen.starts_line:
             return Verdict.END
         may_be_markup = seen.stands_apart or self._opening.inline
         if may_be_markup and (lacking or self._follows_function_opener(seen)):
@@ -189,7 +188,8 @@ class Judge:
         if following.opens(Kind.PARAMETER) and following.exact and breaks_line:
             return Verdict.END
         if following.kind is not Kind.FUNCTION and call.lacks(following.name_among(call.declared)):
-            return Verdict.END if "\n" in gap or not closer.matched else Verdict.TEXT
+            is_glued_pair = closer.seen.tag.exact and following.exact and not gap
+            return Verdict.END if "\n" in gap or is_glued_pair or not closer.matched else Verdict.TEXT
         if closer.matched:
             return Verdict.TEXT
         if following.is_keyless or (following.opens(Kind.PARAMETER) and following.exact):

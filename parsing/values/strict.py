@@ -2,7 +2,7 @@
 
 A value that reaches its exact closer is read as written, whatever tags it holds. Two things still part it:
 
-- a line that is only a drifted opener, as `<parameter days>`, of a declared key that the call gives nowhere else;
+- a line that is only an opener, as `<parameter days>`, of a declared key that the call gives nowhere else;
 - the end of this call and the start of another.
 """
 
@@ -17,7 +17,7 @@ from hermes_xml.parsing.tags import Kind, classify, read_tag
 
 _CLOSER_LINE = f"\n{PARAMETER.close}"
 _OPENER_LINE = f"\n{PARAMETER.open}"
-_MARKS = AnyOf(*VALUE_EXCLUDES, *GLUED_OPENERS, *CALL_OPENERS, PARAMETER.open)
+_MARKS = AnyOf(*VALUE_EXCLUDES, *GLUED_OPENERS, *CALL_OPENERS)
 _OPENER_OR_END = AnyOf(
     _OPENER_LINE, f"\n{CALL_END}", f"{PARAMETER.close}\n{CALL.close}", f"{FUNCTION.close}\n{FUNCTION.open}"
 )
@@ -48,20 +48,17 @@ def strict_end(cursor: Cursor, call: Call) -> Reads[int | None]:
 
 def _exact_closer(cursor: Cursor) -> Reads[int | None]:
     """The offset of the value's closer, unless a string that no value can hold comes first."""
-    if (yield from cursor.sees(PARAMETER.open)):
-        return None
-    quoted: set[str] = set()
+    quotes_call = False
     while mark := (yield from cursor.skip_to(_MARKS)):
         if mark == _CLOSER_LINE:
             return cursor.offset
         if mark in VALUE_EXCLUDES:
             # After a quoted call, only the value's own closer can stand glued before the next tag.
             glued = cursor.offset - len(PARAMETER.close)
-            quotes_call = not quoted.isdisjoint(CALL_OPENERS)
             return glued if quotes_call and cursor.since(glued) == PARAMETER.close else None
-        if mark in GLUED_OPENERS and not quoted:
+        if mark in GLUED_OPENERS and not quotes_call:
             return None
-        quoted.add(mark)
+        quotes_call = True
         cursor.index += 1
     return None
 
