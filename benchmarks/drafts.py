@@ -29,7 +29,7 @@ from hermes_xml.cli.samples.generated import WRITE_FILE
 from hermes_xml.cli.tables import figure, table
 from hermes_xml.grammar import Level, ToolError, Turn, read_tools, render_call
 from hermes_xml.logits import build_mask
-from hermes_xml.server.drafts.predictor import Predictor, Vocabulary
+from hermes_xml.server.drafts.predictor import Predictor, Speller
 from hermes_xml.server.drafts.predictor_outline import outline
 
 _LEVELS: tuple[Level, ...] = ("form", "types")
@@ -146,7 +146,7 @@ def _figures(replays: Replays, level: Level, acceptance: float) -> Json:
 @cache
 def _replay(exchange: Exchange, text: str, tools: str, acceptance: float) -> dict[str, float]:
     output = [*encode(text), tokenizer().eos_token_id]
-    new_predictor = partial(Predictor, _vocabulary(), tools, exchange.prompt)
+    new_predictor = partial(Predictor, _speller(), tools, exchange.prompt)
     started = time.process_time()
     passes = count_passes(new_predictor(), output)
     seconds = time.process_time() - started
@@ -164,8 +164,8 @@ def _replay(exchange: Exchange, text: str, tools: str, acceptance: float) -> dic
 
 
 @cache
-def _vocabulary() -> Vocabulary:
-    return Vocabulary(encode, lambda tokens: tokenizer().decode(tokens, skip_special_tokens=False))
+def _speller() -> Speller:
+    return Speller(encode, lambda tokens: tokenizer().decode(tokens, skip_special_tokens=False))
 
 
 def _table(result: dict[str, Json], acceptance: float) -> str:

@@ -9,12 +9,12 @@ from os.path import commonprefix
 from typing import NamedTuple
 
 from hermes_xml.server.drafts.predictor_lookup import Lookup
-from hermes_xml.server.drafts.predictor_markup import Guess, Markup, Place
+from hermes_xml.server.drafts.predictor_markup import Guess, Markup, Stage
 from hermes_xml.server.drafts.predictor_outline import read_outline
-from hermes_xml.server.drafts.predictor_vocabulary import Tokens, Vocabulary
+from hermes_xml.server.drafts.predictor_speller import Speller, Tokens
 from hermes_xml.server.drafts.predictor_words import RecentWords
 
-__all__ = ["Drafts", "Predictor", "Vocabulary"]
+__all__ = ["Drafts", "Predictor", "Speller"]
 
 # Most values are over within this many tokens. Past them, the end is no better a guess than any other.
 _SHORT_VALUE = 16
@@ -34,12 +34,12 @@ class Drafts(NamedTuple):
 class Predictor:
     """Follows one request's output. Its drafts are not checked against the mask."""
 
-    def __init__(self, vocabulary: Vocabulary, outline: str, prompt: Sequence[int]) -> None:
+    def __init__(self, speller: Speller, outline: str, prompt: Sequence[int]) -> None:
         self.length = 0
-        self._vocabulary = vocabulary
+        self._speller = speller
         self._markup = Markup(read_outline(outline))
         self._lookup = Lookup(prompt)
-        self._words = RecentWords(vocabulary, prompt)
+        self._words = RecentWords(speller, prompt)
         self._unfinished: Tokens = ()
         self._value_start = 0
         self._drafts: dict[int, Drafts] = {}
@@ -58,7 +58,7 @@ class Predictor:
     @property
     def worth_waiting(self) -> bool:
         """Whether drafts are likely enough to pay for waiting on the step in flight. In prose they are not."""
-        if self._markup.place is not Place.VALUE:
+        if self._markup.stage is not Stage.VALUE:
             return self._markup.has_guess()
         return self._in_short_value or self._seems_to_end or self._lookup.matched() >= _COPYING_MATCH
 
@@ -72,12 +72,12 @@ class Predictor:
         """Listed values count as markup."""
         if self._unfinished:
             return False
-        if self._markup.place is not Place.VALUE:
+        if self._markup.stage is not Stage.VALUE:
             return True
         return self._markup.has_guess() if self._in_short_value else self._seems_to_end
 
     def _in_text(self, limit: int) -> Drafts:
-        if self._markup.place is not Place.VALUE:
+        if self._markup.stage is not Stage.VALUE:
             return Drafts([])
         if self._lookup.matched() >= _COPYING_MATCH or self._unfinished:
             return Drafts(self._lookup.drafts(limit))
@@ -105,15 +105,15 @@ class Predictor:
     def _read(self, token: int) -> None:
         """Tokens that end inside a character wait for the rest of it."""
         self._unfinished += (token,)
-        text = self._vocabulary.text(self._unfinished)
+        text = self._speller.text(self._unfinished)
         if not text.endswith(_BROKEN_CHARACTER) or len(self._unfinished) == _MAX_CHARACTER_BYTES:
             self._unfinished = ()
             self._markup.feed(text)
 
     def _spell(self, guess: Guess, limit: int) -> Drafts:
-        tokens = self._vocabulary.tokens(guess.text)
+        tokens = self._speller.tokens(guess.text)
         sure = len(tokens)
         if guess.sure < len(guess.text):  # The last sure character may merge with what follows it.
-            sure_tokens = self._vocabulary.tokens(guess.text[: guess.sure])[:-1]
+            sure_tokens = self._speller.tokens(guess.text[: guess.sure])[:-1]
             sure = len(commonprefix([tokens, sure_tokens]))  # noqa: RUF071
         return Drafts(list(tokens[:limit]), min(sure, limit))

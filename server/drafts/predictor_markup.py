@@ -19,7 +19,7 @@ _LINES_AHEAD = 4
 _UNDECLARED = Parameter(required=False, members=(), opening="")
 
 
-class Place(Enum):
+class Stage(Enum):
     """Where the current line began."""
 
     PROSE = auto()
@@ -38,14 +38,14 @@ class Guess(NamedTuple):
 
 
 class Markup:
-    """The place that an output has reached, and the call that it is in.
+    """The stage that an output has reached, and the call that it is in.
 
     Its fields are replaced and never changed, so that a shallow copy can run ahead.
     """
 
     def __init__(self, outline: Outline) -> None:
         self._outline = outline
-        self.place = Place.PROSE if outline.starts_in_reasoning else Place.GAP
+        self.stage = Stage.PROSE if outline.starts_in_reasoning else Stage.GAP
         self.line = ""
         self.values = 0
         self.value_lines = 0
@@ -88,65 +88,65 @@ class Markup:
     def _read_line(self, line: str) -> None:
         if line == CALL.close:
             self._calls += 1
-            self.place = Place.GAP
-        elif self.place in (Place.KEYS, Place.VALUE) and (key := _name_in(line, PARAMETER)):
+            self.stage = Stage.GAP
+        elif self.stage in (Stage.KEYS, Stage.VALUE) and (key := _name_in(line, PARAMETER)):
             self._begin_value(key)
-        elif self.place is Place.VALUE:
+        elif self.stage is Stage.VALUE:
             self.value_lines += 1
-            self.place = Place.KEYS if line == PARAMETER.close else Place.VALUE
+            self.stage = Stage.KEYS if line == PARAMETER.close else Stage.VALUE
         elif line.endswith(CALL.open):
-            self.place = Place.NAME
+            self.stage = Stage.NAME
         elif name := _name_in(line, FUNCTION):
-            self._tool, self._given, self.place = name, (), Place.KEYS
-        elif line == FUNCTION.close and self.place is Place.KEYS:
+            self._tool, self._given, self.stage = name, (), Stage.KEYS
+        elif line == FUNCTION.close and self.stage is Stage.KEYS:
             self._end_keys()
         elif line.endswith(THINK.close):
-            self.place = Place.GAP
+            self.stage = Stage.GAP
         elif line:
-            self.place = Place.PROSE
+            self.stage = Stage.PROSE
 
     def _begin_value(self, key: str) -> None:
-        self._key, self.value_lines, self.place = key, 0, Place.VALUE
+        self._key, self.value_lines, self.stage = key, 0, Stage.VALUE
         self.values += 1
         if key in self._parameters and key not in self._given:
             self._given += (key,)
 
     def _end_keys(self) -> None:
-        self.place = Place.CLOSING
+        self.stage = Stage.CLOSING
         if self._tool in self._outline.tools:
             self._given_last_time = {**self._given_last_time, self._tool: self._given}
 
     def _could_be_free_text(self) -> bool:
         """As "<" could in prose or in a value, and whatever follows a call."""
-        if self.place in (Place.PROSE, Place.GAP):
+        if self.stage in (Stage.PROSE, Stage.GAP):
             return not self.line.endswith(CALL.open)
-        if self.place is Place.VALUE:
+        if self.stage is Stage.VALUE:
             return not self.line.startswith(PARAMETER.close[:-1])
         return self.line == CALL.close
 
     def _line_endings(self) -> Iterator[str]:
         """The ways to finish the current line, likeliest first."""
         begun = self.line
-        if self.place in (Place.PROSE, Place.GAP) and begun.endswith(CALL.open):
+        if self.stage in (Stage.PROSE, Stage.GAP) and begun.endswith(CALL.open):
             begun = CALL.open
         return (line[len(begun) :] for line in self._lines() if line.startswith(begun))
 
     def _lines(self) -> Iterator[str]:
-        match self.place:
-            case Place.PROSE if not self.line:
+        match self.stage:
+            case Stage.PROSE if not self.line:
                 return
-            case Place.PROSE | Place.GAP if self._calls < self._outline.max_calls:
+            case Stage.PROSE | Stage.GAP if self._calls < self._outline.max_calls:
                 yield f"{CALL.open}\n"
-            case Place.NAME:
+            case Stage.NAME:
                 yield from (f"{FUNCTION.open}{name}{NAME_END}" for name in self._names())
-            case Place.KEYS:
+            case Stage.KEYS:
                 yield from self._key_lines()
-            case Place.VALUE if self.value_lines:
+            case Stage.VALUE if self.value_lines:
                 yield f"{PARAMETER.close}\n"
-            case Place.VALUE:
+            case Stage.VALUE:
                 yield from (f"{member}\n" for member in self.parameter.members)
                 yield self.parameter.opening
-            case Place.CLOSING:
+            case Stage.CLOSING:
                 # A stop token needs no draft, so nothing is lost by guessing that another call follows.
                 yield f"{CALL.close}\n" if self._calls + 1 < self._outline.max_calls else CALL.close
 

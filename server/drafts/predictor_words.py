@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from hermes_xml.server.drafts.predictor_vocabulary import Vocabulary
+from hermes_xml.server.drafts.predictor_speller import Speller
 
 _RECENT_TOKENS = 1024
 _LONGEST_WORD = 200
@@ -17,8 +17,8 @@ _LAST_WORD = re.compile(r"\w[-./:@\w]*\Z")
 
 
 class RecentWords:
-    def __init__(self, vocabulary: Vocabulary, prompt: Sequence[int]) -> None:
-        self._vocabulary, self._prompt = vocabulary, prompt
+    def __init__(self, speller: Speller, prompt: Sequence[int]) -> None:
+        self._speller, self._prompt = speller, prompt
 
     def rest_of(self, line: str) -> str:
         """The rest of the latest word that begins as the last one of `line` does."""
@@ -31,5 +31,5 @@ class RecentWords:
     @cached_property
     def _words(self) -> str:
         """Each with a space on both sides."""
-        text = self._vocabulary.decode(list(self._prompt[-_RECENT_TOKENS:]))
+        text = self._speller.decode(list(self._prompt[-_RECENT_TOKENS:]))
         return f" {' '.join(_WORD.findall(text))} "

@@ -9,7 +9,7 @@ from vllm.v1.core.sched.async_scheduler import AsyncScheduler
 from hermes_xml.server.drafts import OUTLINE, has_no_head
 from hermes_xml.server.drafts.faults import log_fault
 from hermes_xml.server.drafts.offer import DraftOffer, attach_offers
-from hermes_xml.server.drafts.predictor import Predictor, Vocabulary
+from hermes_xml.server.drafts.predictor import Predictor, Speller
 from hermes_xml.server.hook import Function, hook
 
 
@@ -102,9 +102,9 @@ class DraftingScheduler(AsyncScheduler):  # type: ignore[misc]
         log_fault("predict a request's next tokens")
 
     @cached_property
-    def _vocabulary(self) -> Vocabulary:
+    def _vocabulary(self) -> Speller:
         tokenizer = self.structured_output_manager.tokenizer
-        return Vocabulary(
+        return Speller(
             encode=partial(tokenizer.encode, add_special_tokens=False),
             decode=partial(tokenizer.decode, skip_special_tokens=False),
         )

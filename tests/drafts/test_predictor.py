@@ -9,7 +9,7 @@ from benchmarks.replay import LookupAlone, count_passes
 from benchmarks.scripted import load_tokenizer
 from hermes_xml.grammar import LEVELS, Turn, read_tools, render_call
 from hermes_xml.server.drafts import predictor_lookup
-from hermes_xml.server.drafts.predictor import Predictor, Vocabulary
+from hermes_xml.server.drafts.predictor import Predictor, Speller
 from hermes_xml.server.drafts.predictor_lookup import Lookup
 from hermes_xml.server.drafts.predictor_outline import outline
 
@@ -34,8 +34,8 @@ REQUIRED = f"{HEAD}{HARBOUR}<parameter=unit>\nfeet\n</parameter>\n"
 CODE = "".join(f"line_{number} = {number * number}\n" for number in range(40))
 
 
-def vocabulary_of(tokenizer):
-    return Vocabulary(
+def speller_of(tokenizer):
+    return Speller(
         lambda text: tokenizer.encode(text, add_special_tokens=False).ids,
         lambda tokens: tokenizer.decode(tokens, skip_special_tokens=False),
     )
@@ -49,7 +49,7 @@ def sentencepiece():
     return tokenizer
 
 
-BYTES = vocabulary_of(load_tokenizer("small"))
+BYTES = speller_of(load_tokenizer("small"))
 
 
 def after(output, prompt="", **turn):
@@ -132,9 +132,9 @@ def test_a_call_is_expected_only_once_reasoning_has_ended():
 
 @pytest.mark.parametrize("make", [lambda: load_tokenizer("small"), lambda: load_tokenizer("qwen"), sentencepiece])
 def test_any_tokenizer_halves_the_passes_and_beats_lookup(make):
-    vocabulary = vocabulary_of(make())
-    prompt, output = vocabulary.tokens(CALL.split("\n")[3]), vocabulary.tokens(CALL)
-    passes = count_passes(Predictor(vocabulary, outline(TOOLS, Turn()), prompt), output)
+    speller = speller_of(make())
+    prompt, output = speller.tokens(CALL.split("\n")[3]), speller.tokens(CALL)
+    passes = count_passes(Predictor(speller, outline(TOOLS, Turn()), prompt), output)
     assert passes < len(output) / 2
     assert passes < count_passes(LookupAlone(prompt), output)
 

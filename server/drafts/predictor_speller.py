@@ -12,7 +12,7 @@ _CACHED_GUESSES = 4096
 _ANCHORS = ("", "\n", "a")
 
 
-class Vocabulary:
+class Speller:
     """One for an engine. `encode` must add no special tokens, and `decode` must skip none."""
 
     def __init__(self, encode: Callable[[str], list[int]], decode: Callable[[list[int]], str]) -> None:
