@@ -5,10 +5,11 @@ the cached prefix. So the narrowest change that cures names the cause, and a cur
 still fails afterwards.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from hermes_xml.cli.check.finding import CheckFinding
+from hermes_xml.cli.client.faults import FaultKind
 from hermes_xml.cli.probe.replay import Change, Trial
 from hermes_xml.cli.probe.template import TEMPLATE_FIX, TemplateFinding
 
@@ -26,6 +27,52 @@ class Diagnosis:
     cause: RootCause
     reason: str
     fix: str = ""
+
+
+_NO_CURE = Diagnosis(
+    "unknown",
+    "No single change cures it: {detail}.",
+    "Run `hermes-xml probe` with no --request to see whether the mask is on, and `hermes-xml check` on the request.",
+)
+_ANOTHER_PARSER = Diagnosis(
+    "unknown",
+    "No single change cures it: {detail}. This server does not run hermes_xml, and other parsers lose arguments and "
+    "calls when the model's markup drifts.",
+    "Start it with the hermes_xml parsers, and probe again.",
+)
+_NEVER_FITS = Diagnosis(
+    "schema",
+    "Whatever else changes, {detail}.",
+    "Let the agent answer with an error, or set strict: true on that tool. `hermes-xml check` shows what no mask can "
+    "enforce: say that in the parameter's description, or loosen the schema.",
+)
+_BY_LASTING_FAULT: dict[FaultKind, Diagnosis] = {
+    "broken": Diagnosis("transport", "The exchange breaks off, streamed or not: {detail}.", _PROXY_FIX),
+    "cut": Diagnosis(
+        "ceiling",
+        "Every reply is cut, whatever the request allows.",
+        "Raise the server's --max-model-len, and any max_new_tokens in its generation config. If the model is "
+        "repeating itself, no ceiling will do: look at the output.",
+    ),
+    "misfit": _NEVER_FITS,
+    "misshapen": _NEVER_FITS,
+    "steered": Diagnosis(
+        "schema",
+        "Whatever else changes, {detail}: the call is valid, but it is not what the model meant.",
+        "Widen the schema there, or say in its description what it takes. At the level form, and without "
+        "strict: true, the model's own value is passed on, and the agent can answer it with an error.",
+    ),
+    "undeclared": Diagnosis(
+        "unknown",
+        "Whatever else changes, the model calls a tool that the request does not offer: {detail}.",
+        "Let the agent answer with an error. If the prompt mentions that tool, offer it or drop the mention.",
+    ),
+    "refused": Diagnosis(
+        "unknown",
+        "The server refuses the request, whatever is left out of it: {detail}.",
+        "Mend what that message names. `hermes-xml check` on the request, with --template, may show more.",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -138,46 +185,9 @@ def _by_wide_cure(original: Trial, cures: dict[Change, Trial], history_faults: l
 def _by_symptom(original: Trial, changes: list[Trial], plugin: bool) -> Diagnosis:
     """No change helps, so only a fault that stays the same throughout can name a cause."""
     first = original.faults[0]
-    lasting = all(fault.kind == first.kind for trial in (original, *changes) for fault in trial.faults)
-    if lasting and first.kind == "broken":
-        return Diagnosis("transport", f"The exchange breaks off, streamed or not: {first.detail}.", _PROXY_FIX)
-    if lasting and first.kind == "cut":
-        return Diagnosis(
-            "ceiling",
-            "Every reply is cut, whatever the request allows.",
-            "Raise the server's --max-model-len, and any max_new_tokens in its generation config. If the model is "
-            "repeating itself, no ceiling will do: look at the output.",
-        )
+    lasts = all(fault.kind == first.kind for trial in (original, *changes) for fault in trial.faults)
     if first.kind in ("misshapen", "markup", "not_json") and not plugin:
-        return Diagnosis(
-            "unknown",
-            f"No single change cures it: {first.detail}. This server does not run hermes_xml, and other parsers "
-            "lose arguments and calls when the model's markup drifts.",
-            "Start it with the hermes_xml parsers, and probe again.",
-        )
-    if lasting and first.kind == "steered":
-        return Diagnosis(
-            "schema",
-            f"Whatever else changes, {first.detail}: the call is valid, but it is not what the model meant.",
-            "Widen the schema there, or say in its description what it takes. At the level form, and without "
-            "strict: true, the model's own value is passed on, and the agent can answer it with an error.",
-        )
-    if lasting and first.kind in ("misfit", "misshapen"):
-        return Diagnosis(
-            "schema",
-            f"Whatever else changes, {first.detail}.",
-            "Let the agent answer with an error, or set strict: true on that tool. `hermes-xml check` shows what "
-            "no mask can enforce: say that in the parameter's description, or loosen the schema.",
-        )
-    if lasting and first.kind == "refused":
-        return Diagnosis(
-            "unknown",
-            f"The server refuses the request, whatever is left out of it: {first.detail}.",
-            "Mend what that message names. `hermes-xml check` on the request, with --template, may show more.",
-        )
-    return Diagnosis(
-        "unknown",
-        f"No single change cures it: {first.detail}.",
-        "Run `hermes-xml probe` with no --request to see whether the mask is on, and `hermes-xml check` on the "
-        "request with --template.",
-    )
+        diagnosis = _ANOTHER_PARSER
+    else:
+        diagnosis = _BY_LASTING_FAULT.get(first.kind, _NO_CURE) if lasts else _NO_CURE
+    return replace(diagnosis, reason=diagnosis.reason.format(detail=first.detail))

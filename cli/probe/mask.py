@@ -38,11 +38,13 @@ class MaskFinding:
 def find_mask(server: Server, base: Json, passes: int, plugin: bool) -> MaskFinding:
     """Whether a request with plain tools and `tool_choice="auto"` is masked."""
     plain = _try_each_choice(server, base, passes, plugin, strict=False)
-    if not (plugin and plain.state == "off"):
+    if not plugin or plain.state in ("on", "leaky"):
         return plain
     strict = _try_each_choice(server, base, passes, plugin, strict=True)
     if strict.state != "on":
         return strict
+    if plain.state == "unknown":
+        return MaskFinding("on", f"with a strict tool, {strict.evidence}")
     evidence = f"at the level form, which leaves values to the model; with a strict tool, {strict.evidence}"
     return MaskFinding("on", evidence, form_only=True)
 

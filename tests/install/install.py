@@ -28,6 +28,8 @@ def shell_with(tmp_path):
 
     def shell(command, check=True):
         done = subprocess.run(["sh", "-c", command], cwd=clone, env=variables, capture_output=True, text=True)
+        if done.returncode and "The user requested (constraint)" in done.stdout + done.stderr:
+            pytest.skip("this machine's pip is configured with constraints that rule this vLLM out")
         assert done.returncode == 0 or not check, done.stdout + done.stderr
         return done.stdout + done.stderr if done.returncode else done.stdout
 

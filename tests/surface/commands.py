@@ -50,8 +50,9 @@ def commands():
 
 
 def documented_commands():
-    (phony,) = re.findall(r"^\.PHONY:((?:.*\\\n)*.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)
-    facts = {"make": sorted(phony.replace("\\", " ").split())}
+    makefile = (ROOT / "Makefile").read_text().replace("\\\n", " ")
+    rules = re.findall(r"^(\w[\w -]*):(?!=)", makefile, re.MULTILINE)
+    facts = {"make": sorted(" ".join(rules).split())}
     for command in BENCHMARK_COMMANDS:
         facts[f"python -m {command}"] = _takes_its_arguments(*shlex.split(command))
     for module in ("benchmarks.hostile", "hermes_xml.cli.__main__"):
