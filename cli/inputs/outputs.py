@@ -11,7 +11,8 @@ from hermes_xml.server.capture.format import FORMAT, Capture
 
 _REMEDY = "start the server with HERMES_XML_CAPTURE=DIR, and give the file that its log names"
 
-_CAPTURE = re.compile(rf'\s*(?:```\w*\s*)?\{{.*"format"\s*:\s*"{FORMAT}"', re.DOTALL)
+# A comment or a code fence may stand before the object. A capture that is not sound JSON then gets JSON's error.
+_CAPTURE = re.compile(rf'\s*(?:(?:```|//|#).*\n\s*)*\{{[\s\S]*"format"\s*:\s*"{FORMAT}"')
 _HTTP_HEADERS = re.compile(r"\A(?:HTTP/[\d.]+ \d+.*\n(?:[\w-]+:.*\n)*\s*)+")
 _EVENT_FIELDS = ("data:", "event:", "id:", "retry:", ":")
 _JSON_EVENT = re.compile(r"^data: ?\{", re.MULTILINE)

@@ -91,6 +91,7 @@ def test_a_refused_request(run, capture_of, agents_server):
     ("damage", "cause"),
     [
         (lambda text: text[:-20], "not JSON"),
+        (lambda text: f"// from Monday\n{text}", "remove this comment"),
         (lambda text: json.dumps({**json.loads(text), "version": 99}), "format version 99"),
         (lambda text: json.dumps({**json.loads(text), "request": None}), "holds no request"),
     ],

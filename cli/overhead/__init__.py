@@ -1,3 +1,0 @@
-"""The old place of these names."""
-# ruff: noqa
-# fmt: off

@@ -1,5 +1,0 @@
-"""The old place of these names."""
-
-# ruff: noqa
-# fmt: off
-from hermes_xml.cli.bench.workloads import *
