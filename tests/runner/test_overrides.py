@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.scripted import load_tokenizer
-from tests.runner.turns import calls_of, demo_turn, forced_turn, send_at_once
+from tests.runner.turns import calls_of, demo_turn, forced_turn, send, send_at_once
 
 NOT_IN_THE_ENUM = "Switch the kitchenette light on."
 
