@@ -7,17 +7,30 @@ the trie's nodes read none: they share one rule for each character and one for e
 import string
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 from hermes_xml.grammar.format.markup import is_encodable
 from hermes_xml.grammar.format.tags import NAME_END
-from hermes_xml.grammar.rules.lark_text import Ranges, contains, invert, literal, one_of, ranges_of, run_of, subtract
+from hermes_xml.grammar.rules.lark_text import (
+    EMPTY,
+    Ranges,
+    contains,
+    invert,
+    literal,
+    one_of,
+    ranges_of,
+    run_of,
+    subtract,
+)
 from hermes_xml.grammar.rules.patterns import JSON_ESCAPED, QUOTE
 from hermes_xml.grammar.rules.rule_book import Rules
 
 _USUAL = frozenset(string.ascii_letters + string.digits + "_-")
+# Most tokens that a name could go on with begin so. A class that held these would copy them all for each way out.
+_LOWER_CASE = frozenset(string.ascii_lowercase)
 
 # What a class costs beyond its text, in the units of rule_book.py, as much of the vocabulary begins with it.
-_COST_OF_EXIT = 40
+_COST_OF_CLASS = 40
 _COST_OF_RUN = 500
 _COST_OF_RUN_PAST_ASCII = 4_000
 
@@ -53,22 +66,22 @@ def other_word(rules: Rules, words: Iterable[str], alphabet: Alphabet) -> str:
     unusual = _with_foreign_character(rules, ranges_of(own), alphabet)
     own_rest = rules.add("word", f"{run_of(ranges_of(own))} {literal(alphabet.end)}", extra_cost=_COST_OF_RUN)
     end = rules.shared("word_end", literal(alphabet.end))
-    letters = {char: rules.shared("char", literal(char)) for char in sorted(set().union(*words))}
-    exits: dict[frozenset[str], list[str]] = {}
+    letters = {char: rules.shared("char", literal(char)) for char in sorted(_LOWER_CASE.union(*words))}
 
-    def leave(taken: frozenset[str]) -> list[str]:
-        if taken not in exits:
-            exits[taken] = []
-            if free := ranges_of(own - taken):
-                other_char = rules.shared("other_char", one_of(free), extra_cost=_COST_OF_EXIT)
-                exits[taken].append(f"{other_char} {own_rest}")
-        return exits[taken]
+    @cache
+    def leave(taken: frozenset[str]) -> str:
+        """A character that no child of the node has, and any rest."""
+        choices = [letters[char] for char in sorted(_LOWER_CASE - taken)]
+        if others := ranges_of(own - _LOWER_CASE - taken):
+            choices.append(rules.shared("other_char", one_of(others), extra_cost=_COST_OF_CLASS))
+        return rules.add("exit", f"{rules.add('exit', *choices)} {own_rest}") if choices else EMPTY
 
     root = _trie(words if alphabet.may_be_empty else ["", *words])
     names: dict[int, str] = {}
     for node in reversed(_breadth_first(root)):
         choices = [f"{letters[char]} {names[id(child)]}" for char, child in node.items() if char != _WHOLE]
-        choices += leave(frozenset(node) - {_WHOLE})
+        if way_out := leave(frozenset(node) - {_WHOLE}):
+            choices.append(way_out)
         if _WHOLE not in node:
             choices.append(end)
         names[id(node)] = rules.add("prefix", *choices)
