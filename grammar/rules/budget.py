@@ -14,6 +14,7 @@ from hermes_xml.grammar.rules.function_writer import Function, FunctionWriter, S
 from hermes_xml.grammar.rules.key_orders import MAX_TRACKED
 from hermes_xml.grammar.rules.places import OVER_BUDGET, Relaxed
 from hermes_xml.grammar.rules.rule_book import Rules, TooCostly
+from hermes_xml.grammar.schema.keywords import COMBINATORS
 from hermes_xml.grammar.schema.signature import Signature
 
 COST_LIMIT = 50_000
@@ -29,6 +30,7 @@ _MAX_WRITTEN = 4 * COST_LIMIT  # rules that are tried and not kept take time too
 _COST_OF_NAME = 8
 _COST_OF_OPEN_CHARACTER = 5  # it is in the name, and in the trie of all the other names
 _COST_OF_KEY_SET = 8
+_CHARACTERS_PER_COST = {Step.FORM: 8, Step.TYPES: 2, Step.SCHEMA: 1}
 
 _LOSSES = {
     Step.MARKUP: "only its markup is enforced",
@@ -37,7 +39,9 @@ _LOSSES = {
 }
 
 
-class Plan(NamedTuple):
+class Affordable(NamedTuple):
+    """What the budget allows."""
+
     functions: list[Function]
     open_names: bool
 
@@ -53,7 +57,7 @@ def limit_beside(strict_cost: int) -> int:
     return max(COST_LIMIT, strict_cost + _LEAST_BESIDE_STRICT)
 
 
-def within_budget(writer: FunctionWriter, wanted: Mapping[Signature, Step], open_names: bool) -> Plan:
+def within_budget(writer: FunctionWriter, wanted: Mapping[Signature, Step], open_names: bool) -> Affordable:
     """A function for each tool, at the step that is wanted or a lower one."""
     relaxable = [tool for tool in wanted if not tool.strict]
     names_cost = sum(_name_cost(tool.name, open_names=False) for tool in relaxable)
@@ -67,7 +71,7 @@ def within_budget(writer: FunctionWriter, wanted: Mapping[Signature, Step], open
         bill.add(writer.write(tool, Step.MARKUP))
     _step_up(writer, bill, limit, {tool: wanted[tool] for tool in relaxable})
     functions = [_reported(bill.functions[tool.name], tool, step, names_opened) for tool, step in wanted.items()]
-    return Plan(functions, open_names or names_opened)
+    return Affordable(functions, open_names or names_opened)
 
 
 def _step_up(writer: FunctionWriter, bill: "_Bill", limit: int, wanted: Mapping[Signature, Step]) -> None:
@@ -138,13 +142,13 @@ def _name_cost(name: str, open_names: bool) -> int:
 
 
 def _likely_cost(signature: Signature, step: Step) -> int:
-    """A guess that reads no value's schema."""
-    if step is Step.FORM:
-        required = max((form.required for form in signature.forms), key=len)
-        key_sets: int = 2 ** min(len(required), MAX_TRACKED)
-        return _COST_OF_KEY_SET * key_sets + sum(map(len, required))
-    size = len(repr(signature.tidy_schema))
-    return _likely_cost(signature, Step.FORM) + (size if step is Step.SCHEMA else size // 2)
+    """A guess from the schema's text, as to read its shapes takes time too."""
+    schema = signature.tidy_schema
+    required = schema.get("required", ())
+    cost: int = _COST_OF_KEY_SET * 2 ** min(len(required), MAX_TRACKED) + sum(map(len, required))
+    if step is Step.FORM and COMBINATORS.isdisjoint(schema):
+        return cost
+    return cost + len(repr(schema)) // _CHARACTERS_PER_COST[step]
 
 
 def _reported(function: Function, tool: Signature, wanted: Step, names_opened: bool) -> Function:

@@ -75,6 +75,8 @@ class FreeParameters:
 
 def _odd_keys(signature: Signature) -> list[str]:
     """The declared keys that no undeclared key could be, such as `a<b`."""
+    if not signature.mentions_bracket:
+        return []
     return sorted(key for key in signature.keys if "<" in key and not why_unwritable(key))
 
 

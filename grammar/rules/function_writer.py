@@ -14,6 +14,8 @@ from hermes_xml.grammar.rules.rule_book import Rules
 from hermes_xml.grammar.rules.undeclared_words import TOOL_NAMES, other_word
 from hermes_xml.grammar.schema.signature import Signature
 
+_COST_OF_READING_FORM = 100  # an `allOf` of a few `oneOf` has dozens, each as slow to read as this much text to compile
+
 
 class Step(IntEnum):
     """How much of a tool's schema its rules enforce. All but the first are the levels of that name."""
@@ -60,6 +62,8 @@ class FunctionWriter:
 
     def write(self, signature: Signature, step: Step) -> Function:
         place = Place(signature.name, _LEVEL_OF_STEP.get(step, "form"), {})
+        if step >= Step.FORM:
+            self.rules.charge(_COST_OF_READING_FORM * (len(signature.forms) - 1))
         if step >= Step.TYPES:
             parameters = self._typed.of(signature, place)
             unfinished = self._typed.unfinished(signature) if self._drafts else []

@@ -18,6 +18,10 @@ from hermes_xml.grammar.schema.pattern_search import has_surrogates
 _regex_syntax: Any = importlib.import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
 
 LONG_REPEAT = 32
+# A step is a visit to one node, about half a microsecond.
+_MAX_STEPS = 500_000
+_STEPS_FOR_RANGE = 4
+_STEPS_TO_COMPARE_STATES = 5
 _NAMED_GROUP = re.compile(r"(?<!\\)\(\?<(?=\w+>)")
 
 EVERYTHING: Ranges = ((0, LAST_CODE_POINT),)
@@ -56,44 +60,67 @@ class State:
     moves: tuple[Move, ...]
 
 
-def automaton(
-    pattern: str, min_length: int = 0, max_length: int | None = None, limits: Limits = USUAL_LIMITS
-) -> tuple[State, ...]:
+class Attempt(NamedTuple):
+    """A pattern's states, or the reason why it has none, and the steps that it took to find out."""
+
+    states: tuple[State, ...]
+    reason: str
+    steps: int
+
+
+def automaton(pattern: str) -> tuple[State, ...]:
     """The states that accept each string in which `pattern` occurs. The first is the start."""
-    result = _states_or_reason(pattern, min_length, max_length, limits)
-    if isinstance(result, str):
-        raise Unsupported(result)
-    return result
+    result = attempt(pattern, 0, None, USUAL_LIMITS)
+    if not result.states:
+        raise Unsupported(result.reason)
+    return result.states
 
 
 @lru_cache(maxsize=512)
-def _states_or_reason(pattern: str, low: int, high: int | None, limits: Limits) -> tuple[State, ...] | str:
-    if len(pattern) > limits.length:
-        return "it is too long"
-    if "[:" in pattern and ":]" in pattern:
-        return "it has a POSIX class"
-    if has_surrogates(pattern):
-        return "it spells characters as surrogate pairs"
+def attempt(pattern: str, min_length: int, max_length: int | None, limits: Limits) -> Attempt:
+    """As `automaton`, for the strings of these lengths. Steps are counted, not timed, so the outcome can be reused."""
+    graph = _Graph(limits)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = _regex_syntax.parse(_NAMED_GROUP.sub("(?P<", pattern))
-        if tree.state.flags & ~_regex_syntax.SRE_FLAG_UNICODE:
-            return "it sets flags"
-        return _prune(_determinise(_Graph(tree, limits), low, high))
+        graph.build(_parse(pattern, limits))
+        states = _determinise(graph, min_length, max_length)
+        graph.spend(_STEPS_TO_COMPARE_STATES * len(states) ** 2)
+        return Attempt(_prune(states), "", graph.steps)
     except Unsupported as error:
-        return str(error)
+        return Attempt((), str(error), graph.steps)
     except (_regex_syntax.error, RecursionError, OverflowError, ValueError):
-        return "its syntax is not supported"
+        return Attempt((), "its syntax is not supported", graph.steps)
+
+
+def _parse(pattern: str, limits: Limits) -> Any:
+    if len(pattern) > limits.length:
+        raise Unsupported("it is too long")
+    if "[:" in pattern and ":]" in pattern:
+        raise Unsupported("it has a POSIX class")
+    if has_surrogates(pattern):
+        raise Unsupported("it spells characters as surrogate pairs")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        tree = _regex_syntax.parse(_NAMED_GROUP.sub("(?P<", pattern))
+    if tree.state.flags & ~_regex_syntax.SRE_FLAG_UNICODE:
+        raise Unsupported("it sets flags")
+    return tree
 
 
 class _Graph:
     """The pattern as a nondeterministic automaton. An edge is a set of characters, an anchor, or None."""
 
-    def __init__(self, tree: Any, limits: Limits) -> None:
+    def __init__(self, limits: Limits) -> None:
         self.limits = limits
+        self.steps = 0
         self.edges: list[list[tuple[Ranges | str | None, int]]] = []
         self.start, self.end = self._node(), self._node()
+
+    def spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > _MAX_STEPS:
+            raise Unsupported("it has too many states")
+
+    def build(self, tree: Any) -> None:
         # A pattern may match anywhere in the string.
         self.edges[self.start].append((EVERYTHING, self.start))
         self.edges[self.end].append((EVERYTHING, self.end))
@@ -118,7 +145,9 @@ class _Graph:
 
     def _item(self, operation: str, argument: Any, node: int) -> int:
         if operation in ("LITERAL", "NOT_LITERAL", "ANY", "IN"):
-            return self._step(node, _characters(operation, argument))
+            characters = _characters(operation, argument)
+            self.spend(_STEPS_FOR_RANGE * (len(argument) if operation == "IN" else 1))
+            return self._step(node, characters)
         if operation == "AT" and "BOUNDARY" not in argument.name:
             return self._step(node, "^" if "BEGINNING" in argument.name else "$")
         if operation == "SUBPATTERN" and not argument[1] and not argument[2]:
@@ -154,6 +183,7 @@ class _Graph:
                 if target not in reached and (label is None or (isinstance(label, str) and label in anchors)):
                     reached.add(target)
                     waiting.append(target)
+        self.spend(len(reached))
         return reached
 
 
@@ -184,6 +214,7 @@ def _determinise(graph: _Graph, min_length: int, max_length: int | None) -> list
     states = []
     for nodes, accepts, length in places:
         edges = [(label, to) for node in nodes for label, to in graph.edges[node] if isinstance(label, tuple)]
+        graph.spend(sum(len(ranges) for ranges, _ in edges) * (_STEPS_FOR_RANGE + len(edges) // 8))
         moves: dict[int, list[tuple[int, int]]] = {}
         for targets, ranges in _partition(edges if length != max_length else []).items():
             target = place(set(targets), length + 1)

@@ -5,6 +5,7 @@ Each state that takes most of the vocabulary costs about a tenth of a second to 
 
 import json
 from functools import cached_property
+from typing import Any
 
 from hermes_xml.grammar.format.tags import NAME_END, VALUE_END
 from hermes_xml.grammar.rules.lark_text import (
@@ -20,20 +21,22 @@ from hermes_xml.grammar.rules.lark_text import (
 from hermes_xml.grammar.rules.pattern_automata import (
     EVERYTHING,
     USUAL_LIMITS,
+    Attempt,
     Limits,
     Move,
     State,
     Unsupported,
-    automaton,
+    attempt,
 )
 from hermes_xml.grammar.rules.rule_book import Rules
 from hermes_xml.grammar.schema.shapes import TextGrammar
-from hermes_xml.grammar.schema.text_grammars import MAX_PATTERN_LENGTH, Unreadable, as_pattern
+from hermes_xml.grammar.schema.text_grammars import MAX_PATTERN_LENGTH, NoPattern, as_pattern
 
 QUOTE = '"'
 JSON_ESCAPED = merge([(0, 0x1F), *ranges_of('"\\')])
 
 _MAX_PATTERNS = 128
+_STEPS_FOR_ALL = 2_000_000
 _MAX_GRAMMARS = 8
 _GRAMMAR_LIMITS = Limits(length=MAX_PATTERN_LENGTH, nodes=1_200, states=250)
 _MILLISECONDS_FOR_ONE = 1_000
@@ -56,6 +59,8 @@ class Patterns:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._allowance = _MILLISECONDS_FOR_ALL
+        self._steps_left = _STEPS_FOR_ALL
+        self._attempts: dict[tuple[Any, ...], Attempt] = {}
         self._tried: set[str] = set()
         self._grammars: set[TextGrammar] = set()
         self._written: dict[tuple[tuple[State, ...], str], str] = {}
@@ -67,7 +72,7 @@ class Patterns:
         if pattern not in self._tried and len(self._tried) >= _MAX_PATTERNS:
             raise Unsupported(f"the tools have more than {_MAX_PATTERNS} patterns")
         self._tried.add(pattern)
-        states = automaton(pattern, min_length, max_length, limits)
+        states = self._states(pattern, min_length, max_length, limits)
         if (states, end) not in self._written:
             self._written[states, end] = self._write(states, end)
         return self._written[states, end]
@@ -79,8 +84,19 @@ class Patterns:
         self._grammars.add(grammar)
         try:
             return self.matching(as_pattern(grammar), end, limits=_GRAMMAR_LIMITS)
-        except Unreadable as error:
+        except NoPattern as error:
             raise Unsupported(str(error)) from None
+
+    def _states(self, *arguments: Any) -> tuple[State, ...]:
+        if arguments not in self._attempts:
+            if self._steps_left <= 0:
+                raise Unsupported("the tools' patterns take too long to read")
+            self._attempts[arguments] = attempt(*arguments)
+            self._steps_left -= self._attempts[arguments].steps
+        states, reason, _ = self._attempts[arguments]
+        if not states:
+            raise Unsupported(reason)
+        return states
 
     def _write(self, states: tuple[State, ...], end: str) -> str:
         limited = {number: state for number, state in enumerate(states) if not _takes_anything(state, number)}

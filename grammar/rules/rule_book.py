@@ -67,6 +67,12 @@ class Rules:
         self.define(name, [f"{character} {name}", f"{character} {end}"])
         return name
 
+    def charge(self, cost: int) -> None:
+        """Count work towards the limit."""
+        if self.total_cost + cost > self.limit:
+            raise TooCostly(self.total_cost + cost)
+        self.total_cost += cost
+
     def used_by(self, choices: Iterable[str]) -> set[str]:
         """The names of the rules that the choices are made of."""
         used: set[str] = set()
@@ -80,9 +86,7 @@ class Rules:
     def _keep(self, name: str, body: str, extra_cost: int) -> None:
         symbols = _TEXT.sub("", body)
         cost = _cost(body, symbols) + extra_cost
-        if self.total_cost + cost > self.limit:
-            raise TooCostly(self.total_cost + cost)
-        self.total_cost += cost
+        self.charge(cost)
         self.costs[name] = cost
         self.bodies[name] = body
         self._symbols[name] = symbols

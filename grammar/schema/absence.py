@@ -1,9 +1,9 @@
 """When a value means "not given". A model that has opened a key and has nothing for it writes nothing, or `None`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from hermes_xml.grammar.schema.json_types import Schema
-from hermes_xml.grammar.schema.normalise import referent
+from hermes_xml.grammar.schema.normalise import applying
 from hermes_xml.grammar.schema.shapes import Constant, Object, Shape, String
 
 NULL_WORDS = ("None", "null")
@@ -32,26 +32,8 @@ def omittable_keys(schema: Schema, forms: Sequence[Object]) -> frozenset[str]:
     always_given = frozenset.intersection(*(form.required for form in forms))
     keys = {key for form in forms for key in form.properties}
     keys.difference_update(*(form.required for form in forms))
-    for part in _applying(schema):
+    for part in applying(schema):
         if part.get("minProperties", 0) > len(always_given):
             return frozenset()
         keys.difference_update(part.get("required", ()), *part.get("dependentRequired", {}).values())
     return frozenset(keys)
-
-
-def _applying(root: Schema) -> Iterator[Schema]:
-    """The schemas that the arguments may have to fit. Those under `not` and `if` demand nothing."""
-    seen: set[int] = set()
-    waiting = [root]
-    while waiting:
-        schema = waiting.pop()
-        if id(schema) in seen:
-            continue
-        seen.add(id(schema))
-        yield schema
-        if "$ref" in schema:
-            waiting.append(referent(schema["$ref"], root["$defs"]))
-        for keyword in ("allOf", "anyOf", "oneOf"):
-            waiting += schema.get(keyword, ())
-        waiting += (schema[keyword] for keyword in ("then", "else") if keyword in schema)
-        waiting += schema.get("dependentSchemas", {}).values()

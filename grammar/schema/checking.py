@@ -14,7 +14,7 @@ from hermes_xml.grammar.schema.normalise import referent
 from hermes_xml.grammar.schema.pattern_search import PatternSearch
 from hermes_xml.grammar.schema.shapes import TextGrammar
 from hermes_xml.grammar.schema.signature import Signature
-from hermes_xml.grammar.schema.text_grammars import Unreadable, as_pattern
+from hermes_xml.grammar.schema.text_grammars import NoPattern, as_pattern
 
 _STEPS = 30_000
 _MAX_MISFITS = 8
@@ -174,7 +174,7 @@ def _text_grammar(validator: Any, grammar: dict[str, str], instance: Any, schema
     _spend(min(len(grammar["definition"]), _STEPS // 8))
     try:
         pattern = as_pattern(TextGrammar(**grammar))
-    except Unreadable:
+    except NoPattern:
         _run.get().complete = False
     else:
         yield from _pattern(validator, pattern, instance, schema)

@@ -201,6 +201,8 @@ KEYWORDS: dict[str, Keyword] = {
     "dependentSchemas": Keyword(Holds.MAP, "object", escapes_mask=bool),
 }
 
+COMBINATORS = frozenset({"allOf", "anyOf", "oneOf"})
+
 _Option = TypeVar("_Option", Number, String, Array, Object)
 _TYPE_OF_OPTION = {Number: "number", String: "string", Array: "array", Object: "object"}
 

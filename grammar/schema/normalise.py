@@ -4,14 +4,14 @@ The result holds only keywords that constrain, each with a value of the right ty
 `#/$defs/N`. What cannot be read is dropped, so a tidy schema never allows less than the author meant.
 """
 
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
 from hermes_xml.grammar.schema.json_types import NEVER, TYPES, Schema, covered, type_of
-from hermes_xml.grammar.schema.keywords import KEYWORDS, Holds
+from hermes_xml.grammar.schema.keywords import COMBINATORS, KEYWORDS, Holds
 
 MAX_DEPTH = 64
-_COMBINATORS = frozenset({"allOf", "anyOf", "oneOf"})
 _DYNAMIC_REFERENCES = frozenset({"$dynamicRef", "$recursiveRef"})
 _RESPELLED = frozenset({"items", "exclusiveMinimum", "exclusiveMaximum", "dependencies", "const"})
 _MEANINGFUL = frozenset({*KEYWORDS, *_DYNAMIC_REFERENCES, *_RESPELLED, "$ref", "nullable"})
@@ -37,6 +37,24 @@ def tidy(documents: list[Schema]) -> tuple[Schema, set[str]]:
 def referent(reference: str, definitions: dict[str, Schema]) -> Schema:
     """What a tidy schema's `$ref` points to."""
     return definitions[reference.rpartition("/")[2]]
+
+
+def applying(root: Schema) -> Iterator[Schema]:
+    """The parts of a tidy schema that the whole value may have to fit. Those under `not` and `if` demand nothing."""
+    seen: set[int] = set()
+    waiting = [root]
+    while waiting:
+        schema = waiting.pop()
+        if id(schema) in seen:
+            continue
+        seen.add(id(schema))
+        yield schema
+        if "$ref" in schema:
+            waiting.append(referent(schema["$ref"], root["$defs"]))
+        for keyword in COMBINATORS:
+            waiting += schema.get(keyword, ())
+        waiting += (schema[keyword] for keyword in ("then", "else") if keyword in schema)
+        waiting += schema.get("dependentSchemas", {}).values()
 
 
 class _Document:
@@ -88,7 +106,7 @@ class _Document:
         if not isinstance(read, Holds):
             return read(value)
         # A combinator is half a level: Pydantic wraps each optional object in one.
-        deeper = depth + (1 if keyword in _COMBINATORS else 2)
+        deeper = depth + (1 if keyword in COMBINATORS else 2)
         match read, value:
             case Holds.SCHEMA, dict() | bool() | str():
                 return self._schema(value, deeper)

@@ -33,6 +33,11 @@ class Signature:
     def keys(self) -> frozenset[str]:
         return frozenset(key for form in self.forms for key in form.properties)
 
+    @cached_property
+    def mentions_bracket(self) -> bool:
+        """Whether a key may hold `<`. Unlike `keys`, this reads no form."""
+        return "<" in repr(self.tidy_schema)
+
     def shapes_of(self, key: str, patterns: PatternSearch | None = None) -> list[Shape]:
         """The shapes that the key's value may have, in any form. Without `patterns`, every pattern may match."""
         shapes = []

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache
 
 from hermes_xml.grammar.format.markup import why_unwritable
-from hermes_xml.grammar.schema.json_types import Schema
-from hermes_xml.grammar.schema.normalise import MAX_DEPTH, TooDeep, tidy
+from hermes_xml.grammar.schema.json_types import Schema, values_of
+from hermes_xml.grammar.schema.normalise import MAX_DEPTH, TooDeep, applying, tidy
 from hermes_xml.grammar.schema.pattern_search import PatternSearch
 from hermes_xml.grammar.schema.shape_reader import ShapeReader
 from hermes_xml.grammar.schema.signature import Signature
@@ -152,6 +152,11 @@ def _looks_deep(text: str) -> bool:
 
 
 def _needs_unwritable_key(signature: Signature) -> bool:
+    # Nearly every tool is cleared without reading its forms.
+    parts = list(applying(signature.tidy_schema))
+    required = (key for keys in values_of("required", parts) for key in keys)
+    if not values_of("enum", parts) and not any(map(why_unwritable, required)):
+        return False
     return all(any(map(why_unwritable, form.required)) for form in signature.forms)
 
 

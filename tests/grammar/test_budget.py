@@ -80,3 +80,12 @@ def test_a_grammar_stops_growing():
         return len(specialise(read_tools(tools), Turn()).lark)
 
     assert size(400) < 1.2 * size(200)
+
+
+def test_intricate_patterns_share_a_budget():
+    patterns = {
+        word: {"type": "string", "pattern": f"^{word}([a-m]*[a-z]?[c-x]*){{40}}a[a-z]{{9}}$"} for word in words(5)
+    }
+    reasons = [item.reason for item in specialise(read_tools([tool(**patterns)]), Turn(level="schema")).relaxed]
+    assert "too many states" in reasons[0]
+    assert "too long to read" in reasons[-1]
