@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.scripted import load_tokenizer
-from tests.runner.turns import calls_of, demo_turn, forced_turn, send, send_at_once
+from tests.runner.turns import calls_of, demo_turn, forced_turn, send_at_once
 
 NOT_IN_THE_ENUM = "Switch the kitchenette light on."
 
@@ -35,10 +35,12 @@ def test_overrides_arrive_under_mtp(mtp_server):
 
 @pytest.mark.long
 def test_a_think_tag_in_the_answer_does_not_start_the_budget_again(mtp_server):
-    """The bias makes the model write `<think>` wherever it may, and each would bring a forced `</think>`."""
+    """The bias makes the model write `<think>` wherever it may. With no calls to guard, each brings a `</think>`."""
     opener, closer = (load_tokenizer("small").token_to_id(tag) for tag in ("<think>", "</think>"))
-    turn = forced_turn("Pick one.")
-    turn["extra_body"] |= {"chat_template_kwargs": {"enable_thinking": True}, "thinking_token_budget": 1}
-    reply = send(mtp_server, turn, tool_choice="auto", logit_bias={opener: 100}, max_tokens=16)
-    tokens = reply.choices[0].token_ids
-    assert tokens.count(closer) <= 1 and tokens[-4:] == [opener] * 4
+    turn = forced_turn("Pick one.") | {"logit_bias": {opener: 100}, "max_tokens": 10}
+    turn["extra_body"] |= {"chat_template_kwargs": {"enable_thinking": True}, "thinking_token_budget": 0}
+    replies = send_at_once(mtp_server, [turn | {"tool_choice": choice} for choice in ("auto", "none")])
+    guarded, unguarded = (reply.choices[0].token_ids for reply in replies)
+    if unguarded.count(closer) < 2:
+        pytest.skip("under speculation, this vLLM does not start a budget again")
+    assert guarded[0] == closer and guarded[-6:] == [opener] * 6
