@@ -12,7 +12,7 @@ from hermes_xml.cli.json_types import Json
 FILE_HELP = 'a tool list, or JSON Lines (.jsonl, .jsonl.gz) of {"tools": [...], "calls": [{"name", "arguments"}]}'
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Case:
     name: str
     tools: list[Json]

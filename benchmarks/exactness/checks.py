@@ -45,7 +45,7 @@ def unmasked_outputs(stock: bool) -> Iterator[Result]:
 
 def valid_calls(stock: bool, cases: list[Case], *, shuffled: bool = True) -> Iterator[Result]:
     """Each must pass the mask and parse back equal. Half have Qwen3.5's `True`, `False` and `None`."""
-    route, chance = ChatRoute(_bytes(), stock=stock, level="schema"), random.Random(1)
+    route, chance = _masking_route(stock), random.Random(1)
     for case in cases:
         request, grammar = _prepare(route, case)
         for call in case.calls:
@@ -65,7 +65,7 @@ def valid_calls(stock: bool, cases: list[Case], *, shuffled: bool = True) -> Ite
 
 
 def invalid_calls(stock: bool, cases: list[Case]) -> Iterator[Result]:
-    route = ChatRoute(_bytes(), stock=stock, level="schema")
+    route = _masking_route(stock)
     for case in filter(lambda case: case.invalid_calls, cases):
         _, grammar = _prepare(route, case)
         for call in case.invalid_calls:
@@ -78,7 +78,7 @@ def invalid_calls(stock: bool, cases: list[Case]) -> Iterator[Result]:
 
 def random_outputs(stock: bool, cases: list[Case]) -> Iterator[Result]:
     """Whatever the mask lets end must parse, whole and streamed alike, to calls that fit their schemas."""
-    route, chance = ChatRoute(_bytes(), stock=stock, level="schema"), random.Random(2)
+    route, chance = _masking_route(stock), random.Random(2)
     walker = Walker(route, chance)
     for case in chance.sample(cases, min(len(cases), _WALKED_TOOLSETS)):
         request, grammar = _prepare(route, case, "required")
@@ -116,6 +116,12 @@ def _verdict(case: Json, calls: list[Json], content: str) -> str:
     return "silently wrong" if unasked else "lost"
 
 
+@cache
+def _masking_route(stock: bool) -> ChatRoute:
+    return ChatRoute(_bytes(), stock=stock, level="schema")
+
+
+@cache
 def _prepare(route: ChatRoute, case: Case, tool_choice: str = "auto") -> tuple[Any, Any]:
     """The request and its grammar, or neither if a server would refuse the tools."""
     try:
