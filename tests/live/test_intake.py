@@ -85,6 +85,7 @@ CODEX_HISTORY = [
     {"type": "custom_tool_call", "call_id": "c", "namespace": "sea", "name": "note", "input": "Low."},
     {"type": "custom_tool_call_output", "call_id": "c", "output": [{"type": "input_text", "text": "Kept."}]},
 ]
+BARE_REASONING = {"type": "reasoning", "id": "rs_1", "summary": [], "status": "completed"}
 ADDITIONAL = {"type": "additional_tools", "role": "developer", "tools": [SEA, PATCH, NOTE]}
 SHAPES = {
     "two system messages": (CHAT, [say("system", "A"), say("system", "B"), asking(GOOD)]),
@@ -92,6 +93,7 @@ SHAPES = {
     "developer messages": (CHAT, [say("developer", "A"), asking(GOOD), say("developer", "B")]),
     "Claude Code's system message": (MESSAGES, [asking(GOOD), say("system", "A")]),
     "a tool search": (MESSAGES, [asking(GOOD), say("assistant", [USE]), say("user", [FOUND])]),
+    "LangChain's reasoning": (RESPONSES, [asking(GOOD), BARE_REASONING, say("assistant", "Six."), asking(GOOD)]),
     "Codex's items": (RESPONSES, [ADDITIONAL, say("developer", "A"), asking(GOOD), *CODEX_HISTORY]),
 }
 

@@ -91,7 +91,13 @@ def _complete_items(mended: Mended) -> Mended:
 
     if not isinstance(mended.body["input"], list):
         return mended
-    return replace(mended, body={**mended.body, "input": [completed(item) for item in mended.body["input"]]})
+    items = [completed(item) for item in mended.body["input"] if not _is_bare_reasoning(item)]
+    return replace(mended, body={**mended.body, "input": items})
+
+
+def _is_bare_reasoning(item: Json) -> bool:
+    """LangChain sends reasoning back without its text, and 0.20 then takes the item for a message with no role."""
+    return item.get("type") == "reasoning" and "content" not in item and not item.get("summary")
 
 
 @_body_mend(RESPONSES, _lacks_namespaces, "the tools in a namespace cannot be called")
