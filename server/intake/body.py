@@ -47,7 +47,12 @@ def mend_body(route: Route, body: Json, served_types: frozenset[str] = NEWEST_TY
 
 def _is_providers(tool: Json) -> bool:
     """For chat and Messages, as in `{"type": "web_search_20250305", "name": "web_search"}`."""
-    return tool.get("type") not in (None, "function", "custom") and not {"function", "input_schema"} & tool.keys()
+    return tool.get("type") not in (None, "function", "custom") and not _has_schema(tool)
+
+
+def _has_schema(tool: Json) -> bool:
+    """Such a tool is the client's own. If its type is mistyped, it must get vLLM's error, and not vanish."""
+    return not {"function", "parameters", "input_schema"}.isdisjoint(tool)
 
 
 def _without(body: Json, is_left_out: Callable[[Json], bool]) -> Mended:
@@ -113,7 +118,7 @@ def loaded_tools(body: Json) -> list[Json]:
 def _is_served(tool: Json, served_types: frozenset[str]) -> bool:
     if tool.get("type") == "tool_search":
         return is_run_by_client(tool) and "tool_search" in served_types
-    return is_run_by_client(tool) or tool["type"] in served_types
+    return is_run_by_client(tool) or _has_schema(tool) or tool["type"] in served_types
 
 
 def _was_lowered(choice: Json, body: Json) -> bool:
@@ -135,7 +140,7 @@ def lowered_item(item: Json, served_types: frozenset[str] = NEWEST_TYPES) -> Jso
     match item.get("type"):
         case "custom_tool_call":
             call: Json = {key: item[key] for key in ("call_id", "name", "namespace") if key in item}
-            arguments = json.dumps({INPUT_KEY: item["input"]}, ensure_ascii=False)
+            arguments = json.dumps({INPUT_KEY: item.get("input") or ""}, ensure_ascii=False)
             return {"type": "function_call", **call, "arguments": arguments}
         case "custom_tool_call_output":
             return {"type": "function_call_output", "call_id": item["call_id"], "output": item["output"]}

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hermes_xml.server.intake.body import mend_body
 from hermes_xml.server.intake.routes import CHAT, MESSAGES, RESPONSES, ROUTES, RequestError, route_of
 from hermes_xml.server.intake.view import view_request
 from tests.intake.samples import FLAT_TIDE, GRAMMAR, MESSAGES_TIDE, NOTE, PATCH, SEA, say
@@ -45,6 +46,12 @@ def test_a_providers_tool_is_left_out(route):
 def test_a_request_that_insists_on_a_providers_tool_is_refused(route, changes):
     with pytest.raises(RequestError, match="provider's own"):
         view_request(BODIES[route] | changes, route)
+
+
+@pytest.mark.parametrize("route", [CHAT, RESPONSES])
+def test_a_function_with_a_mistyped_type_is_not_taken_for_a_providers_tool(route):
+    body = BODIES[route] | {"tools": [FLAT_TIDE | {"type": "functon"}]}
+    assert mend_body(route, body).body == body
 
 
 def test_a_grammar_reaches_the_mask_as_a_keyword_and_the_model_as_text():
