@@ -11,6 +11,8 @@ from hermes_xml.cli.terminal import one_line
 
 
 class Steps:
+    """Shows which step of a long job has begun."""
+
     def __init__(self, bar: Progress, total: int | None) -> None:
         self._bar, self._total, self._begun = bar, total, 0
         self._task = bar.add_task("", total=total)

@@ -23,6 +23,8 @@ _FRAMING = re.compile(r"^(?:data:|(?:event|id|retry)?:.*|```.*)", re.MULTILINE)
 
 @dataclass(frozen=True)
 class TextFile:
+    """A file's text, and its name for messages."""
+
     name: str
     text: str
 
