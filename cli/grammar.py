@@ -91,12 +91,12 @@ def _reasoning_state(request: Request, arguments: argparse.Namespace) -> Reasoni
 def _reasoning_after_prompt(request: Request, location: str) -> ReasoningState:
     from hermes_xml.cli.inputs.templates import read_template
     from hermes_xml.grammar import reasoning_after
-    from hermes_xml.server.intake.template import RenderError, render_view
+    from hermes_xml.server.intake.template import RenderError
 
     if not request.messages:
         raise CommandError(f"{request.place}: --template needs a whole request, with messages")
     named = read_template(location)
     try:
-        return reasoning_after(render_view(named.template, request.view))
+        return reasoning_after(named.prompt_for(request.view))
     except RenderError as error:
         raise CommandError(f"{named.name}: it fails on this request: {error}") from error

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hermes_xml.cli.check.finding import CheckFinding
 from hermes_xml.cli.inputs.templates import NamedTemplate
 from hermes_xml.server.intake.teaching import template_faults
-from hermes_xml.server.intake.template import RenderError, render_view
+from hermes_xml.server.intake.template import RenderError
 from hermes_xml.server.intake.view import View
 
 
@@ -15,6 +15,6 @@ def check_template(named: NamedTemplate, view: View | None) -> Iterator[CheckFin
     fails_on_any_request = any(fault.code == "template_fails" for fault in faults)
     if view and view.messages and not fails_on_any_request:
         try:
-            render_view(named.template, view)
+            named.prompt_for(view)
         except RenderError as error:
             yield CheckFinding("error", "template_fails", named.name, f"it fails on this request: {error}")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hermes_xml.cli.inputs.files import Node
 from hermes_xml.cli.json_types import Json
-from hermes_xml.server.intake.routes import text_of
+from hermes_xml.server.intake.routes import objects_in, text_of
 
 CONVERSATION_KEYS = ("messages", "input")
 
@@ -25,7 +25,8 @@ class ChatMessage:
 
     @property
     def calls(self) -> list[Json]:
-        return self.body.get("tool_calls") or []
+        """The well-formed ones. The capture of a refused request may hold others."""
+        return list(filter(_is_call, objects_in(self.body.get("tool_calls"))))
 
 
 def require_conversation(request: Node) -> None:

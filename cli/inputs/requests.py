@@ -42,11 +42,11 @@ class Request:
     def refusal(self) -> str | None:
         """Why the server answers 400 as soon as it has read the request. Without one, `view` does not raise."""
         try:
-            view_request(self.body, self.route)
+            named: object = view_request(self.body, self.route).offer.named
             self._options()
         except ValueError as error:
             return str(error)
-        return None
+        return None if isinstance(named, str | None) else "the name in `tool_choice` must be a string"
 
     @cached_property
     def view(self) -> View:

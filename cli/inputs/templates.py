@@ -7,7 +7,9 @@ from pathlib import Path
 from hermes_xml.cli.download import fetch_files
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.inputs.files import TextFile, read_json, read_text
-from hermes_xml.server.intake.template import ChatTemplate, TemplateError
+from hermes_xml.server.intake.routes import RequestError, reading_json
+from hermes_xml.server.intake.template import ChatTemplate, RenderError, TemplateError, render_view
+from hermes_xml.server.intake.view import View
 
 # In the order in which transformers prefers them for a request with tools.
 _TEMPLATE_FILES = (
@@ -24,6 +26,14 @@ _FILE_SUFFIXES = (".jinja", ".jinja2", ".j2", ".json", ".txt")
 class NamedTemplate:
     name: str
     template: ChatTemplate
+
+    def prompt_for(self, view: View) -> str:
+        """Raises RenderError, also where a message's content is malformed."""
+        try:
+            with reading_json():
+                return render_view(self.template, view)
+        except RequestError as error:
+            raise RenderError(str(error)) from error
 
 
 def read_template(location: str) -> NamedTemplate:

@@ -2,7 +2,9 @@ import json
 
 import pytest
 
-from tests.cli.samples import CALL, DRIFTED, TIDES, assistant, result, user
+from hermes_xml.cli.launch import CHAT_TEMPLATE
+from hermes_xml.server.capture.format import Capture, Refusal
+from tests.cli.samples import ANTHROPIC_TIDES, CALL, DRIFTED, TIDES, assistant, result, user
 from tests.samples import CLOCK, tool
 
 ARGUMENTS = '{"harbour": "Dover"}'
@@ -117,3 +119,21 @@ def test_a_providers_tool_is_left_out_unless_the_request_insists(findings):
     request = {"input": "Hello.", "tools": [{"type": "function", **TIDES["function"]}, {"type": "web_search"}]}
     assert findings(request) == [("provider_tool", "web_search")]
     assert findings({**request, "tool_choice": {"type": "web_search"}}) == [("request_refused", "request")]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"tool_choice": {"type": "tool", "name": 7}}, "request_refused"),
+        ({"messages": [user([{"type": "tool_result", "tool_use_id": "a", "content": 7}])]}, "template_fails"),
+    ],
+)
+def test_a_field_of_the_wrong_type_is_a_finding(findings, fields, expected):
+    request = {"messages": [user()], "tools": [ANTHROPIC_TIDES], **fields}
+    assert expected in dict(findings(request, "--template", CHAT_TEMPLATE))
+
+
+def test_a_capture_may_hold_the_malformed_request_that_was_refused(findings):
+    request = {"messages": [{"role": "assistant", "tool_calls": [7, {}]}], "tools": [TIDES]}
+    capture = Capture("today", {}, "/v1/chat/completions", request, refusal=Refusal(400, "No."))
+    assert findings(capture.document()) == [("captured_refusal", "capture")]
