@@ -25,7 +25,7 @@ CASES = {
     "asked for": case(),
     "probabilistic": case(draft_sample_method="probabilistic"),
     "lossy": case(rejection_sample_method="synthetic", synthetic_acceptance_length=2),
-    "no width": case(num_speculative_tokens=None),
+    "no width": ({"speculative_config": {"method": "hermes_xml"}}, {}),
     "synchronous": case(scheduling={"async_scheduling": False}),
     "other scheduler": case(scheduling={"scheduler_cls": "vllm.v1.core.sched.scheduler.Scheduler"}),
     "switch with no head": ({}, {OVER_MTP: "1"}),
