@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks.real_runner.plugin import has_v1_runner
 from benchmarks.scripted import load_tokenizer
 from tests.runner.turns import calls_of, demo_turn, forced_turn, send_at_once
 
@@ -34,6 +35,7 @@ def test_overrides_arrive_under_mtp(mtp_server):
 
 
 @pytest.mark.long
+@pytest.mark.skipif(has_v1_runner(), reason="this vLLM refuses logit_bias under speculation")
 def test_a_think_tag_in_the_answer_does_not_start_the_budget_again(mtp_server):
     """The bias makes the model write `<think>` wherever it may. With no calls to guard, each brings a `</think>`."""
     opener, closer = (load_tokenizer("small").token_to_id(tag) for tag in ("<think>", "</think>"))
@@ -41,6 +43,5 @@ def test_a_think_tag_in_the_answer_does_not_start_the_budget_again(mtp_server):
     turn["extra_body"] |= {"chat_template_kwargs": {"enable_thinking": True}, "thinking_token_budget": 0}
     replies = send_at_once(mtp_server, [turn | {"tool_choice": choice} for choice in ("auto", "none")])
     guarded, unguarded = (reply.choices[0].token_ids for reply in replies)
-    if unguarded.count(closer) < 2:
-        pytest.skip("under speculation, this vLLM does not start a budget again")
+    assert closer in unguarded[-6:]
     assert guarded[0] == closer and guarded[-6:] == [opener] * 6
