@@ -14,7 +14,7 @@ _HEADINGS = {"mask_off": "Mask off", "mask_form": "Mask on, at form", "mask_on":
 
 
 def judged(attempt: Attempt) -> Json:
-    """A call is `valid` if it fits its schema. With `overrides`, the mask made it so, and it is not what was meant."""
+    """A call is `valid` if it fits its schema. With `overrides`, the mask made it so, and it may be wrong."""
     reply = attempt.reply
     fault = find_fault({"tools": TOOLS}, reply)
     steered = [problem for problem in reply.problems if problem["code"] in STEERING_CODES]
@@ -44,7 +44,7 @@ def print_report(report: Json) -> None:
     if overruled := [request for request in requests if request["mask_on"]["overrides"]]:
         print(
             f"In {len(overruled)} of {len(requests)} the level types overruled the model, and reported it: such a call "
-            "runs with a value that the model did not choose.\n"
+            "is valid, and may not be what the model meant.\n"
             "The level form passes the model's value on, so that an agent can answer with an error."
         )
 

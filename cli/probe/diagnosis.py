@@ -58,7 +58,7 @@ _BY_LASTING_FAULT: dict[FaultKind, Diagnosis] = {
     "misshapen": _NEVER_FITS,
     "steered": Diagnosis(
         "schema",
-        "Whatever else changes, {detail}: the call is valid, but it is not what the model meant.",
+        "Whatever else changes, {detail}: the call is valid, but may not be what the model meant.",
         "Widen the schema there, or say in its description what it takes. At the level form, and without "
         "strict: true, the model's own value is passed on, and the agent can answer it with an error.",
     ),
