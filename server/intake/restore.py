@@ -17,7 +17,8 @@ _ECHOED_FIELDS = ("tools", "tool_choice")
 class Restorer:
     """Rewrites one reply, whole or event by event.
 
-    Nothing checks a custom tool's text, so no value could make a cut call unfit. Such a call is never marked done.
+    Nothing checks a custom tool's text, so no value could make a cut call unfit. Such a call is never marked done,
+    and the final output leaves it out.
     """
 
     def __init__(self, request: Json, originals: Mapping[str, Original]) -> None:
@@ -28,7 +29,8 @@ class Restorer:
         self._sent = 0
 
     def response(self, response: Json) -> Json:
-        return {**response, **self._echo, "output": [self._item(item) for item in response["output"]]}
+        items = [self._item(item) for item in response["output"]]
+        return {**response, **self._echo, "output": [item for item in items if not _was_cut(item.get("input", ""))]}
 
     def event(self, event: Json) -> Json | None:
         """The event to send in its place, if any."""
