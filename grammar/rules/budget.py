@@ -17,8 +17,8 @@ from hermes_xml.grammar.rules.rule_book import Rules, TooCostly
 from hermes_xml.grammar.schema.keywords import COMBINATORS
 from hermes_xml.grammar.schema.signature import Signature
 
-COST_LIMIT = 50_000
-"""In the units of rule_book.py. GitHub's 117 tools cost about seven tenths of it."""
+COST_LIMIT = 41_000
+"""In the units of rule_book.py. GitHub's 117 tools cost about three quarters of it."""
 
 SPARE_KEY_SETS = 2_500
 """Past the budget, the allowance for objects of many required keys. The rest track a few, and keep their types."""
