@@ -163,7 +163,7 @@ _GARBLED_OPENER = re.compile(
 _CLOSER = re.compile(
     r"(?:<{1,2} ?[/\\]{1,2} ?|/(?=[pft][a-z_]+>))([^\s<>/=]+)(?:[ =][^<>\r\n]*|<[^\s<>/=]+(?=>))?/?(>|(?=[<\r\n])|$)"
 )
-_KEYLESS_OPENER = re.compile(rf"<(?:{PARAMETER.any_spelling})(?:[ =:][^>\r\n]*>?|(?=\r?\n))")
+_KEYLESS_OPENER = re.compile(rf"<(?:{PARAMETER.any_spelling})(?:[ =:][^>\r\n]*)?(?:>|(?=\r?\n))")
 
 _SPELLINGS: tuple[tuple[re.Pattern[str], Callable[[re.Match[str]], Tag | None]], ...] = (
     (re.compile(rf"<({_NAMED})=([^>\r\n]+)>"), _strict_opener),  # <parameter=key>

@@ -33,7 +33,8 @@ def read_parameter(cursor: Cursor, call: Call, tag: Tag, spaced: bool) -> Reads[
         if key in ARGUMENT_LABELS and (yield from _arguments_in_value(cursor, call, offset)):
             return
         cursor.seek(offset + tag.length)
-    if not key or (tag.kind is Kind.CHILD and key == FUNCTION.name and key not in call.declared):
+    names_no_key = tag.is_keyless or (tag.kind is Kind.CHILD and key == FUNCTION.name)
+    if names_no_key and key not in call.declared:
         cursor.seek(offset)
         raise Unreadable(A_PARAMETER)
     if tag.kind is Kind.CHILD:

@@ -43,21 +43,19 @@ class _Fences:
         (self._inside if self.open else self._outside).append(doubt)
 
     def read(self, fence: Fence) -> None:
-        """Any bare fence closes round what is inside a block. Round the rest, only one that opens no block does."""
-        looks_like_opener = fence.has_info or fence.is_introduced
+        """A bare fence is a closing one, unless it ends a block such as ```python that began after the markup."""
         if not fence.has_info:
             _make_examples(self._inside)
-        if not looks_like_opener and not self.open:
-            _make_examples(self._outside)
-        if looks_like_opener or not self.open or len(fence.marks) < len(self.open[-1].marks):
-            self.open.append(fence)
-        else:
+            if not self.open:
+                _make_examples(self._outside)
+        if self._closes_block(fence):
             self.open.pop()
+        else:
+            self.open.append(fence)
 
-    def finish(self) -> None:
-        """A bare fence that nothing closed was a closer after all."""
-        if self.open and not self.open[0].has_info:
-            _make_examples(self._outside)
+    def _closes_block(self, fence: Fence) -> bool:
+        looks_like_opener = fence.has_info or fence.is_introduced
+        return bool(self.open) and not looks_like_opener and len(fence.marks) >= len(self.open[-1].marks)
 
 
 def _make_examples(doubts: list[_Doubt]) -> None:
@@ -126,8 +124,6 @@ class Screen:
 
     def finish(self, cut: bool) -> None:
         """No closing fence came. If the turn was cut inside a fence, one might have."""
-        for fences in self._fences.values():
-            fences.finish()
         for doubt in self._remarks:
             self._pass_on(doubt)
         while self._waiting:

@@ -24,6 +24,10 @@ def _compile(ebnf):
     return xgrammar.GrammarCompiler(BYTES, max_threads=1).compile_grammar(ebnf)
 
 
+def matcher_for(mask):
+    return xgrammar.GrammarMatcher(_compile(mask.ebnf))
+
+
 class Masked:
     def __init__(self, *tools, answer=None, level="schema", **turn):
         self.tools = list(tools)
@@ -31,7 +35,7 @@ class Masked:
         self.relaxed = {(item.path, item.keyword) for item in self.mask.relaxed}
 
     def matcher(self):
-        return xgrammar.GrammarMatcher(_compile(self.mask.ebnf))
+        return matcher_for(self.mask)
 
     def begins(self, text):
         return all(map(self.matcher().accept_token, text.encode()))

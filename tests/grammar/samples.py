@@ -3,7 +3,7 @@
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from hermes_xml.grammar.format.markup import SPECIAL_TOKEN_PREFIXES, VALUE_EXCLUDES
+from hermes_xml.grammar.format.markup import GLUED_OPENERS, SPECIAL_TOKEN_PREFIXES, VALUE_EXCLUDES
 
 
 def seeded(examples):
@@ -23,7 +23,7 @@ KEYS = st.sampled_from(["a", "b", "path", "-i", "file.glob", "größe", "two wor
 def writable(text):
     """The format has no escape: docs/format.md lists what a string cannot hold."""
     framed = f"\n{text}\n</paramet"
-    return not any(part in framed for part in (*VALUE_EXCLUDES, *SPECIAL_TOKEN_PREFIXES))
+    return not any(part in framed for part in (*VALUE_EXCLUDES, *GLUED_OPENERS, *SPECIAL_TOKEN_PREFIXES))
 
 
 TEXTS = (st.lists(st.sampled_from(FRAGMENTS), max_size=8).map("".join) | st.text(max_size=8)).filter(writable)

@@ -2,8 +2,9 @@
 
 import pytest
 
-from hermes_xml.grammar import reasoning_after, render_call
-from tests.grammar.masks import Masked, tool
+from hermes_xml.grammar import Turn, read_tools, reasoning_after, render_call
+from hermes_xml.logits import build_mask
+from tests.grammar.masks import Masked, matcher_for, tool
 from tests.parsing.reading import calls, codes, read
 from tests.parsing.test_outputs import CASES
 
@@ -17,9 +18,10 @@ PROSE = [
     "Wrap it in <tool_call></tool_call> tags, or **<function=name>**. 标签<function=名称>用于",
     'Hermes writes `<tool_call>{"name": "x"}</tool_call>`.',
     "A closer:\n</parameter>\nand </think> too.",
-    f"```xml\n{render_call('made_up', {'a': 1})}\n```",
-    f"So:\n```\n{BAD}\n```\nor\n````md\n```\n{BAD}\n```\n````\nDone.",
-    "1. Do:\n   ```\n   <tool_call>\n   <function=NAME>\n   ...\n   ```",
+    f"So:\n```\n{CALL}\n```\nor\n````md\n```\n{CALL}\n<tool_call></tool_call>\n```\n````\nDone.",
+    f"~~~\n{CALL}\n~~~",
+    f"Like `{CALL}` here.",
+    "```jinja\n{{ '<tool_call>\\n<function=' + name }}\n<parameter=a>\n</parameter>\n<parameter=b>\n```",
     'Use ``` to fence, as in\n```py\ns.split("```")\n```\n```inline``` too\n- ```\n  a\n  ```\n```\n```',
 ]
 
@@ -45,6 +47,65 @@ def test_prose_that_is_no_call_passes(case):
     assert Masked(*case["tools"], level="types").takes(case["text"])
 
 
+@pytest.mark.parametrize("lead", ["```\n", "So:\n~~~xml\n", "~~~\n", "`", '"'])
+def test_a_call_that_may_be_an_example_is_checked_but_does_not_end_the_turn(lead):
+    for options, thought in (({}, ""), ({"reasoning": "open", "needs_answer": True}, "Hm.</think>")):
+        masked = Masked(TIDES, max_calls=1, **options)
+        assert masked.takes(f"{thought}{lead}{CALL}\n```\nOr:\n{CALL}\n{CALL}")
+        assert not masked.begins(thought + lead + BAD[: BAD.index("three") + 1])
+
+
+@pytest.mark.parametrize(
+    "before", ["<tool_call>", "<tool_call> ", "<function", "a>\n<parameter", f"{CALL}<tool_response"]
+)
+def test_no_character_leads_into_a_dead_end(before):
+    masked, name = Masked(TIDES), CALL.index("tides")
+    ways_on = ["", "x", "/tool_call>", *(CALL[start:] for start in range(name + 1))]
+    for text in (before + chr(code) for code in (10, *range(32, 127))):
+        assert not masked.begins(text) or any(masked.takes(text + way) for way in ways_on), text
+
+
+@pytest.mark.parametrize(
+    "options", [{"required": True}, {"tool": "tides"}, {"answer": 'root ::= "a"'}, {"max_calls": 1}]
+)
+def test_a_line_break_may_follow_the_last_call(options):
+    assert Masked(TIDES, **options).takes(CALL + "\n")
+
+
+def test_a_key_that_is_glued_to_a_closer_is_checked():
+    masked, start = (
+        Masked(TIDES),
+        "<tool_call>\n<function=tides>\n<parameter=harbour>\nSkarn</parameter><parameter=days>",
+    )
+    assert masked.takes(f"{start}\n3\n</parameter>\n</function>\n</tool_call>")
+    assert not masked.begins(f"{start}\nthree")
+
+
+def test_a_result_cannot_follow_a_call():
+    masked = Masked(TIDES)
+    assert masked.takes(f"<tool_response> comes back.\n{CALL}\nI await the `<tool_response>`.")
+    assert not masked.begins(f"{CALL}\n<tool_response>")
+
+
+@pytest.mark.parametrize(
+    "answer", ["a", "\n\n好", " 5", "<b>a</b>", "```\nx\n```", "<tool_call> is a tag.", f"\n\n{CALL}"]
+)
+def test_a_turn_that_needs_an_answer_can_end_only_after_one(answer):
+    masked, free = Masked(TIDES, reasoning="open", needs_answer=True), Masked(TIDES, reasoning="open")
+    assert masked.takes(f"Hm.</think>{answer}")
+    assert not masked.takes(f"Hm.</think>{answer}\n{BAD}")
+    for empty in ("", "Hm.", "Hm.</think>", "Hm.</think>\n \n", f"{CALL}\nNo.</think>"):
+        assert free.takes(empty) and not masked.takes(empty)
+
+
+def test_special_tokens_are_kept_out_unless_the_engine_hides_them():
+    toolset = read_tools([TIDES])
+    masks = [build_mask(toolset, Turn(), special_tokens=tokens) for tokens in (None, (), ["<|audio_pad|>"])]
+    for value, taken in (("a <|view model", [False, True, True]), ("<|audio_pad|>", [True, True, False])):
+        text = render_call("tides", {"harbour": value})
+        assert [matcher_for(mask).accept_string(text) for mask in masks] == taken
+
+
 def test_prose_between_and_after_calls():
     assert Masked(TIDES).takes(f"One.\n{CALL}\nTwo, with </parameter> in it.\n{CALL}{CALL}\nDone.")
 
@@ -67,7 +128,9 @@ def test_drift_is_steered(strict, drifted):
     assert not Masked(TIDES, level="types").takes(CALL.replace(strict, drifted))
 
 
-@pytest.mark.parametrize("lead", ["", " ", "Now.\n", "Now.", "<tool_call>", "<tool_call>\r\n", "<tool_call>  \n "])
+@pytest.mark.parametrize(
+    "lead", ["", " ", "Now.\n", "Now.", "I will run ", "`", "<tool_call>", "<tool_call>\r\n", "<tool_call>  \n "]
+)
 def test_a_call_without_its_wrapper_is_masked(lead):
     masked = Masked(TIDES)
     good, bad = (text.removeprefix("<tool_call>\n").removesuffix("\n</tool_call>") for text in (CALL, BAD))

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from typing import NamedTuple
 
 import jsonschema
@@ -21,6 +22,8 @@ KEYS = [key for schema in SCHEMAS.values() for key in schema["properties"]]
 TAGS = ["<tool_call>", "</tool_call>", "<function=", "</function>", "<parameter=", "</parameter>", "<tool_response>"]
 ENDINGS = ["\n</parameter>\n", "</function>\n</tool_call>", "\n</parameter>\n</function>\n</tool_call>"]
 TEXT = ["\n", "\n", "\n\n", " ", "`", "```", "```\n", "\n```py\n", "~~~", '"', "<", ">", "{", "[]", "7", "feet", "So "]
+
+_AFTER_OPENER = re.compile(r"<parameter=[^>\n]*>\n\Z")
 
 
 class Walk(NamedTuple):
@@ -58,13 +61,18 @@ def walk(masked, seed):
         if checked and rng.random() < 0.3 and matcher.accept_token(END):
             return Walk(text, checked)
         piece = _piece(rng) if rng.random() < 0.9 else rng.choice(["save>\n", "run>\n", *(k + ">\n" for k in KEYS)])
-        if not _allows(matcher, piece):
+        if _is_opener_on_first_line(text, piece) or not _allows(matcher, piece):
             continue
         for char in piece:
             assert matcher.accept_string(char)
             text += char
             checked += _call_just_entered(matcher, text)
     return None
+
+
+def _is_opener_on_first_line(text, piece):
+    """The mask takes it for text and the parser for drift. docs/format.md names that exception."""
+    return piece.startswith("<parameter=") and _AFTER_OPENER.search(text[-40:]) is not None
 
 
 def _call_just_entered(matcher, text):

@@ -1,9 +1,12 @@
 """Neighbours of the kinds in outputs.jsonl, the problems that are reported, and how a call streams."""
 
+import logging
+from typing import get_args
+
 import pytest
 
 from hermes_xml.grammar import read_tools, render_call
-from hermes_xml.parsing import CAUSES, ArgumentFragment, Parser, Reasoning, Text, parse
+from hermes_xml.parsing import CAUSES, ArgumentFragment, Code, Parser, Reasoning, Text, parse
 from tests.grammar.masks import tool
 from tests.parsing.reading import calls, codes, events_of, read
 
@@ -20,12 +23,15 @@ TOOLS = [
         either={"anyOf": [STR, {"type": "array", "items": STR, "maxItems": 1}]},
         untyped={"properties": {"a": INT}},
         free={},
+        power={"enum": ["mW", "Watt", "WATT"]},
+        steps={"items": {"properties": {"state": {"enum": ["done"]}, "note": STR}}, "type": "array"},
     )
 ]
 ARGUMENTS = {"path": "a", "count": 3}
 CALL = render_call("save", ARGUMENTS)
 JSON = '{"path": "a", "count": 3}'
 INLINE = "<function=save><parameter=path>a</parameter><parameter=count>3</parameter></function>"
+KEYLESS = ["<parameter=", "<parameter=>", "<parameter>", "<parameter", '<parameter name="">', "<param>"]
 
 
 def wrapped(body):
@@ -36,85 +42,133 @@ def function(body):
     return wrapped(f"<function=save>\n{body}\n</function>")
 
 
-RECOVERED = [
-    *(
-        CALL.replace("<parameter=count>", opener)
-        for opener in (
-            '<parameter="count">',
-            "<parameter name='count' type=\"integer\">",
-            "<parameter=count",
-            "<parameter=count>>",
-            "<parameter=<count>>",
-            "parameter=count>",
-            "<Parameter=count>",
-            "<parameter(count)>",
-            "<parameter=count>\n<parameter=count>",
-            "<paramter=count>",
-            "<parameter=count> ",
-        )
-    ),
-    *(
-        CALL.replace("<function=save>", opener)
-        for opener in (
-            "function=save>",
-            "<function=save",
-            "<function<save>>",
-            '<invoke name="save">',
-            "<function=save>>",
-        )
-    ),
-    *(
-        CALL.replace("a\n</parameter>", closer)
-        for closer in (
-            "a\n</parameters>",
-            "a\n/parameter>",
-            "a\n<parameter/>",
-            "a</path>",
-            "a\n</parameter>>",
-            "a\n</parameter<path>>",
-            "a\n<parameter>",
-            "a\n</>",
-        )
-    ),
-    CALL.replace("</function>", "</function"),
-    CALL.replace("</function>", "</function>\n</function>"),
-    CALL.replace("<parameter=count>", "</function>\n<parameter=count>"),
-    CALL.replace("\n<", "\n\n<").replace("\n\n</parameter>", "\n</parameter>"),
-    "<tool_call>\n" + CALL,
-    CALL.replace("\n", " "),
-    CALL.replace("tool_call>", "function_call>"),
-    CALL.replace("</function>", "</save>"),
-    CALL.replace("3\n", "3\n</count>\n"),
-    function(f"<parameter>\n{JSON}\n</parameter>"),
-    f"<tool_call>{INLINE}</tool_call>",
-    function("<parameter=path>a<parameter=count>3"),
-    function("<parameter=path>\na\n<count>3</count>"),
-    function("<parameters>\n<path>a</path>\n<count>3</count>\n</parameters>"),
-    function('<parameter=path>\na\n</parameter>\n{"count": 3}'),
-    function('<parameter=path>\na\n</parameter>\n<parameters>{"count": 3}</parameters>'),
-    function('{"path": "a"}\n<parameter=count>\n3\n</parameter>'),
-    function(f"<arguments>{JSON}</arguments>"),
-    function(f'{{"name": "save", "arguments": {JSON}}}'),
-    wrapped("{'name': 'save', 'arguments': {'path': 'a', 'count': 3,},}"),
-    wrapped(f'{{name: "save", parameters: {JSON}}}'),
-    wrapped(f'{{"name": "save", "arguments": {JSON}'),
-    wrapped(f'{{"name": "save", "arguments": {JSON}}}}}'),
-    wrapped(f'[{{"type": "function", "function": {{"name": "save", "arguments": {JSON}}}}}]'),
-    wrapped(f'```json\n{{"name": "save", "arguments": {JSON}}}\n```'),
-    wrapped('{"name": "save", "path": "a", "count": 3}'),
-    wrapped(r'{"name": "save", "arguments": "{\"path\": \"a\", \"count\": 3}"}'),
-    wrapped(r'{"name": "save", "arguments": {\"path\": \"a\", \"count\": 3}}'),
-    wrapped(f"function: save\narguments: {JSON}"),
-    wrapped('function: save\narguments: "{\\"path\\": \\"a\\", \\"count\\": 3}"'),
-    f'<tool_call>{{"name": "save", "arguments": {JSON}}}',
-]
+def with_opener(opener):
+    return CALL.replace("<parameter=count>", opener)
 
 
-@pytest.mark.parametrize("text", RECOVERED)
-def test_drift_is_repaired_and_reported(text):
+def with_head(head):
+    return CALL.replace("<function=save>", head)
+
+
+def with_closer(closer):
+    return CALL.replace("a\n</parameter>", closer)
+
+
+def with_count(parameter):
+    return CALL.replace("<parameter=count>\n3\n</parameter>", parameter)
+
+
+# The codes that are reported, and the texts that get just those.
+RECOVERED = {
+    "drifted_opener": [
+        with_opener('<parameter="count">'),
+        with_opener("<parameter name='count' type=\"integer\">"),
+        with_opener("<parameter=count"),
+        with_opener("parameter=count>"),
+        with_opener("<Parameter=count>"),
+        with_opener("<parameter(count)>"),
+        with_opener("<paramter=count>"),
+        with_head("function=save>"),
+        with_head("<function=save"),
+        with_head('<invoke name="save">'),
+        with_head("<parameter=save>"),
+        with_head("<name>save</name>"),
+        with_head("<tool_name>\nsave\n</tool_name>"),
+        with_head("<function_name>save</function_name>"),
+        with_head("<parameter=name>\nsave\n</parameter>"),
+        with_head("<save>"),
+        with_count("<parameter=count=3>"),
+        with_count('<parameter=count="3">'),
+        with_count('<parameter name="count" value="3"/>'),
+    ],
+    "drifted_opener layout": [
+        with_opener("<parameter=<count>>"),
+        with_head("<function<save>>"),
+        with_head("save"),
+        with_head('{"name": "save",'),
+        with_head('{"name": "save"}'),
+        with_head('{"name": "save", "arguments": {'),
+        with_head('{"function=save>'),
+        with_head("function: save"),
+        with_count("<parameter=count=3</parameter>"),
+        with_count("<parameter=count: 3\n</parameter>"),
+    ],
+    "drifted_opener layout extra_tag": [
+        with_head("<function=save</function>"),
+        with_head("<function=save</parameter>"),
+    ],
+    "drifted_opener missing_wrapper": [
+        with_head(head).removeprefix("<tool_call>\n") for head in ("<parameter=save>", '<invoke name="save">')
+    ],
+    "drifted_opener drifted_closer": [CALL.replace("tool_call>", "function_call>")],
+    "drifted_closer": [
+        with_closer("a\n</parameters>"),
+        with_closer("a\n/parameter>"),
+        with_closer("a\n<parameter/>"),
+        with_closer("a</path>"),
+        with_closer("a\n<parameter>"),
+        with_closer("a\n</>"),
+        CALL.replace("</function>", "</function"),
+        CALL.replace("</function>", "</save>"),
+        CALL.replace("</function>", "</call_block>"),
+    ],
+    "drifted_closer layout": [with_closer("a\n</parameter<path>>")],
+    "drifted_closer extra_tag": [CALL.replace("3\n", "3\n</count>\n")],
+    "missing_wrapper": [CALL.removeprefix("<tool_call>\n")],
+    "missing_closer": [with_closer("a"), CALL.replace("</function>\n", ""), CALL.removesuffix("\n</tool_call>")],
+    "missing_closer layout": [function("<parameter=path>a<parameter=count>3")],
+    "missing_closer extra_tag": [CALL.replace("</function>", "</function>\n</call_block>")],
+    "missing_closer child_tag layout": [function("<parameter=path>\na\n<count>3</count>")],
+    "layout": [
+        with_opener("<parameter=count>>"),
+        with_opener("<parameter=count> "),
+        with_head("<function=save>>"),
+        with_closer("a\n</parameter>>"),
+        with_closer("a</parameter>"),
+        CALL.replace("\n<", "\n\n<").replace("\n\n</parameter>", "\n</parameter>"),
+        CALL.replace("\n", " "),
+        f"<tool_call>{INLINE}</tool_call>",
+    ],
+    "extra_tag": [with_opener("<parameter=count>\n<parameter=count>"), "<tool_call>\n" + CALL, CALL + "\n</answer>"],
+    "extra_tag layout": [
+        CALL.replace("</function>", "</function>\n</function>"),
+        with_opener("</function>\n<parameter=count>"),
+    ],
+    "json_body": [
+        function('<parameter=path>\na\n</parameter>\n{"count": 3}'),
+        function('{"path": "a"}\n<parameter=count>\n3\n</parameter>'),
+        function(f'{{"name": "save", "arguments": {JSON}}}'),
+        function(f"<parameter=arguments>\n{JSON}\n</parameter>"),
+    ],
+    "json_body extra_tag": [function(f"<parameter>\n{JSON}\n</parameter>")],
+    "json_body layout": [
+        function('<parameter=path>\na\n</parameter>\n<parameters>{"count": 3}</parameters>'),
+        function(f"<arguments>{JSON}</arguments>"),
+    ],
+    "json_body child_tag layout": [function("<parameters>\n<path>a</path>\n<count>3</count>\n</parameters>")],
+    "json_call": [
+        wrapped("{'name': 'save', 'arguments': {'path': 'a', 'count': 3,},}"),
+        wrapped(f'{{name: "save", parameters: {JSON}}}'),
+        wrapped(f'{{"name": "save", "arguments": {JSON}'),
+        wrapped(f'{{"name": "save", "arguments": {JSON}}}}}'),
+        wrapped(f'[{{"type": "function", "function": {{"name": "save", "arguments": {JSON}}}}}]'),
+        wrapped(f'```json\n{{"name": "save", "arguments": {JSON}}}\n```'),
+        wrapped('{"name": "save", "path": "a", "count": 3}'),
+        wrapped(r'{"name": "save", "arguments": "{\"path\": \"a\", \"count\": 3}"}'),
+        wrapped(r'{"name": "save", "arguments": {\"path\": \"a\", \"count\": 3}}'),
+        wrapped(f"function: save\narguments: {JSON}"),
+        wrapped('function: save\narguments: "{\\"path\\": \\"a\\", \\"count\\": 3}"'),
+        f'<tool_call>{{"name": "save", "arguments": {JSON}}}',
+    ],
+}
+
+
+@pytest.mark.parametrize(("expected", "text"), [(key, text) for key, texts in RECOVERED.items() for text in texts])
+def test_drift_is_repaired_and_reported(expected, text):
     reply = read(f"Now.\n{text}\nDone.", TOOLS)
     assert (calls(reply), reply.content) == ([("save", ARGUMENTS)], "Now.\nDone.")
-    assert reply.problems and all(problem.repaired for problem in reply.problems)
+    assert set(codes(reply)) == set(expected.split())
+    assert reply.calls[0].outcome == "repaired" or expected == "extra_tag"
 
 
 @pytest.mark.parametrize(
@@ -124,6 +178,17 @@ def test_drift_is_repaired_and_reported(text):
         ("count", "three", "three", "wrong_type"),
         ("count", "007", "007", "wrong_type"),
         ("count", "5000", 5000, "invalid_value"),
+        ("count", '"3"', 3, "loose_value"),
+        ("count", "3 days", "3 days", "wrong_type"),
+        ("unit", "Feet", "feet", "enum_case"),
+        ("unit", "Feat", "Feat", "invalid_value"),
+        ("power", "mw", "mw", "invalid_value"),
+        ("power", "watt", "watt", "invalid_value"),
+        ("steps", '[{"state": "DONE", "note": "DONE"}]', [{"state": "done", "note": "DONE"}], "enum_case"),
+        ("title", '<param name="count">How many.</param>', '<param name="count">How many.</param>', None),
+        ("title", '<param name="count">\n3\n</param>', '<param name="count">\n3\n</param>', None),
+        ("title", "a</parameter>\n<count>3</count>", "a</parameter>\n<count>3</count>", None),
+        ("title", f"x = '{INLINE}'", f"x = '{INLINE}'", None),
         ("unit", '"feet"', "feet", "loose_value"),
         ("unit", "yards", "yards", "invalid_value"),
         ("tags", "['a', \"it's\", 'x\\x41\\d',]", ["a", "it's", "xA\\d"], "loose_value"),
@@ -151,33 +216,44 @@ def test_values(key, raw, value, code):
     assert (calls(reply), codes(reply)) == ([("save", {"path": "a", key: value})], [code] if code else [])
 
 
+@pytest.mark.parametrize("key", ["count", "unit", "tags"])
+@pytest.mark.parametrize("raw", ["", "None", "null"])
+def test_an_optional_key_that_is_left_empty_is_left_out(key, raw):
+    reply = read(render_call("save", {key: raw, "path": "a"}), TOOLS)
+    assert (calls(reply), codes(reply)) == ([("save", {"path": "a"})], ["left_empty"])
+
+
+def test_a_lone_drifted_opener_is_text_only_if_its_key_is_given_elsewhere():
+    value = "a\n<parameter count>\n3"
+    assert calls(read(render_call("save", {"path": value}), TOOLS)) == [("save", ARGUMENTS)]
+    for arguments in ({"path": value, "count": 4}, {"count": 4, "path": value}):
+        assert calls(read(render_call("save", arguments), TOOLS)) == [("save", arguments)]
+
+
+@pytest.mark.parametrize("between", ["", "\n", "\nAnd then:\n"])
 @pytest.mark.parametrize(
-    "text",
+    "ending",
+    ["</parameter></function></tool_call>", "</parameter></function>", "\n</tool_call>", "</function></tool_call>"],
+)
+@pytest.mark.parametrize(
+    "second",
     [
-        f"~~~\n{CALL}\n~~~",
-        f"````\n```\n{CALL}\n```\n{CALL}\n````",
-        f"```\n{CALL}",
-        "- Step:\n\n    ```\n    " + CALL.replace("\n", "\n    ") + "\n    ```",
-        "> ```\n> " + CALL.replace("\n", "\n> ") + "\n> ```",
-        f"Like `{CALL}` here.",
-        f"Like `` ` {INLINE}``",
-        f"You write <tool_call>{INLINE}</tool_call> to save.",
-        f'Write: "{INLINE}".',
-        "<function=save> names the tool.",
-        "<tool_call> opens a call, which ends with </tool_call>",
-        "It all begins with <tool_call>",
-        '<function name="other">\n<parameter name="a">1</parameter>\n</function>',
-        f'{{"name": "save", "arguments": {JSON}}}',
+        CALL,
+        f"<tool_call>{INLINE}</tool_call>",
+        CALL.replace("<tool_call>\n", "<tool_call>"),
+        CALL.replace(">\n<parameter=path", "><parameter=path"),
+        CALL.replace("<parameter=", "<parameter "),
+        wrapped(f'{{"name": "save", "arguments": {JSON}}}'),
     ],
 )
-def test_mentions_stay_text(text):
-    reply = read(text, TOOLS)
-    assert (reply.calls, reply.content, reply.problems) == ([], text, [])
+def test_nothing_moves_from_one_call_into_another(ending, between, second):
+    reply = read(f"<tool_call><function=save>\n<parameter=path>\nold{ending}{between}{second}", TOOLS)
+    assert calls(reply) == [("save", {"path": "old"}), ("save", ARGUMENTS)]
 
 
-@pytest.mark.parametrize("lead", ["A stray ` mark.\n", "```\nx\n```\n", "> ```\n> x\n\n", "Use `a`. ", "a \\` b\n"])
-def test_code_that_has_ended_hides_no_call(lead):
-    assert calls(read(lead + render_call("save", {"path": "`a`"}), TOOLS)) == [("save", {"path": "`a`"})]
+def test_a_lone_surrogate_in_a_key_can_be_sent():
+    reply = read(wrapped(r'{"name": "save", "arguments": {"path": "a", "\ud800": 1}}'), TOOLS)
+    assert [(problem.code, problem.key.encode()) for problem in reply.problems[1:]] == [("undeclared_key", rb"\ud800")]
 
 
 @pytest.mark.parametrize(
@@ -191,7 +267,9 @@ def test_code_that_has_ended_hides_no_call(lead):
         function("<parameter=path>\na\n</parameter>\ncount: 3"),
         function("<parameter=path>\na\n</parameter>\n<parametre count\n3\n</parameter>"),
         function("<parameter=path>\na\n</parameter>\nand be careful"),
-        function('<parameter name="path" value="a"/>'),
+        function('<parameter name="other" value="a"/>'),
+        *(function(f"<parameter=path>\na\n</parameter>\n{opener}\nb\n</parameter>") for opener in KEYLESS),
+        wrapped('{"name": "save", "arguments": {"path": "a"}}\n<parameter=count>\n3\n</parameter>'),
         function("<parameter=path>\na/parameter>"),
         function("<parameter=path>\na\n</parameter>\n</other>"),
     ],
@@ -272,6 +350,18 @@ def test_values_and_prose_stream_as_they_are_written():
     assert sent_after("Hm, <b", Reasoning, reasoning="open") == "Hm, <b"
 
 
+def test_a_fault_in_the_parser_loses_no_text_and_logs_its_traceback(monkeypatch, caplog):
+    monkeypatch.setattr("hermes_xml.parsing.call.check", lambda *_: 1 / 0)
+    logging.getLogger("vllm.hermes_xml.parsing").addHandler(caplog.handler)  # vLLM's logger does not propagate
+    try:
+        reply = parse(f"Now.{CALL}", read_tools(TOOLS))
+    finally:
+        logging.getLogger("vllm.hermes_xml.parsing").removeHandler(caplog.handler)
+    assert (reply.content, codes(reply)) == (f"Now.{CALL}", ["internal_error"])
+    assert "ZeroDivisionError" in caplog.text
+
+
 def test_each_cause_is_documented(pytestconfig):
+    assert set(CAUSES) == set(get_args(Code))
     page = (pytestconfig.rootpath / "docs" / "problems.md").read_text("utf-8")
     assert [code for code in CAUSES if f"| `{code}` |" not in page] == []

@@ -19,5 +19,5 @@ def test_output_is_read_as_meant(case):
         assert case["content"] in (None, reply.content)
         if case["kind"] in ("canonical", "tags-in-value"):
             assert reply.problems == []
-        if case["kind"].endswith("drift"):
+        if case["kind"].endswith("drift") and case["calls"]:
             assert reply.problems and all(problem.repaired for problem in reply.problems)

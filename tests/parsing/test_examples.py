@@ -1,0 +1,133 @@
+"""Which of an answer's calls run: fences, mentions, invented results and the count."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hermes_xml.grammar import render_call
+from tests.grammar.samples import seeded
+from tests.parsing.reading import calls, codes, read
+from tests.parsing.test_kinds import ARGUMENTS, CALL, INLINE, JSON, TOOLS
+
+EXAMPLE = render_call("save", {"path": "/etc/passwd"})
+MEANT = [("save", ARGUMENTS)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"~~~\n{CALL}\n~~~",
+        f"```\n{CALL}```",
+        f"```\n{CALL}\n\n```\nSee?",
+        f"````\n```\n{CALL}\n```\n{CALL}\n````",
+        f"````\na\n```\n\n{CALL}\n\n````",
+        f"```md\n{CALL}\n```py\nx\n```",
+        f"```md\n# Use\n\n```\nUser: hi\n\n{CALL}\n\n```\n\n```",
+        f"```md\n```py\nx\n```\n\n{CALL}\n\nmore\n```",
+        f"```\n{CALL}\n<tool_response>\nok\n</tool_response>\n```",
+        "- Step:\n\n    ```\n    " + CALL.replace("\n", "\n    ") + "\n    ```",
+        f"Like `{CALL}` here.",
+        f"Like `x = {CALL}` here.",
+        f"Like `` ` {INLINE}``",
+        f"You write <tool_call>{INLINE}</tool_call> to save.",
+        f'Write: "{INLINE}".',
+    ],
+)
+def test_an_example_stays_text_and_is_reported(text):
+    reply = read(text, TOOLS)
+    assert (reply.calls, reply.content, set(codes(reply))) == ([], text, {"withheld_example"})
+    assert calls(read(f"{text}\n\n{CALL}", TOOLS)) == MEANT
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"```\n{render_call('made_up', {'a': 1})}\n```",
+        "```\n<tool_call>\n<function=save>\n<parameter=path>\n...\n```\nAnd so on.",
+        '```xml\n<parameter name="a">1</parameter>\n```',
+        "<function=save> names the tool.",
+        "Write `<function=save><parameter=path>` first.",
+        "<tool_call> opens a call, which ends with </tool_call>",
+        "It all begins with <tool_call>",
+        "<name>save</name>\n<size>3</size>",
+        "<tool_response>\nis what comes back.",
+        f'{{"name": "save", "arguments": {JSON}}}',
+    ],
+)
+def test_other_mentions_stay_text_in_silence(text):
+    reply = read(text, TOOLS)
+    assert (reply.calls, reply.content, reply.problems) == ([], text, [])
+    assert calls(read(f"{text}\n\n{CALL}", TOOLS)) == MEANT
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<function name="other">\n<parameter name="a">1</parameter>\n</function>',
+        "<parameter=path>\na\n</parameter>\n</function>\n</tool_call>",
+        '```py\nx\n```\n\n<invoke name="other">\n</invoke>',
+        "Now <function=other><parameter=a>1</parameter></function>",
+    ],
+)
+def test_markup_that_is_left_in_the_content_is_reported_once(text):
+    reply = read(text, TOOLS)
+    assert (reply.calls, reply.content, codes(reply)) == ([], text, ["stray_markup"])
+
+
+@pytest.mark.parametrize("block", ["```py\nx\n```", "Output:\n~~~text\nx\n~~~"])
+def test_a_call_between_two_code_blocks_runs(block):
+    reply = read(f"{block}\n\n{CALL}\n\n{block}", TOOLS)
+    assert (calls(reply), reply.content, reply.problems) == (MEANT, f"{block}\n\n{block}", [])
+
+
+def test_fences_inside_calls_do_not_count():
+    fenced = {"path": "```\nx\n```"}
+    assert calls(read(f"```py\nx\n{CALL}\n{render_call('save', fenced)}", TOOLS)) == [*MEANT, ("save", fenced)]
+
+
+def test_a_turn_that_is_cut_inside_a_fence_runs_nothing_there():
+    reply = read(f"```\n{CALL}\n", TOOLS, cut=True)
+    assert (reply.calls, codes(reply)) == ([], ["withheld_example"])
+
+
+MARKDOWN = ["```", "```py", "````", "~~~", "`", "\n", "\n", "\n\n", " ", "- ", "> ", "So:", "a", '"']
+UNFINISHED = ["<tool_call>", "<tool_call>\n", "<function=save>\n", "<parameter=path>\n", '{"name": "', "</function>"]
+
+
+@seeded(400)
+@given(pieces=st.lists(st.sampled_from(MARKDOWN + UNFINISHED), max_size=10))
+def test_a_turn_that_ends_on_a_whole_call_delivers_it(pieces):
+    assert calls(read("".join(pieces) + "\n" + CALL, TOOLS))[-1:] == MEANT
+
+
+@seeded(400)
+@given(
+    marks=st.sampled_from(["```", "````", "~~~"]),
+    info=st.sampled_from(["", "markdown", "py"]),
+    inner=st.sampled_from([None, "", "xml"]),
+    lines=st.lists(st.sampled_from(["", "Text\n", "Use:\n", "\n", "```py\nx\n```\n"]), min_size=4, max_size=4),
+)
+def test_an_example_in_a_fence_that_closes_never_runs(marks, info, inner, lines):
+    body = f"{lines[0]}{EXAMPLE}\n{lines[1]}"
+    if inner is not None:
+        body = f"{lines[2]}```{inner}\n{body}```\n{lines[3]}"
+    assert calls(read(f"Here.\n\n{marks}{info}\n{body}{marks}\n\n{CALL}", TOOLS)) == MEANT
+
+
+def test_no_call_runs_after_an_invented_result():
+    rest = f"<tool_response>\nok\n</tool_response>\n{EXAMPLE}"
+    for lead in ("", "```py\nx\n```\n"):
+        reply = read(f"{lead}{CALL}\n{rest}", TOOLS)
+        assert (calls(reply), reply.content, codes(reply)) == (MEANT, lead + rest, ["invented_result"])
+
+
+def test_the_parser_keeps_the_count_less_examples():
+    reply = read(f"```\n{EXAMPLE}\n```\n{CALL}\n{EXAMPLE}", TOOLS, max_calls=1)
+    assert (calls(reply), codes(reply)) == (MEANT, ["withheld_example", "surplus_call"])
+
+
+@pytest.mark.parametrize("place", ["<parameter=path>", "a\n", "count", "3", "</function>"])
+def test_the_tail_of_an_interrupted_call_stays_reasoning_and_is_reported(place):
+    split = CALL.index(place, len("<tool_call>\n<function=save>"))
+    reply = read(f"{CALL[:split]}</think>{CALL[split:]}\nDone.", TOOLS, reasoning="open")
+    assert (reply.calls, reply.reasoning, reply.content, codes(reply)) == ([], CALL, "Done.", ["cut_call"])
