@@ -7,11 +7,13 @@ import time
 import tracemalloc
 
 from hermes_xml.grammar import read_tools
+from hermes_xml.grammar.format.tags import CALL, CALL_END, CALL_START, FUNCTION, PARAMETER, VALUE_END
 from hermes_xml.parsing import Parser
 
 TOOLS = read_tools([{"name": "f", "parameters": {"properties": {"s": {"type": "string"}, "a": {"type": "array"}}}}])
-STRING, ARRAY = (f"<tool_call>\n<function=f>\n<parameter={key}>\n" for key in "sa")
-END = "\n</parameter>\n</function>\n</tool_call>"
+STRING, ARRAY = (f"{CALL_START}f>\n{PARAMETER.opener(key)}\n" for key in "sa")
+END = VALUE_END + CALL_END
+OPENER = FUNCTION.opener("f")
 TOKEN = 4
 
 # What stands before, the piece that is repeated, and what stands after.
@@ -20,13 +22,17 @@ TEXTS = {
     "an array": (ARRAY + "[", '{"a": "text", "n": 12}, ', "1]" + END),
     "`<` in prose": ("", "<", ""),
     "`<` in a string": (STRING, "<", END),
-    "closers in a string": (STRING, "</parameter>", END),
-    "`<tool_call>` lines": ("", "<tool_call>\n", ""),
-    "`<function=f>` lines": ("", "<function=f>\n", ""),
-    "unclosed one-line calls": ("", ". <function=f><parameter=s>", ""),
-    "unclosed JSON calls": ("", '. <tool_call>{"a": "', ""),
+    "closers in a string": (STRING, PARAMETER.close, END),
+    "`<tool_call>` lines": ("", f"{CALL.open}\n", ""),
+    "`<function=f>` lines": ("", f"{OPENER}\n", ""),
+    "unclosed one-line calls": ("", f". {OPENER}{PARAMETER.open}s>", ""),
+    "unclosed JSON calls": ("", f'. {CALL.open}{{"a": "', ""),
     "backticks": ("", "`", ""),
-    "backticks and openers": ("", "` <function=f>`` ", ""),
+    "backticks and openers": ("", f"` {OPENER}`` ", ""),
+    "held calls and fences": ("```py\nx\n```\n", f"{STRING}a{END}\n```py\nx\n```\n", ""),
+    "unfinished examples": ("", f"```\n{STRING}a\n```\n", ""),
+    "drifted openers in a string": (STRING, f"{PARAMETER.stem} a>\n", END),
+    "calls with glued closers": ("", f"{STRING}a{PARAMETER.close}{FUNCTION.close}{CALL.close}", ""),
     "deep brackets": (ARRAY, "[", END),
     "a huge integer": (ARRAY + "[", "9", "]" + END),
 }
