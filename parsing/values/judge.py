@@ -215,9 +215,15 @@ class Judge:
                     return Verdict.END
         if matched or self._is_unclosed(closer.name, seen.start):
             return Verdict.TEXT
+        if closer.kind is Kind.FUNCTION and (yield from self._parameter_follows()):
+            return Verdict.END
         yield from cursor.skip(INDENT)
         ends_line = (yield from cursor.peek()) in ("", "\r", "\n", "<")
         return Verdict.CALL_MAY_END if ends_line or (closer.exact and closer.kind is Kind.CALL) else Verdict.TEXT
+
+    def _parameter_follows(self) -> Reads[bool]:
+        cursor = self._cursor
+        return (yield from cursor.sees(PARAMETER.open)) or (yield from cursor.sees(f"\n{PARAMETER.open}"))
 
     def _follows_function_opener(self, seen: Sighting) -> bool:
         before = self._cursor.source.slice(max(self._opening.start, seen.end - MAX_TAG), seen.end)

@@ -26,8 +26,10 @@ _TAG_LINE = re.compile(rf"^(?:<|{PARAMETER.name}=).*$", re.MULTILINE)
 _XML_ELEMENT = re.compile(r"""<([\w-]+) +\w+ ?= ?["']""")
 _ANY_CALL_OPENER = re.compile(rf"{CALL.open}|<(?:{FUNCTION.any_spelling})\b")
 _ANY_CALL_CLOSER = re.compile(rf"</(?:{FUNCTION.any_spelling}|{CALL.any_spelling})>")
-_FUNCTION_WITH_BODY = re.compile(
-    rf"(?P<function><(?:{FUNCTION.any_spelling})\b[^>\n]{{1,300}}>)(?!>?\s*</)>?\s*(?P<next>[^>\n]{{0,300}}>?)"
+# A call's closer, perhaps some prose, and the first two tags of a function that is not empty.
+_NEXT_CALL = re.compile(
+    rf"{_ANY_CALL_CLOSER.pattern}[^<]*(?:{CALL.open}\s*)?"
+    rf"(?P<function><(?:{FUNCTION.any_spelling})\b[^>\n]{{1,300}}>)>?\s*(?P<next><[^/>\n][^>\n]{{0,300}}>)"
 )
 
 
@@ -68,7 +70,7 @@ def _runs_into_another_call(text: str, tools: Tools) -> bool:
     opener = _ANY_CALL_OPENER.search(text)
     if opener is None or not _ANY_CALL_CLOSER.search(text, 0, opener.start()):
         return False
-    match = _FUNCTION_WITH_BODY.search(text, opener.start())
+    match = _NEXT_CALL.search(text)
     if match is None:
         return False
     function, parameter = classify(match["function"]), classify(match["next"])

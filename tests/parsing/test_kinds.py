@@ -133,6 +133,7 @@ RECOVERED = {
     "extra_tag layout": [
         CALL.replace("</function>", "</function>\n</function>"),
         with_opener("</function>\n<parameter=count>"),
+        with_closer("a</parameter></function>"),
     ],
     "json_body": [
         function('<parameter=path>\na\n</parameter>\n{"count": 3}'),
