@@ -48,3 +48,13 @@ def has_our_grammar(params: Any) -> bool:
 
 def is_masked_from_first_token(params: Any) -> bool:
     return has_our_grammar(params) and ticket_of(params).startswith("turn:")
+
+
+def instruct(params: Any, key: str, value: str) -> None:
+    """Tell the engine and the workers something about a request. It goes as bytes, which no client's JSON can hold."""
+    params.extra_args = {**params.extra_args, key: value.encode()}  # a copy: it may be the request's `vllm_xargs`
+
+
+def instruction(params: Any, key: str) -> str | None:
+    value = (getattr(params, "extra_args", None) or {}).get(key)
+    return value.decode() if isinstance(value, bytes) else None

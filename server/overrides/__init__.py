@@ -6,14 +6,16 @@
 
 from typing import Any
 
+from hermes_xml.server.ticket import instruction
+
 LOSS = "overrides are not reported"
 
 WATCH = "hermes_xml_watch"
-"""In a request's `extra_args`: the API server wants to hear of its overrides."""
+"""An instruction: the API server wants to hear of its overrides."""
 
 CARRIER_KEY = "hermes_xml_overrides"
 """In `EngineCoreOutput.kv_transfer_params`, the one field of every version that takes any data."""
 
 
 def is_watched(params: Any) -> bool:
-    return WATCH in (getattr(params, "extra_args", None) or {})
+    return instruction(params, WATCH) is not None

@@ -8,7 +8,7 @@ from hermes_xml.server.overrides import WATCH
 from hermes_xml.server.reply.relay import relay
 from hermes_xml.server.request.plan import Plan
 from hermes_xml.server.thinking_budget import REASONING_AT_START
-from hermes_xml.server.ticket import has_our_grammar, is_masked_from_first_token, reader_with, ticket_of
+from hermes_xml.server.ticket import has_our_grammar, instruct, is_masked_from_first_token, reader_with, ticket_of
 
 
 @hook(
@@ -55,10 +55,9 @@ def _relay_outputs(generate: Function) -> Function:
 def _instruct_engine(params: Any, plan: Plan) -> None:
     if plan.toolset is None or not plan.sees_reasoning:
         return
-    params.extra_args = dict(params.extra_args)  # it may be the request's own `vllm_xargs`
     if plan.masked and plan.options.report_overrides and is_provided("overrides"):
-        params.extra_args[WATCH] = 1
+        instruct(params, WATCH, "on")
     if plan.turn.budgeted and plan.turn.reasoning == "closed":
         params.thinking_token_budget = None  # it could only be spent inside the answer
     elif plan.turn.budgeted:
-        params.extra_args[REASONING_AT_START] = plan.turn.reasoning
+        instruct(params, REASONING_AT_START, plan.turn.reasoning)

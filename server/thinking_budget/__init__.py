@@ -7,17 +7,19 @@ that argument. The `engine` says when the reasoning has ended, so that every ran
 from collections.abc import Sequence
 from typing import Any
 
+from hermes_xml.server.ticket import instruction
+
 LOSS = "a thinking budget may force its closing tag into an argument"
 
 REASONING_AT_START = "hermes_xml_reasoning"
-"""In the `extra_args` of a request with tools and a budget: where its prompt leaves the model."""
+"""An instruction for a request with tools and a budget: where its prompt leaves the model."""
 
 PAST_REASONING = "hermes_xml_past_reasoning"
 """An attribute of the scheduler's output: which of its requests have no more use for their budget."""
 
 
 def is_guarded(params: Any) -> bool:
-    return REASONING_AT_START in (getattr(params, "extra_args", None) or {})
+    return instruction(params, REASONING_AT_START) is not None
 
 
 def past_reasoning(scheduler_output: Any) -> Sequence[str]:

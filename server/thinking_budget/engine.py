@@ -7,6 +7,7 @@ from typing import Any
 from hermes_xml.server.hook import Function, hook
 from hermes_xml.server.places import SCHEDULER
 from hermes_xml.server.thinking_budget import LOSS, PAST_REASONING, REASONING_AT_START, is_guarded
+from hermes_xml.server.ticket import instruction
 
 _LEADING_TOKENS = 4  # the white space that may come before a model's own opening tag
 
@@ -56,6 +57,6 @@ def _is_past(request: Any, tags: Any) -> bool:
         return False
     if not hasattr(request, "hermes_xml_reasoning_end"):
         closer = getattr(tags, "natural_reasoning_end_token_ids", None) or tags.reasoning_end_token_ids
-        is_open = params.extra_args[REASONING_AT_START] == "open"
+        is_open = instruction(params, REASONING_AT_START) == "open"
         request.hermes_xml_reasoning_end = ReasoningEnd(tags.reasoning_start_token_ids, closer, is_open)
     return bool(request.hermes_xml_reasoning_end.is_in(request.output_token_ids))

@@ -9,12 +9,14 @@ from vllm.sampling_params import RequestOutputKind
 from vllm.v1.engine import EngineCoreOutput, EngineCoreOutputs, EngineCoreRequest, FinishReason
 from vllm.v1.engine.output_processor import OutputProcessor
 from vllm.v1.outputs import ModelRunnerOutput
+from vllm.v1.serial_utils import MsgpackDecoder, MsgpackEncoder
 
 from hermes_xml.parsing import Override
-from hermes_xml.server.overrides import CARRIER_KEY, engine, worker
+from hermes_xml.server.overrides import CARRIER_KEY, WATCH, engine, is_watched, worker
 from hermes_xml.server.overrides.fuse import fuse
 from hermes_xml.server.reply.finished import ChoiceEnd
-from hermes_xml.server.ticket import TICKET, reader_of
+from hermes_xml.server.thinking_budget import REASONING_AT_START, is_guarded
+from hermes_xml.server.ticket import TICKET, instruct, reader_of
 from tests.server.seam import adjusted, encode, parser_class, tokenizer
 
 
@@ -90,3 +92,12 @@ def test_marks_past_a_stop_string_are_dropped():
 def test_a_kv_connectors_parameters_arrive_as_it_made_them(connector_params):
     _, result = delivered([(encode("a<|im_end|>"), [(0, None)])], connector_params)
     assert result.kv_transfer_params == connector_params
+
+
+@pytest.mark.parametrize(("key", "is_asked_for"), [(WATCH, is_watched), (REASONING_AT_START, is_guarded)])
+@pytest.mark.parametrize("from_client", [1, "on", "open", ["on"]])
+def test_only_the_plugin_can_start_the_engines_hooks(key, is_asked_for, from_client):
+    params = SamplingParams(extra_args={key: from_client})
+    assert not is_asked_for(params)
+    instruct(params, key, "open")
+    assert is_asked_for(MsgpackDecoder(SamplingParams).decode(MsgpackEncoder().encode(params)))
