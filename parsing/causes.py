@@ -54,6 +54,11 @@ CAUSES: dict[Code, Cause] = {
     "missing_key": Cause(False, "A required key is missing. The call is passed on.", _ANSWER),
     "wrong_type": Cause(False, "A value is not of its type. The call is passed on.", _ANSWER),
     "invalid_value": Cause(False, "A value is outside an enum, a bound or a pattern. The call is passed on.", _ANSWER),
+    "opener_in_value": Cause(
+        False,
+        "A string holds the opener of a key that the call lacks. It is passed on as written.",
+        "Check the value: it may have swallowed an argument.",
+    ),
     "unchecked_call": Cause(
         False,
         "The call was too large, or a pattern too slow, to check in full. The call is passed on.",

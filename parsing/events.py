@@ -33,6 +33,7 @@ Code = Literal[
     "missing_key",
     "wrong_type",
     "invalid_value",
+    "opener_in_value",
     "unchecked_call",
     "cut_call",
     "unreadable_call",

@@ -93,6 +93,7 @@ class Parser:
         if opened or reasoning == "open":
             if (yield from self._reasoning(thought)):
                 yield from thought.close(cursor, answer)
+            self._screen.called = thought.holds_call
             answer.before_first = thought.drop_drafts
             answer.drops_line_breaks = self._split
         yield from self._read(cursor, self._screen)

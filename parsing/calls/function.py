@@ -84,7 +84,8 @@ def _call_end(cursor: Cursor, call: Call, tag: Tag, offset: int) -> Reads[bool]:
     end = cursor.offset
     gap = yield from cursor.skip(GAP)
     following = yield from peek_tag(cursor)
-    if following and _goes_on(following, call):
+    is_early = not call.given and bool(call.declared) and (yield from cursor.peek()) == "{"
+    if is_early or (following and _goes_on(following, call)):
         call.note("extra_tag", offset, A_PARAMETER_OR_END)
         return False
     if following and following.ends(Kind.CALL):
@@ -104,5 +105,5 @@ def _call_end(cursor: Cursor, call: Call, tag: Tag, offset: int) -> Reads[bool]:
 def _goes_on(tag: Tag, call: Call) -> bool:
     """Whether a tag after </function> is still part of the body."""
     if tag.opens(Kind.CHILD):
-        return call.lacks(tag.name)
+        return call.lacks(tag.name) or tag.wraps_arguments
     return tag.opens(Kind.PARAMETER) or tag.ends(Kind.FUNCTION)

@@ -130,7 +130,10 @@ def _read_json_calls(cursor: Cursor, tools: Tools) -> Reads[list[Call]]:
 
 
 def _call_from(text: str, tools: Tools, offset: int) -> Call:
-    fields = dict(members(text)) if text.startswith("{") else {}
+    written = members(text) if text.startswith("{") else []
+    fields = dict(written)
+    if len(fields) < len(written):  # two calls in one object
+        raise Unreadable("each field once")
     if fields.get("function", "").startswith("{") and fields.keys() <= {"function", *_IGNORED_FIELDS}:
         fields = dict(members(fields["function"]))
     label = next((label for label in ("name", *NAME_LABELS) if fields.get(label, "").startswith('"')), None)

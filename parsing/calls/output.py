@@ -25,8 +25,6 @@ class Fence(NamedTuple):
     marks: str
     has_info: bool
     """A word is glued to it, as in ```python."""
-    is_introduced: bool
-    """It follows a blank line or a colon, as the start of a code block does."""
 
 
 class Output(Protocol):

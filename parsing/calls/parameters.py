@@ -2,7 +2,7 @@
 
 import re
 
-from hermes_xml.grammar.format.tags import FUNCTION, NAME_END, PARAMETER
+from hermes_xml.grammar.format.tags import FUNCTION, NAME_END, PARAMETER, TOOL_NAME
 from hermes_xml.parsing.call import Call, Stretch, Zone
 from hermes_xml.parsing.calls.faults import A_PARAMETER, Cut, Unreadable
 from hermes_xml.parsing.calls.json_calls import ARGUMENT_LABELS, add_arguments, argument_members, read_json
@@ -12,6 +12,8 @@ from hermes_xml.parsing.values.reader import Ending, read_value
 from hermes_xml.parsing.values.typed import Value
 
 _MAX_LINE = 4096
+# Inside a call, these elements begin another.
+_HEADS = (FUNCTION.name, *TOOL_NAME.spellings)
 # <parameter=days=    <parameter name="days" value=
 _KEY_THEN_VALUE = re.compile(
     rf"""<(?:{PARAMETER.any_spelling})(?:=| name=| )["']?(?P<key>[^\s<>="':]+)["']?(?: value=| ?[=:] ?)"""
@@ -33,7 +35,7 @@ def read_parameter(cursor: Cursor, call: Call, tag: Tag, spaced: bool) -> Reads[
         if key in ARGUMENT_LABELS and (yield from _arguments_in_value(cursor, call, offset)):
             return
         cursor.seek(offset + tag.length)
-    names_no_key = tag.is_keyless or (tag.kind is Kind.CHILD and key == FUNCTION.name)
+    names_no_key = tag.is_keyless or (tag.kind is Kind.CHILD and key in _HEADS and not call.takes_any_key)
     if names_no_key and key not in call.declared:
         cursor.seek(offset)
         raise Unreadable(A_PARAMETER)
@@ -72,7 +74,7 @@ def _value_in_opener(cursor: Cursor, call: Call, offset: int) -> Reads[bool]:
     cursor.index += (enclosed or opener).end()
     if enclosed and not (yield from _tag_follows(cursor)):  # then the line is an opener, and that is its value
         return False
-    if not enclosed and ">" in line.partition("</")[0] and PARAMETER.close not in line:
+    if not enclosed and ">" in line.partition("</")[0]:  # it may end the opener, or be part of the value
         return False
     call.note("drifted_opener", offset, A_PARAMETER, key)
     call.claim(key, offset)

@@ -17,6 +17,8 @@ _STOP = re.compile(r"<|`(?=``|`?\Z)|~(?=~~|~?\Z)")
 _RUNS = {"`": re.compile("`*"), "~": re.compile("~*")}
 _FENCE_LENGTH = 3
 _SPAN_OR_LINE_END = re.compile("[`\n]")
+_WORD = re.compile(r"[\w.-]+")
+_A_CALL_OR_PROSE = "a whole call, or prose"
 _MAX_SPAN = 2_000
 _MAX_REMEMBERED = 2_000
 
@@ -27,40 +29,36 @@ class _Lead:
     def __init__(self) -> None:
         self._last_char = ""
         self._last_mark = ""
-        """The last character that is not white space."""
-        self._line_breaks = 2
-        """How many have come since that one."""
-        self._in_span = False
+        """The line's last character that is not white space."""
+        self.in_span = False
 
     def feed(self, text: str) -> None:
-        words = text.rstrip()
-        if words:
-            self._last_mark, self._line_breaks = words[-1], 0
-        self._line_breaks += text.count("\n", len(words))
         self._last_char = text[-1]
         _, line_break, line = text.rpartition("\n")
-        was_in_span = self._in_span and not line_break
-        self._in_span = was_in_span != (line.count("`") % 2 == 1)
+        self._last_mark = line.rstrip()[-1:] or ("" if line_break else self._last_mark)
+        was_in_span = self.in_span and not line_break
+        self.in_span = was_in_span != (line.count("`") % 2 == 1)
 
     def restart(self) -> None:
         """What follows a call starts afresh, as a line does."""
-        self._last_char, self._last_mark, self._line_breaks, self._in_span = "", "", 0, False
+        self._last_char, self._last_mark, self.in_span = "", "", False
 
     @property
     def setting(self) -> Setting:
-        if self._line_breaks or not self._last_mark:
+        if not self._last_mark:
             return Setting.LINE_START
-        if self._in_span or self._last_char in QUOTES:
+        if self.in_span or self._last_char in QUOTES:
             return Setting.QUOTED
         return Setting.IN_SENTENCE if self._last_mark.isalnum() or self._last_mark == "," else Setting.AFTER_SENTENCE
 
     @property
     def opens_span(self) -> bool:
-        return self._in_span and self._last_char == "`"
+        return self.in_span and self._last_char == "`"
 
     @property
-    def introduces(self) -> bool:
-        return self._line_breaks > 1 or self._last_mark == ":"
+    def starts_item(self) -> bool:
+        """Whether it is the start of a line, or a list's or a quotation's mark."""
+        return self.setting is Setting.LINE_START or (self._last_char == " " and self._last_mark in "-*+.)>")
 
 
 class ProseReader:
@@ -73,6 +71,7 @@ class ProseReader:
         self._lead = _Lead()
         self._last_block: int | None = None
         """Where the last block began, while nothing but white space has followed it."""
+        self._last_closer = cursor.offset
         self.passed_on = cursor.offset
         """All before this offset has gone to the output."""
 
@@ -100,19 +99,19 @@ class ProseReader:
                 self._last_block = None
 
     def _marks(self, char: str) -> Reads[None]:
-        is_introduced = self._lead.introduces
+        # Tildes also end sentences, and underline a traceback's lines.
+        may_be_fence = char == "`" or self._lead.starts_item
         run = yield from self._cursor.skip(_RUNS[char])
         self._text(run)
-        if len(run) >= _FENCE_LENGTH:
-            following = yield from self._cursor.peek()
-            self._output.fence(Fence(run, following.isalnum(), is_introduced))
+        if may_be_fence and len(run) >= _FENCE_LENGTH and (following := (yield from self._cursor.peek())) != "^":
+            self._output.fence(Fence(run, following.isalnum()))
 
     def _bracket(self, tools: Tools) -> Reads[None]:
         cursor, start = self._cursor, self._cursor.offset
         if (yield from self._markup(tools)):
             self._last_block = start if self._last_block is None else self._last_block
             self._lead.restart()
-            self.passed_on = cursor.offset
+            self._last_closer = self.passed_on = cursor.offset
             return
         if cursor.offset == start:
             cursor.index += 1
@@ -123,9 +122,12 @@ class ProseReader:
         cursor, start, setting = self._cursor, self._cursor.offset, self._lead.setting
         if self._last_block is not None and (yield from self._spare_closer(self._last_block)):
             return True
-        if setting in (Setting.LINE_START, Setting.AFTER_SENTENCE) and (yield from cursor.sees(RESULT.open)):
+        result = RESULT.open + "\n" if setting is Setting.IN_SENTENCE else RESULT.open
+        if setting is not Setting.QUOTED and (yield from cursor.sees(result)):
             self._output.remark(Finding("invented_result", start, "the end of the turn"), start + len(RESULT.open))
             return False
+        if not self._lead.in_span and (yield from cursor.sees("</")):
+            yield from self._remark_if_call_closes(tools)
         if not (setting is Setting.LINE_START or (yield from self._may_open_call())):
             return False
         if (yield from BlockReader(cursor, tools, self._output, setting).read()):
@@ -158,6 +160,18 @@ class ProseReader:
         self._output.block(Block(start, cursor.offset, [], Finding("extra_tag", start, "prose or a call")))
         return True
 
+    def _remark_if_call_closes(self, tools: Tools) -> Reads[None]:
+        """Report an element that names a declared tool, as `<tool_call>save(path="a")</tool_call>` does."""
+        cursor = self._cursor
+        tag = yield from peek_tag(cursor)
+        if tag is None or not tag.ends_call:
+            return
+        start = max(self._last_closer, cursor.offset - _MAX_REMEMBERED)
+        self._last_closer = cursor.offset
+        before, opener, inside = cursor.since(start).rpartition(f"<{tag.name}")
+        if opener and any(word in tools.signatures for word in _WORD.findall(inside)):
+            self._output.remark(Finding("stray_markup", start + len(before), _A_CALL_OR_PROSE), cursor.offset)
+
     def _remark_if_stray(self, start: int) -> Reads[None]:
         """Report a tag of the format that begins a line of the content, unless a sentence goes on from it."""
         cursor, end = self._cursor, self._cursor.offset
@@ -169,5 +183,5 @@ class ProseReader:
             tag_end = cursor.offset
             yield from cursor.skip(INDENT)
             if tag.opens(Kind.PARAMETER) or (yield from cursor.peek()) in ("", "\r", "\n", "<", "{"):
-                self._output.remark(Finding("stray_markup", start, "a whole call, or prose"), tag_end)
+                self._output.remark(Finding("stray_markup", start, _A_CALL_OR_PROSE), tag_end)
         cursor.seek(end)

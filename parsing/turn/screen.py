@@ -43,19 +43,14 @@ class _Fences:
         (self._inside if self.open else self._outside).append(doubt)
 
     def read(self, fence: Fence) -> None:
-        """A bare fence is a closing one, unless it ends a block such as ```python that began after the markup."""
-        if not fence.has_info:
-            _make_examples(self._inside)
-            if not self.open:
-                _make_examples(self._outside)
-        if self._closes_block(fence):
+        """Any fence closes round what is inside a block. What is outside may be followed by a block such as ```py."""
+        _make_examples(self._inside)
+        if not fence.has_info and not self.open:
+            _make_examples(self._outside)
+        if self.open and not fence.has_info and len(fence.marks) >= len(self.open[-1].marks):
             self.open.pop()
         else:
             self.open.append(fence)
-
-    def _closes_block(self, fence: Fence) -> bool:
-        looks_like_opener = fence.has_info or fence.is_introduced
-        return bool(self.open) and not looks_like_opener and len(fence.marks) >= len(self.open[-1].marks)
 
 
 def _make_examples(doubts: list[_Doubt]) -> None:
@@ -68,13 +63,15 @@ class Screen:
     """The `Output` of a turn's answer. All that follows a held call waits behind it, so that the order is kept."""
 
     def __init__(self, source: Source, answer: Answer) -> None:
+        self.called = False
+        """Whether the turn has made a call that is in no doubt."""
         self._source = source
         self._answer = answer
         self._fences: dict[str, _Fences] = {}
         self._waiting: deque[_Doubt | str] = deque()
         self._remarks: list[_Doubt] = []
         """Faults in doubt. They hold no text back."""
-        self._called = False
+        self._has_markup_of_call = False
         self._invented = False
         self._stray_is_reported = False
 
@@ -103,6 +100,7 @@ class Screen:
             self._pass_on(self._waiting.popleft())
 
     def block(self, block: Block) -> None:
+        self._has_markup_of_call = self._has_markup_of_call or bool(block.calls)
         if self._fences:
             self._waiting.append(self._doubt(block))
         else:
@@ -115,12 +113,17 @@ class Screen:
 
     def remark(self, finding: Finding, end: int) -> None:
         remark = _Remark(finding, end)
+        is_result = finding.code == "invented_result"
+        if is_result and not (self.called or self._has_markup_of_call):
+            return
         if not self._fences:
             self._report(remark)
-        elif finding.code == "invented_result":  # it bears on the calls after it
-            self._waiting.append(self._doubt(remark))
-        else:
+        elif not is_result:
             self._remarks.append(self._doubt(remark))
+        elif self.in_fence and not self.called:  # it may be an example's
+            self._waiting.append(self._doubt(remark))
+        else:  # it waits its turn, since it bears on the calls after it and not on those before
+            self._waiting.append(_Doubt(remark, in_fence=False))
 
     def finish(self, cut: bool) -> None:
         """No closing fence came. If the turn was cut inside a fence, one might have."""
@@ -159,7 +162,7 @@ class Screen:
         if self._invented:
             self._answer.text(self._source.slice(block.start, block.end))
             return
-        self._called = self._called or bool(block.calls)
+        self.called = self.called or bool(block.calls)
         self._stray_is_reported = False
         self._answer.block(block)
 
@@ -172,8 +175,6 @@ class Screen:
 
     def _report(self, remark: _Remark) -> None:
         finding = remark.finding
-        if finding.code == "invented_result" and not self._called:
-            return
         # One fault often leaves many lines of markup behind it.
         if self._invented or (finding.code == "stray_markup" and self._stray_is_reported):
             return

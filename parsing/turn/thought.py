@@ -7,7 +7,7 @@ from hermes_xml.parsing.cursor import WHITE_SPACE, AnyOf, Cursor, Reads, Source
 from hermes_xml.parsing.events import Event, Reasoning, Text
 from hermes_xml.parsing.turn.answer import Answer
 
-_CALL_CLOSERS = (f"\n{FUNCTION.close}", f">{FUNCTION.close}", f"\n{CALL.close}")
+_CALL_CLOSERS = (f"\n{FUNCTION.close}", f">{FUNCTION.close}", f"\n{CALL.close}", "}" + CALL.close)
 _CALL_BOUNDARY = AnyOf(*_CALL_CLOSERS, CALL.open, FUNCTION.open)
 
 
@@ -23,6 +23,10 @@ class Thought:
         self._split = split
         self._event = Reasoning if split else Text
         self._held: list[Block | str] = []
+
+    @property
+    def holds_call(self) -> bool:
+        return any(isinstance(item, Block) and item.calls for item in self._held)
 
     def text(self, text: str) -> None:
         if self._held and not text.strip():
@@ -52,7 +56,7 @@ class Thought:
             self._held.append(THINK.close)
         elif not self._split:
             self._events.append(Text(THINK.close))
-        if cut and cut.finding and (tail := (yield from _tail_of_call(cursor))):
+        if cut and cut.finding and (tail := (yield from _tail_of_call(cursor))) is not None:
             self._events.append(self._event(tail))
             answer.report(cut.finding._replace(expected=f"the call's end before {THINK.close}"), cursor.offset)
 
@@ -78,13 +82,16 @@ class Thought:
                 answer.block(item)
 
 
-def _tail_of_call(cursor: Cursor) -> Reads[str]:
-    """Read the rest of a call that </think> interrupted, as a budget's does. If the model gave it up, there is none."""
+def _tail_of_call(cursor: Cursor) -> Reads[str | None]:
+    """Read the rest of a call that </think> interrupted, as a budget's does.
+
+    It is None if the model gave the call up, and empty if the turn was cut before that showed.
+    """
     start = cursor.offset
     closer = FUNCTION.close if (yield from cursor.sees(FUNCTION.close)) else None
     if closer is None and (closer := (yield from cursor.skip_to(_CALL_BOUNDARY))) not in _CALL_CLOSERS:
         cursor.seek(start)
-        return ""
+        return "" if closer is None and cursor.cut else None
     end = cursor.offset + len(closer)
     cursor.seek(end)
     yield from cursor.skip(WHITE_SPACE)

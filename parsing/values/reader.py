@@ -111,7 +111,7 @@ class _ValueReader:
             return False
         self._may_be_strict = False
         cursor.seek(self._opening.start)
-        self._strict_end = (yield from strict_end(cursor, self._call)) or -1
+        self._strict_end = (yield from strict_end(cursor, self._call, self._opening.key)) or -1
         return self._strict_end > seen.end
 
     def _follow(self, verdict: Verdict, seen: Sighting, resume: int) -> Reads[Ending | None]:

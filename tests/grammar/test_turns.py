@@ -88,7 +88,7 @@ def test_a_result_cannot_follow_a_call():
 
 
 @pytest.mark.parametrize(
-    "answer", ["a", "\n\n好", " 5", "<b>a</b>", "```\nx\n```", "<tool_call> is a tag.", f"\n\n{CALL}"]
+    "answer", ["a", "\n\n好", " 5", "<b>a</b>", "```\nx\n```", "<tool_call> is a tag.", f" \n\n{CALL}"]
 )
 def test_a_turn_that_needs_an_answer_can_end_only_after_one(answer):
     masked, free = Masked(TIDES, reasoning="open", needs_answer=True), Masked(TIDES, reasoning="open")

@@ -18,6 +18,7 @@ MEANT = [("save", ARGUMENTS)]
     [
         f"~~~\n{CALL}\n~~~",
         f"```\n{CALL}```",
+        f"```xml\n{CALL}\n```Done",
         f"```\n{CALL}\n\n```\nSee?",
         f"````\n```\n{CALL}\n```\n{CALL}\n````",
         f"````\na\n```\n\n{CALL}\n\n````",
@@ -66,6 +67,9 @@ def test_other_mentions_stay_text_in_silence(text):
         '<function name="other">\n<parameter name="a">1</parameter>\n</function>',
         "<parameter=path>\na\n</parameter>\n</function>\n</tool_call>",
         '```py\nx\n```\n\n<invoke name="other">\n</invoke>',
+        '<tool_call>save(path="a")</tool_call>',
+        f'<function_call>\n{{"name": "save", "arguments": {JSON}}}\n</function_call>',
+        'Ok. <invoke name="save"><parameter name="path">a</parameter></invoke>',
         "Now <function=other><parameter=a>1</parameter></function>",
     ],
 )
@@ -74,7 +78,7 @@ def test_markup_that_is_left_in_the_content_is_reported_once(text):
     assert (reply.calls, reply.content, codes(reply)) == ([], text, ["stray_markup"])
 
 
-@pytest.mark.parametrize("block", ["```py\nx\n```", "Output:\n~~~text\nx\n~~~"])
+@pytest.mark.parametrize("block", ["```py\nx\n```", "```py\nif x:\n\n```", "Fine~~~", "Output:\n~~~text\nx\n~~~"])
 def test_a_call_between_two_code_blocks_runs(block):
     reply = read(f"{block}\n\n{CALL}\n\n{block}", TOOLS)
     assert (calls(reply), reply.content, reply.problems) == (MEANT, f"{block}\n\n{block}", [])
@@ -119,6 +123,20 @@ def test_no_call_runs_after_an_invented_result():
     for lead in ("", "```py\nx\n```\n"):
         reply = read(f"{lead}{CALL}\n{rest}", TOOLS)
         assert (calls(reply), reply.content, codes(reply)) == (MEANT, lead + rest, ["invented_result"])
+
+
+@pytest.mark.parametrize(
+    ("text", "reasoning"),
+    [
+        (f"```py\nx\n```\n{CALL}\n<tool_response>\n```\nok\n```\n</tool_response>", "closed"),
+        (f"{CALL}\n```xml\n<tool_response>\nok\n</tool_response>\n```", "closed"),
+        (f"{CALL}\nuser <tool_response>\nok\n</tool_response>", "closed"),
+        (f"{CALL}\n</think>\n<tool_response>\nok\n</tool_response>", "open"),
+    ],
+)
+def test_an_invented_result_is_seen_in_any_dress(text, reasoning):
+    reply = read(f"{text}\n{EXAMPLE}", TOOLS, reasoning=reasoning)
+    assert calls(reply) in ([], MEANT) and "invented_result" in codes(reply)
 
 
 def test_the_parser_keeps_the_count_less_examples():

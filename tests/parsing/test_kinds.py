@@ -189,6 +189,9 @@ def test_drift_is_repaired_and_reported(expected, text):
         ("title", '<param name="count">How many.</param>', '<param name="count">How many.</param>', None),
         ("title", '<param name="count">\n3\n</param>', '<param name="count">\n3\n</param>', None),
         ("title", "a</parameter>\n<count>3</count>", "a</parameter>\n<count>3</count>", None),
+        ("title", f"It ends with </tool_call>. So:\n{INLINE}", f"It ends with </tool_call>. So:\n{INLINE}", None),
+        ("title", "a\n<parameter count>3", "a\n<parameter count>3", "opener_in_value"),
+        ("title", "a</parameter> <parameter=count>\n3", "a</parameter> <parameter=count>\n3", "opener_in_value"),
         ("title", f"x = '{INLINE}'", f"x = '{INLINE}'", None),
         ("unit", '"feet"', "feet", "loose_value"),
         ("unit", "yards", "yards", "invalid_value"),
@@ -252,6 +255,22 @@ def test_nothing_moves_from_one_call_into_another(ending, between, second):
     assert calls(reply) == [("save", {"path": "old"}), ("save", ARGUMENTS)]
 
 
+def test_a_later_call_does_not_change_how_an_earlier_one_is_read():
+    first = with_closer("a").replace("<parameter=count>", "<parameter count>").replace("\n</tool_call>", "</tool_call>")
+    assert calls(read(f"{first}\n{CALL}", TOOLS)) == [("save", ARGUMENTS)] * 2
+
+
+@pytest.mark.parametrize("opener", ["<parameter=path=>", "<parameter=path:>", "<parameter=path: string>"])
+def test_no_value_is_guessed_out_of_an_opener(opener):
+    assert "missing_key" in codes(read(function(f"{opener}a</parameter>"), TOOLS))
+
+
+@pytest.mark.parametrize("head", ["<function>save</function>", "<function=save</function>"])
+@pytest.mark.parametrize("body", [JSON, f"<arguments>{JSON}</arguments>"])
+def test_arguments_after_an_early_closer_are_the_calls(head, body):
+    assert calls(read(wrapped(f"{head}\n{body}"), TOOLS)) == [("save", ARGUMENTS)]
+
+
 def test_a_lone_surrogate_in_a_key_can_be_sent():
     reply = read(wrapped(r'{"name": "save", "arguments": {"path": "a", "\ud800": 1}}'), TOOLS)
     assert [(problem.code, problem.key.encode()) for problem in reply.problems[1:]] == [("undeclared_key", rb"\ud800")]
@@ -269,6 +288,9 @@ def test_a_lone_surrogate_in_a_key_can_be_sent():
         function("<parameter=path>\na\n</parameter>\n<parametre count\n3\n</parameter>"),
         function("<parameter=path>\na\n</parameter>\nand be careful"),
         function('<parameter name="other" value="a"/>'),
+        function("<parameter=path>\na</parameter>\n<parameter>\nb\n</parameter>"),
+        wrapped("<name>save</name>\n<path>a</path>\n<name>save</name>\n<path>b</path>"),
+        wrapped(f'{{"name": "drop", "arguments": {{}}, "name": "save", "arguments": {JSON}}}'),
         *(function(f"<parameter=path>\na\n</parameter>\n{opener}\nb\n</parameter>") for opener in KEYLESS),
         wrapped('{"name": "save", "arguments": {"path": "a"}}\n<parameter=count>\n3\n</parameter>'),
         function("<parameter=path>\na/parameter>"),
