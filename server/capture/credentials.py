@@ -1,38 +1,46 @@
 """Keep credentials out of a capture. Headers never reach it, but some clients and gateways put keys in the body."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 
 from hermes_xml.server.intake.routes import Json, objects_in
 
-_SECRET_FIELDS = {
-    "api_key",
-    "api-key",
-    "apikey",
-    "x-api-key",
-    "authorization",
-    "authorization_token",
-    "headers",
-    "extra_headers",
-    "cache_salt",
+_SECRET_FIELD = re.compile(r"(api.?key|authorization|(auth|authorization|access)_token|headers|cache_salt)$", re.I)
+_ADDRESS_FIELDS = ("server_url", "url", "api_base", "base_url")
+# An address's user and password, and its query.
+_SECRET_OF_ADDRESS = re.compile(r"(?<=://)[^/?#]*@|\?.*", re.S)
+# The conversation and the schemas. They may use the same names, and a replay needs them as they are.
+_KEPT_WHOLE = {
+    *("messages", "input", "system", "instructions"),
+    *("parameters", "input_schema", "schema", "structured_outputs"),
 }
 # A shorter string is no key, and replacing it would garble a message.
 _SHORTEST_SECRET = 6
 
 
 def remove_secrets(request: Json) -> list[str]:
-    """Remove them from the request, and return their texts. A schema or a call's arguments may use the same names."""
+    """Remove them from the request, and return their texts."""
+    tools_in_input = [item.get("tools") for item in objects_in(request.get("input"))]
     removed: list[object] = []
-    for holder in list(_holders(request)):
-        for field in [field for field in holder if field.lower() in _SECRET_FIELDS]:
-            value = holder.pop(field)
-            removed += value.values() if isinstance(value, dict) else [value]
-    return [text for text in removed if isinstance(text, str) and len(text) >= _SHORTEST_SECRET]
+    for holder in _values([request, *tools_in_input], skipping=_KEPT_WHOLE):
+        if not isinstance(holder, dict):
+            continue
+        for field, value in list(holder.items()):
+            if _SECRET_FIELD.search(field):
+                removed.append(holder.pop(field))
+            elif field in _ADDRESS_FIELDS and isinstance(value, str):
+                removed += _SECRET_OF_ADDRESS.findall(value)
+                holder[field] = _SECRET_OF_ADDRESS.sub("", value)
+    return [text for text in _values(removed) if isinstance(text, str) and len(text) >= _SHORTEST_SECRET]
 
 
-def _holders(request: Json) -> Iterator[Json]:
-    """The request, its metadata, and the entries that can describe a remote MCP server."""
-    yield request
-    yield from objects_in([request.get("metadata")])
-    yield from objects_in(request.get("mcp_servers"))
-    for owner in (request, *objects_in(request.get("input"))):
-        yield from objects_in(owner.get("tools"))
+def _values(root: object, skipping: Collection[str] = ()) -> Iterator[object]:
+    """Each value at any depth. One is yielded before its members are read, so the caller may remove some."""
+    pending = [root]
+    while pending:
+        value = pending.pop()
+        yield value
+        if isinstance(value, dict):
+            pending += [member for field, member in value.items() if field not in skipping]
+        elif isinstance(value, list):
+            pending += value

@@ -26,7 +26,9 @@ SIZE_VARIABLE = "HERMES_XML_CAPTURE_MB"
 
 _DEFAULT_MEGABYTES = "256"
 _STEERED_CODES = ("steered_key", "steered_value")
+_UNFINISHED = ("length", "error")
 _LONGEST_MESSAGE = 4000
+_NOT_AN_OBJECT = "the body is not a JSON object"
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def capture_turn(
     """Save a choice that failed, was cut or was steered. The caller names the file in its line about the problems."""
     request = _request.get()
     went_wrong = any(not problem.repaired or problem.code in _STEERED_CODES for problem in problems)
-    if request is None or not (went_wrong or finish_reason == "length"):
+    if request is None or not (went_wrong or finish_reason in _UNFINISHED):
         return None
     generation = Generation(
         output=output,
@@ -95,7 +97,7 @@ def capture_turn(
     )
     path = _save(request, generation, None)
     if path and not problems:
-        logger.info("hermes-xml: a turn was cut outside a call: capture=%r", str(path))
+        logger.info("hermes-xml: a turn was cut outside a call: finish_reason=%s capture=%r", finish_reason, str(path))
     return path
 
 
@@ -116,9 +118,13 @@ def _content(capture: Capture, body: bytes) -> bytes:
     request = json_object(body)
     secrets = remove_secrets(request) if request else []
     refusal = capture.refusal and _without(secrets, capture.refusal)
+    if refusal and request is None:  # vLLM's message quotes the body, in which we cannot tell what is secret
+        refusal = replace(refusal, message=_NOT_AN_OBJECT)
     document = replace(capture, versions=_versions(), request=request, refusal=refusal).document()
+    # One line to a field: indented, a deeply nested request would grow a hundredfold.
+    fields = ",\n".join(f' "{field}": {json.dumps(value, ensure_ascii=False)}' for field, value in document.items())
     # A lone surrogate has no UTF-8, and this writes it as JSON's own escape.
-    return f"{json.dumps(document, ensure_ascii=False, indent=1)}\n".encode(errors="backslashreplace")
+    return f"{{\n{fields}\n}}\n".encode(errors="backslashreplace")
 
 
 def _without(secrets: list[str], refusal: Refusal) -> Refusal:

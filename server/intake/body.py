@@ -41,7 +41,7 @@ def mend_body(route: Route, body: Json, served_types: frozenset[str] = NEWEST_TY
     """`served_types` are the types of Responses tool that vLLM can be left with. Raises RequestError."""
     with reading_json():
         if route == RESPONSES:
-            return _mend_responses(_with_additional_tools(body), served_types)
+            return _mend_responses(with_additional_tools(body), served_types)
         return _without(body, _is_providers)
 
 
@@ -60,8 +60,9 @@ def _without(body: Json, is_left_out: Callable[[Json], bool]) -> Mended:
     if not names:
         return Mended(body)
     kept = [tool for tool in body["tools"] if not is_left_out(tool)]
-    _check_choice(body.get("tool_choice"), names, kept)
-    if kept:
+    callable_tools = [*kept, *loaded_tools(body)]
+    _check_choice(body.get("tool_choice"), names, callable_tools)
+    if callable_tools:
         return Mended({**body, "tools": kept}, names)
     return Mended({key: value for key, value in body.items() if key not in ("tools", "tool_choice")}, names)
 
@@ -77,7 +78,7 @@ def _check_choice(choice: object, left_out: tuple[str, ...], kept: list[Json]) -
         raise RequestError("tool_choice requires a call, but the request has only a provider's own tools")
 
 
-def _with_additional_tools(body: Json) -> Json:
+def with_additional_tools(body: Json) -> Json:
     """Codex declares tools in an item of the input."""
     items = [item for item in objects_in(body.get("input")) if item.get("type") == "additional_tools"]
     if not items:
@@ -127,12 +128,12 @@ def _was_lowered(choice: Json, body: Json) -> bool:
     return choice.get("type") == "custom" and choice["name"] not in still_custom
 
 
-def _lowered(tool: Json, served_types: frozenset[str]) -> Json:
+def _lowered(tool: Json, served_types: frozenset[str], enforced: bool = True) -> Json:
     """No vLLM serves a custom tool that has a grammar or stands in a namespace. As a function, every vLLM does."""
     if tool.get("type") == "namespace":
-        return {**tool, "tools": [_lowered(inner, frozenset()) for inner in tool["tools"]]}
+        return {**tool, "tools": [_lowered(inner, frozenset(), enforced) for inner in tool["tools"]]}
     if tool.get("type") == "custom" and (grammar_of(tool) or "custom" not in served_types):
-        return custom_as_function(tool)
+        return custom_as_function(tool, enforced)
     return tool
 
 
@@ -145,5 +146,6 @@ def lowered_item(item: Json, served_types: frozenset[str] = NEWEST_TYPES) -> Jso
         case "custom_tool_call_output":
             return {"type": "function_call_output", "call_id": item["call_id"], "output": item["output"]}
         case "tool_search_output":
-            return {**item, "tools": [_lowered(tool, served_types) for tool in item["tools"]]}
+            # vLLM writes these schemas into a message, where the mask's keyword could not be taken out again.
+            return {**item, "tools": [_lowered(tool, served_types, enforced=False) for tool in item["tools"]]}
     return item

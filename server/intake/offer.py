@@ -18,7 +18,7 @@ class Offer(NamedTuple):
 def offer_of(request: Any) -> Offer:
     """The offer of vLLM's chat or Responses request."""
     tools = [
-        {"type": "function", **dict(tool.function)} if hasattr(tool, "function") else _as_json(tool)
+        {**dict(tool.function), "type": "function"} if hasattr(tool, "function") else _as_json(tool)
         for tool in request.tools or ()
     ]
     return read_offer(tools, _as_json(request.tool_choice))

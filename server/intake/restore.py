@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from hermes_xml.parsing.cut_ending import CUT_NOTICE
-from hermes_xml.server.intake.body import Original
+from hermes_xml.server.intake.body import Original, with_additional_tools
 from hermes_xml.server.intake.routes import Json
 from hermes_xml.server.intake.tools import INPUT_KEY, flat_name
 
@@ -22,6 +22,7 @@ class Restorer:
     """
 
     def __init__(self, request: Json, originals: Mapping[str, Original]) -> None:
+        request = with_additional_tools(request)
         self._echo = {field: request[field] for field in _ECHOED_FIELDS if request.get(field)}
         self._originals = originals
         self._input: _InputStream | None = None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD
-from hermes_xml.server.intake.routes import Json, objects_in
+from hermes_xml.server.intake.routes import Json
 
 # These three are as vLLM has them, so a tool reads the same in the prompt whichever of us converts it.
 INPUT_KEY = "input"
@@ -69,13 +69,14 @@ def grammar_of(tool: Json) -> Json | None:
     return {"syntax": form["syntax"], "definition": form["definition"]}
 
 
-def custom_as_function(tool: Json) -> Json:
+def custom_as_function(tool: Json, enforced: bool = True) -> Json:
     """A custom tool takes one text. Its grammar is often all that tells the model what to write, so it is shown."""
     description, text = tool.get("description"), dict[str, object](_INPUT_SCHEMA)
     if grammar := grammar_of(tool):
         rule = f"The {INPUT_KEY} must fit this {grammar['syntax']} grammar:\n{grammar['definition']}"
         description = f"{description}\n\n{rule}" if description else rule
-        text[GRAMMAR_KEYWORD] = grammar
+        if enforced:
+            text[GRAMMAR_KEYWORD] = grammar
     schema = {"type": "object", "properties": {INPUT_KEY: text}, "required": [INPUT_KEY], "additionalProperties": False}
     return {"type": "function", "name": tool["name"], "description": description, "parameters": schema}
 
@@ -103,9 +104,10 @@ def for_prompt(tool: Json) -> Json:
 def merged(tools: list[Json]) -> list[Json]:
     """One entry for each tool, where it was first given and as it was last given. A namespace gains members."""
     by_key: dict[object, Json] = {}
+    inner: dict[object, list[Json]] = {}
     for position, tool in enumerate(tools):
         key = (tool.get("type"), tool["name"]) if "name" in tool else position
-        if tool.get("type") == "namespace" and key in by_key:
-            tool = {**tool, "tools": merged([*by_key[key]["tools"], *objects_in(tool["tools"])])}
         by_key[key] = tool
-    return list(by_key.values())
+        if tool.get("type") == "namespace":
+            inner.setdefault(key, []).extend(tool["tools"])
+    return [{**tool, "tools": merged(inner[key])} if key in inner else tool for key, tool in by_key.items()]

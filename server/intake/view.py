@@ -79,7 +79,7 @@ def _flat_tools(route: Route, body: Json) -> list[Json]:
         return tools
     if route == MESSAGES:
         return [chat_tool(tool, "input_schema")["function"] for tool in tools]
-    return [tool.get("function", tool) for tool in tools]
+    return [{**tool["function"], "type": "function"} if "function" in tool else tool for tool in tools]
 
 
 def _messages_choice(choice: Any) -> Any:

@@ -49,6 +49,7 @@ def test_only_a_turn_that_went_wrong_is_saved(store):
     assert captured(store, GOOD.replace("<parameter=", "<parameter ")) is None
     assert captured(store, "It was a dark and", "length").turn.problems == []
     assert captured(store, GOOD[:50], "length").turn.problems[0]["code"] == "cut_call"
+    assert captured(store, "It was a dark and", "error").turn.finish_reason == "error"
     failed = call("tide", port="Ely \ud800", days="three")
     assert captured(store, failed).turn.output == failed
 
@@ -63,6 +64,33 @@ def test_no_credential_is_saved_but_a_parameter_of_that_name_is(store):
     (path,) = store.folder.iterdir()
     assert "secret" not in path.read_text()
     assert json.loads(path.read_text())["request"] == {"tools": [tool, {"type": "mcp"}]}
+
+
+def refused(store, body):
+    """The text of the capture, for an error that quotes the body as vLLM's do."""
+    with recording(store, CHAT, json.dumps(body).encode()):
+        capture_refusal(400, f"1 validation error: {body}")
+    store.flush()
+    (path,) = store.folder.iterdir()
+    return path.read_text()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"extra_body": {"api_key": "secret-1"}, "metadata": {"user_api_key": "secret-2"}},
+        {"litellm_metadata": {"headers": {"authorization": ["secret-1"]}}},
+        {"input": [{"tools": [{"server_url": "https://me:secret@example.com/mcp?api_key=secret"}]}]},
+        [{"api_key": "secret-1"}],
+    ],
+)
+def test_a_credential_is_found_wherever_a_gateway_puts_it(store, body):
+    assert "secret" not in refused(store, body)
+
+
+def test_a_deeply_nested_request_does_not_grow(store):
+    body = {"tools": json.loads("[" * 300 + "]" * 300)}
+    assert len(refused(store, body)) < 2000
 
 
 @pytest.mark.parametrize("has_unnamed_files", [True, False])

@@ -2,12 +2,15 @@
 
 import copy
 import json
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hermes_xml.server.intake.body import mend_body
+from hermes_xml.server.intake.offer import offer_of
+from hermes_xml.server.intake.restore import Restorer
 from hermes_xml.server.intake.routes import CHAT, MESSAGES, RESPONSES, ROUTES, RequestError, route_of
 from hermes_xml.server.intake.view import view_request
 from tests.intake.samples import FLAT_TIDE, GRAMMAR, MESSAGES_TIDE, NOTE, PATCH, SEA, say
@@ -100,6 +103,29 @@ def test_a_tool_that_a_search_found_can_be_called_but_is_not_listed():
     found = {"type": "tool_search_output", "call_id": "c", "tools": [SEA]}
     view = view_request({"input": [*HELLO, found], "tools": [FLAT_TIDE]})
     assert (names(view.tools), names(view.offer.tools)) == (["tide"], ["tide", "sea__tide", "sea__note"])
+
+
+def test_a_tool_that_a_search_found_counts_beside_a_providers_tool():
+    found = {"type": "tool_search_output", "call_id": "c", "tools": [PATCH]}
+    body = {"input": [*HELLO, found], "tools": [{"type": "web_search"}]}
+    assert view_request(body | {"tool_choice": "none"}).offer.tools == []
+    view = view_request(body | {"tool_choice": "required"})
+    assert (names(view.offer.tools), view.offer.required) == (["patch"], True)
+    assert "x-grammar" not in json.dumps(mend_body(RESPONSES, body).body)
+
+
+def test_a_reply_shows_an_additional_tool_as_it_was_declared():
+    body = {"input": [{"type": "additional_tools", "tools": [PATCH]}, *HELLO]}
+    mended = mend_body(RESPONSES, body)
+    reply = Restorer(body, mended.originals).response({"tools": mended.body["tools"], "output": []})
+    assert reply["tools"] == [PATCH]
+
+
+def test_a_stray_type_inside_a_function_does_not_hide_it():
+    function = TIDE["function"] | {"type": "object"}
+    assert names(view_request({"messages": HELLO, "tools": [TIDE | {"function": function}]}).offer.tools) == ["tide"]
+    request = SimpleNamespace(tools=[SimpleNamespace(function=function)], tool_choice="auto")
+    assert names(offer_of(request).tools) == ["tide"]
 
 
 def test_an_assistants_items_make_one_message():
