@@ -95,6 +95,10 @@ class _Closer(NamedTuple):
     certain: bool
     """It cannot be part of a string in the strict form."""
 
+    @property
+    def is_strict(self) -> bool:
+        return self.certain and self.seen.starts_line
+
 
 class Judge:
     """Judges the tags of one value, in their order. It reads on from after a tag, and may stop anywhere."""
@@ -176,23 +180,21 @@ class Judge:
             return Verdict.END
         verdict = yield from self._call_closer(seen, following, gap.endswith("\n"), closer.matched)
         # As in the mask, an exact closer with the call's own straight after it may always be the end.
-        is_exact_pair = (
-            seen.tag.exact and following.exact and (gap in ("", "\n") or (closer.certain and seen.starts_line))
-        )
+        is_exact_pair = seen.tag.exact and following.exact and (gap in ("", "\n") or closer.is_strict)
         return Verdict.CALL_MAY_END if verdict is Verdict.TEXT and is_exact_pair else verdict
 
     def _before_opener(self, closer: _Closer, following: Tag, gap: str) -> Verdict | None:
         """Judge a closer by the opener after it; None if that is no tag of the call."""
         call = self._call
-        breaks_line = gap.endswith("\n") or (closer.certain and closer.seen.starts_line)
-        if following.opens(Kind.PARAMETER) and following.exact and breaks_line:
+        is_strict_opener = following.opens(Kind.PARAMETER) and following.exact
+        if is_strict_opener and (gap.endswith("\n") or closer.is_strict):
             return Verdict.END
         if following.kind is not Kind.FUNCTION and call.lacks(following.name_among(call.declared)):
-            is_glued_pair = closer.seen.tag.exact and following.exact and not gap
+            is_glued_pair = closer.seen.tag.exact and is_strict_opener and not gap
             return Verdict.END if "\n" in gap or is_glued_pair or not closer.matched else Verdict.TEXT
         if closer.matched:
             return Verdict.TEXT
-        if following.is_keyless or (following.opens(Kind.PARAMETER) and following.exact):
+        if following.is_keyless or is_strict_opener:
             return Verdict.END
         if following.kind is Kind.CHILD and not (self._opening.is_child or following.wraps_arguments):
             return None

@@ -97,7 +97,7 @@ def _runs_into_another_call(text: str) -> bool:
 
 
 def _unclosed_openers(text: str) -> Iterator[_Opener]:
-    """The openers that stand apart from the text. One that the text closes is none, unless it is drift on a line alone."""
+    """The openers that stand apart. One that the text closes is none, unless it is drift on a line alone."""
     last_closers = {match[1]: match.start() for match in _ELEMENT.finditer(text) if match[0].startswith("</")}
     for match in _TAG_APART.finditer(text):
         line, offset = match["tag"], match.end()
