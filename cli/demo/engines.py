@@ -19,7 +19,7 @@ _REQUEST_SECONDS = 300
 
 
 @dataclass(frozen=True)
-class Attempt:
+class DemoAttempt:
     """One request at one level."""
 
     text: str
@@ -29,7 +29,7 @@ class Attempt:
     seconds: float
 
 
-Ask = Callable[[str, Level], Attempt]
+Ask = Callable[[str, Level], DemoAttempt]
 
 
 @contextlib.contextmanager
@@ -39,7 +39,7 @@ def on_vllm(folder: str) -> Iterator[Ask]:
     with local_server(folder, *flags, env=environment) as running:
         server = Server(running.url, _REQUEST_SECONDS)
 
-        def ask(prompt: str, level: Level) -> Attempt:
+        def ask(prompt: str, level: Level) -> DemoAttempt:
             body = {
                 "model": _SERVED_NAME,
                 "messages": conversation(prompt),
@@ -55,7 +55,7 @@ def on_vllm(folder: str) -> Iterator[Ask]:
             seconds = time.perf_counter() - started
             if fault := exchange_fault(reply):
                 raise CommandError(f"the demo's server failed: {fault.detail} (log: {running.log_path})")
-            return Attempt(server.text_of(_SERVED_NAME, reply.token_ids) or "", reply, seconds)
+            return DemoAttempt(server.text_of(_SERVED_NAME, reply.token_ids) or "", reply, seconds)
 
         yield ask
 
@@ -75,7 +75,7 @@ def on_transformers(folder: str) -> Iterator[Ask]:
     tokenizer.chat_template = CHAT_TEMPLATE.read_text(encoding="utf-8")
     toolset = read_tools(TOOLS)
 
-    def ask(prompt: str, level: Level) -> Attempt:
+    def ask(prompt: str, level: Level) -> DemoAttempt:
         rendered = tokenizer.apply_chat_template(
             conversation(prompt, dict), tools=TOOLS, add_generation_prompt=True, enable_thinking=False, tokenize=False
         )
@@ -96,6 +96,6 @@ def on_transformers(folder: str) -> Iterator[Ask]:
             completion_tokens=len(tokens),
             problems=[asdict(problem) for problem in parsed.problems],
         )
-        return Attempt(tokenizer.decode(tokens), reply, seconds)
+        return DemoAttempt(tokenizer.decode(tokens), reply, seconds)
 
     yield ask

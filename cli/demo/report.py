@@ -5,7 +5,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hermes_xml.cli.client.faults import STEERING_CODES, find_fault
-from hermes_xml.cli.demo.engines import Attempt
+from hermes_xml.cli.demo.engines import DemoAttempt
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.samples.home import TOOLS
 from hermes_xml.cli.terminal import describe_wanted, printable
@@ -13,7 +13,7 @@ from hermes_xml.cli.terminal import describe_wanted, printable
 _HEADINGS = {"mask_off": "Mask off", "mask_form": "Mask on, at form", "mask_on": "Mask on, at types"}
 
 
-def judged(attempt: Attempt) -> Json:
+def judged(attempt: DemoAttempt) -> Json:
     """A call is `valid` if it fits its schema. With `overrides`, the mask made it so, and it may be wrong."""
     reply = attempt.reply
     fault = find_fault({"tools": TOOLS}, reply)

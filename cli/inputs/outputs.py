@@ -24,7 +24,7 @@ _NOT_OUTPUTS = {
 
 
 @dataclass(frozen=True)
-class Output:
+class SavedOutput:
     file: TextFile
     """The raw text. It is empty for the capture of a refused request."""
     request: Request | None = None
@@ -35,22 +35,22 @@ class Output:
         return self.request.capture if self.request else None
 
 
-def read_output(path: str) -> Output:
+def read_output(path: str) -> SavedOutput:
     file = read_text(path)
     if _CAPTURE.match(file.text):
         return _captured_output(file)
     if what := _mistaken_for_output(_HTTP_HEADERS.sub("", file.text)):
         raise CommandError(f"{file.name}: this is {what}, and not the model's raw output; {_REMEDY}")
-    return Output(file)
+    return SavedOutput(file)
 
 
-def _captured_output(file: TextFile) -> Output:
+def _captured_output(file: TextFile) -> SavedOutput:
     first, *others = json_documents(file)
     if others:
         raise others[0].error("a second document begins here; this command takes one capture")
     request = captured_request(first)
     text = request.captured_turn.output if request.captured_turn else ""
-    return Output(TextFile(f"{file.name} (output)", text), request)
+    return SavedOutput(TextFile(f"{file.name} (output)", text), request)
 
 
 def _mistaken_for_output(text: str) -> str | None:

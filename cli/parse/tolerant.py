@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from hermes_xml.cli.inputs.files import TextFile
-from hermes_xml.cli.inputs.outputs import Output
+from hermes_xml.cli.inputs.outputs import SavedOutput
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.parse.caret import point
 from hermes_xml.cli.terminal import count, describe_wanted, one_line, paint, print_json, printable
@@ -13,7 +13,7 @@ from hermes_xml.parsing import CAUSES, Override, Problem, Reply, parse
 from hermes_xml.server.capture.format import Capture, Generation, Refusal
 
 
-def show_reply(output: Output, toolset: Toolset, cut: bool, as_json: bool) -> int:
+def show_reply(output: SavedOutput, toolset: Toolset, cut: bool, as_json: bool) -> int:
     captured = output.capture.turn if output.capture else None
     reply = _parse(output.file.text, toolset, captured, cut)
     ok = all(problem.repaired for problem in reply.problems)

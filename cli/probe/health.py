@@ -47,7 +47,7 @@ _BOOKING_KEYS = ("ticket", "hours", "deck", "seats", "harbour")
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Health:
     healthy: bool | None
     """None if the probe cannot tell."""
     summary: str
@@ -63,27 +63,27 @@ def repeat_calls(server: Server, base: Json, passes: int, stream: bool) -> Itera
         yield find_fault(body, reply) or _other_values(reply)
 
 
-def judge(plugin: bool, template: TemplateFinding, mask: MaskFinding, faults: list[ReplyFault]) -> Verdict:
+def judge(plugin: bool, template: TemplateFinding, mask: MaskFinding, faults: list[ReplyFault]) -> Health:
     kinds = {fault.kind for fault in faults}
     if "broken" in kinds:
-        return Verdict(False, "Not fixed: replies break off on their way here.", "Probe vLLM's own port.")
+        return Health(False, "Not fixed: replies break off on their way here.", "Probe vLLM's own port.")
     if template.state == "faulty":
-        return Verdict(False, "Not fixed: the served chat template does not teach this format.", TEMPLATE_FIX)
+        return Health(False, "Not fixed: the served chat template does not teach this format.", TEMPLATE_FIX)
     lacks_mask = mask.state in ("off", "leaky")
     if not plugin and (lacks_mask or kinds - _CHOICES):
         summary = "Not fixed: calls fail." if faults else "Not fixed: only the model's own care keeps calls valid."
-        return Verdict(False, summary, f"Install hermes-xml beside vLLM, and start it with {' '.join(PARSER_FLAGS)}.")
+        return Health(False, summary, f"Install hermes-xml beside vLLM, and start it with {' '.join(PARSER_FLAGS)}.")
     if lacks_mask:
         fix = "Unset HERMES_XML_CONSTRAIN on the server, and read its start-up log for a warning from hermes_xml."
-        return Verdict(False, f"Not fixed: the mask is {mask.state}.", fix)
+        return Health(False, f"Not fixed: the mask is {mask.state}.", fix)
     if kinds - (_CHOICES_AT_FORM if mask.form_only else _CHOICES_UNDER_THE_MASK):
-        return Verdict(False, "Not fixed: calls fail.", "The server's log gives the cause of each.")
+        return Health(False, "Not fixed: calls fail.", "The server's log gives the cause of each.")
     if faults:
         summary = f"The mask is {mask.state} and no call is malformed, but the model did not make the call asked for."
-        return Verdict(None, summary, "Expect that of a small model. With a capable one, check its sampling settings.")
+        return Health(None, summary, "Expect that of a small model. With a capable one, check its sampling settings.")
     if mask.state == "unknown":
-        return Verdict(None, "The calls are right, but the probe cannot tell whether a mask is behind that.")
-    return Verdict(True, "Healthy: the mask is on and every call was right.")
+        return Health(None, "The calls are right, but the probe cannot tell whether a mask is behind that.")
+    return Health(True, "Healthy: the mask is on and every call was right.")
 
 
 def _other_values(reply: Completion) -> ReplyFault | None:

@@ -68,17 +68,12 @@ class Attempt(NamedTuple):
     steps: int
 
 
-def automaton(pattern: str) -> tuple[State, ...]:
-    """The states that accept each string in which `pattern` occurs. The first is the start."""
-    result = attempt(pattern, 0, None, USUAL_LIMITS)
-    if not result.states:
-        raise Unsupported(result.reason)
-    return result.states
-
-
 @lru_cache(maxsize=512)
 def attempt(pattern: str, min_length: int, max_length: int | None, limits: Limits) -> Attempt:
-    """As `automaton`, for the strings of these lengths. Steps are counted, not timed, so the outcome can be reused."""
+    """The states that accept each string of these lengths in which `pattern` occurs. The first is the start.
+
+    Steps are counted, not timed, so the outcome can be reused.
+    """
     graph = _Graph(limits)
     try:
         graph.build(_parse(pattern, limits))
