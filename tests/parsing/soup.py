@@ -25,4 +25,6 @@ SOUP = [
         " <parameter=body> ",
         "> ",
     ),
+    *("~~~", "```py", "<tool_response>", "<parameter=save>", "<name>", "save", "<parameter=count=", '{"name": "save",'),
+    *("<parameter=arguments>", "<parameter=", "<parameter>", '<param name="body">', '<invoke name="save">', "None"),
 ]
