@@ -37,9 +37,9 @@ def test_schema_a_bound_that_the_model_breaks(probe):
     report = probe(request(NO_HARBOUR, tools=[bounded, CLOCK]))
     assert (report.code, report.json["cause"]) == (1, "schema")
     assert "tide_table.days does not fit its schema; expected maximum: 2" in report.json["reason"]
-    assert (
-        probe(request(NO_HARBOUR, tools=[{**bounded, "function": {**bounded["function"], "strict": True}}])).code == 0
-    )
+    # A strict tool's call fits, but only because the mask changed its value.
+    strict = probe(request(NO_HARBOUR, tools=[{**bounded, "function": {**bounded["function"], "strict": True}}]))
+    assert (strict.code, {fault["kind"] for fault in strict.json["trials"][0]["faults"]}) == (1, {"steered"})
 
 
 def too_deep():
