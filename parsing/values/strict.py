@@ -34,10 +34,11 @@ _XML_OPENER = re.compile(r"""<[\w-]+(?: +\w+ ?= ?["']|>)""")
 _CALL_OPENER = re.compile(rf"{CALL.open}|<(?:{FUNCTION.any_spelling})\b")
 _CALL_CLOSER = rf"</(?:{FUNCTION.any_spelling}|{CALL.any_spelling})>"
 # A closer that is quoted or stands in a sentence ends no call.
-_END_OF_CALL = re.compile(rf"(?:^|{PARAMETER.close}|{FUNCTION.close})[ \t]*{_CALL_CLOSER}", re.MULTILINE)
+_END_OF_CALL = re.compile(rf"(?:\n|{PARAMETER.close}|{FUNCTION.close})[ \t]*{_CALL_CLOSER}")
+_NAMED = r"[^<>\n]{2,300}>"
 _NEXT_CALL = re.compile(
     rf"{_CALL_CLOSER}[^<]*(?:{CALL.open}\s*)?"
-    rf"<(?:{FUNCTION.any_spelling})\b[^>\n]{{1,300}}>>?\s*<(?:{PARAMETER.any_spelling})"
+    rf"<(?:{FUNCTION.any_spelling})\b{_NAMED}>?\s*<(?:{PARAMETER.any_spelling})\b<?{_NAMED}"
 )
 
 
@@ -50,6 +51,10 @@ class _Opener(NamedTuple):
     """It is a whole line."""
     follows_closer: bool
 
+    @property
+    def begins_nameless_value(self) -> bool:
+        return self.is_alone and self.follows_closer and not self.key
+
 
 def strict_end(cursor: Cursor, call: Call, key: str) -> Reads[int | None]:
     """Read from the start of `key`'s value. Returns the offset at which it ends, if the strict reading holds."""
@@ -59,7 +64,7 @@ def strict_end(cursor: Cursor, call: Call, key: str) -> Reads[int | None]:
         return None
     text = cursor.source.slice(start, end)
     openers = list(_unclosed_openers(text))
-    if _runs_into_another_call(text) or any(opener.follows_closer and not opener.key for opener in openers):
+    if _runs_into_another_call(text) or any(opener.begins_nameless_value for opener in openers):
         return None
     openers = [opener for opener in openers if call.lacks(opener.key)]
     given_later = (yield from _later_keys(cursor)) if openers else set()

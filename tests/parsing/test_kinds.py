@@ -190,6 +190,7 @@ def test_drift_is_repaired_and_reported(expected, text):
         ("title", '<param name="count">\n3\n</param>', '<param name="count">\n3\n</param>', None),
         ("title", "a</parameter>\n<count>3</count>", "a</parameter>\n<count>3</count>", None),
         ("title", f"It ends with </tool_call>. So:\n{INLINE}", f"It ends with </tool_call>. So:\n{INLINE}", None),
+        ("title", "<function=</parameter><parameter=", "<function=</parameter><parameter=", None),
         ("title", "a\n<parameter count>3", "a\n<parameter count>3", "opener_in_value"),
         ("title", "a</parameter> <parameter=count>\n3", "a</parameter> <parameter=count>\n3", "opener_in_value"),
         ("title", f"x = '{INLINE}'", f"x = '{INLINE}'", None),
