@@ -1,5 +1,6 @@
 """One tool, as both the mask and the parser see it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -39,21 +40,8 @@ class Signature:
         return "<" in repr(self.tidy_schema)
 
     def shapes_of(self, key: str, patterns: PatternSearch | None = None) -> list[Shape]:
-        """The shapes that the key's value may have, in any form. Without `patterns`, every pattern may match."""
-        shapes = []
-        for form in self.forms:
-            if key in form.properties:
-                shapes.append(form.properties[key])
-                continue
-            matched = False
-            for pattern, shape in form.patterns:
-                matches = patterns.search(pattern, key) if patterns else None
-                matched |= matches is True
-                if matches is not False:
-                    shapes.append(shape)
-            if form.additional and not matched:
-                shapes.append(form.additional)
-        return shapes
+        """The shapes that the key's value may have, in any of the tool's forms."""
+        return shapes_in(self.forms, key, patterns)
 
     def absent_spellings(self, key: str) -> tuple[str, ...]:
         """The values that mean "not given" for this key: some of the empty text, `None` and `null`."""
@@ -72,3 +60,21 @@ class Signature:
     @cached_property
     def _omittable(self) -> frozenset[str]:
         return omittable_keys(self.tidy_schema, self.forms)
+
+
+def shapes_in(forms: Iterable[Object], key: str, patterns: PatternSearch | None = None) -> list[Shape]:
+    """The shapes that a key's value may have in these objects. Without `patterns`, every pattern may match."""
+    shapes = []
+    for form in forms:
+        if key in form.properties:
+            shapes.append(form.properties[key])
+            continue
+        matched = False
+        for pattern, shape in form.patterns:
+            matches = patterns.search(pattern, key) if patterns else None
+            matched |= matches is True
+            if matches is not False:
+                shapes.append(shape)
+        if form.additional and not matched:
+            shapes.append(form.additional)
+    return shapes

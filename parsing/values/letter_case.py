@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from hermes_xml.grammar.schema.shapes import Array, Constant, Object, Option, Shape, String
+from hermes_xml.grammar.schema.signature import shapes_in
 from hermes_xml.parsing.loose_json import escape_text, items, loads, members
 
 # In a shorter word the case may be the meaning, as in mW and MW.
@@ -46,18 +47,7 @@ def _array(value: str, arrays: list[Array], depth: int) -> str:
 
 def _object(value: str, forms: list[Object], depth: int) -> str:
     written = members(value)
-    mended = [(key, with_enum_case(item, _shapes_of(key, forms), depth + 1)) for key, item in written]
+    mended = [(key, with_enum_case(item, shapes_in(forms, key), depth + 1)) for key, item in written]
     if mended == written:  # its keys keep their escapes
         return value
     return "{" + ", ".join(f'"{escape_text(key)}": {item}' for key, item in mended) + "}"
-
-
-def _shapes_of(key: str, forms: list[Object]) -> list[Shape]:
-    shapes = []
-    for form in forms:
-        if key in form.properties:
-            shapes.append(form.properties[key])
-        else:
-            shapes += [shape for _, shape in form.patterns]
-            shapes += [form.additional] if form.additional else []
-    return shapes
