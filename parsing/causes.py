@@ -21,7 +21,7 @@ _MASK = "Turn the mask on, and look for drifted calls in the history."
 _NOTHING = "Nothing. If it is frequent, look for drifted calls in the history."
 _TEMPLATE = "Check that the chat template teaches the XML form: `hermes-xml check --template`."
 _ANSWER = "Answer the call with an error, so that the model tries again."
-_STEERED = "Do not trust the call. The level `form` lets the model's own call through, to be answered with an error."
+_OVERRIDDEN = "Do not trust the call. The level `form` lets the model's own call through, to be answered with an error."
 
 CAUSES: dict[Code, Cause] = {
     "drifted_opener": Cause(True, "An opening tag was garbled, as in `<parameter key>`.", _MASK),
@@ -44,11 +44,21 @@ CAUSES: dict[Code, Cause] = {
     "call_in_reasoning": Cause(True, "The turn ended on a call inside the reasoning.", "Nothing."),
     "left_empty": Cause(True, "An optional key was empty, `None` or `null`, and is left out.", "Nothing."),
     "enum_case": Cause(True, "A word was an enum's member in another letter case, and is that member.", "Nothing."),
-    "steered_markup": Cause(True, "The mask overruled the model, in no name, key or value.", _NOTHING),
-    "steered_key": Cause(
-        False, "The mask changed a name or a key, forced a key or kept one out. The call is passed on.", _STEERED
+    "reasoning_loop": Cause(
+        True,
+        "The reasoning repeated itself, and the mask closed it.",
+        "Nothing. If it is frequent, check the sampling settings against the model's card.",
     ),
-    "steered_value": Cause(False, "The mask changed a value. The call is passed on.", _STEERED),
+    "reasoning_limit": Cause(
+        True,
+        "The reasoning neared the token limit, and the mask closed it so that the answer fits.",
+        "Raise `max_tokens` if the model needs to reason for longer.",
+    ),
+    "steered_markup": Cause(True, "The mask overrode the model, in no name, key or value.", _NOTHING),
+    "steered_key": Cause(
+        False, "The mask changed a name or a key, forced a key or kept one out. The call is passed on.", _OVERRIDDEN
+    ),
+    "steered_value": Cause(False, "The mask changed a value. The call is passed on.", _OVERRIDDEN),
     "undeclared_tool": Cause(False, "The name is not among the tools. The call is passed on.", _ANSWER),
     "undeclared_key": Cause(False, "The tool has no such key. The call is passed on.", _ANSWER),
     "missing_key": Cause(False, "A required key is missing. The call is passed on.", _ANSWER),
@@ -90,6 +100,11 @@ CAUSES: dict[Code, Cause] = {
         False,
         "A call is the same as the one before it. Both are passed on.",
         "If the model is looping, send `parallel_tool_calls=false`.",
+    ),
+    "repeated_turn": Cause(
+        False,
+        "A call and the two calls before it are the same, and those two had the same result. The call is passed on.",
+        "The model may be looping. Tell it so in the call's result, or stop the agent.",
     ),
     "empty_turn": Cause(
         False,

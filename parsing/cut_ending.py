@@ -32,7 +32,7 @@ def cut_ending(sent: str, signature: Signature | None) -> str:
     declared = [key for form in signature.forms for key in form.properties] if signature else []
     # Keys that were not given are spoiled too, or a tool would run with their defaults.
     members = [f"{json.dumps(key)}: {_unfit_value(key, signature)}" for key in dict.fromkeys([*given, *declared])]
-    # Some readers drop a member whose string is open, so the mark is first given whole.
+    # Some readers drop a member whose string is open, so this key is first given whole.
     members += [f'"{CUT_KEY}": true', f'"{CUT_KEY}": "{CUT_NOTICE}']
     return ", ".join([closing, *members])
 

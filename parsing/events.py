@@ -25,6 +25,8 @@ Code = Literal[
     "call_in_reasoning",
     "left_empty",
     "enum_case",
+    "reasoning_loop",
+    "reasoning_limit",
     "steered_markup",
     "steered_key",
     "steered_value",
@@ -42,6 +44,7 @@ Code = Literal[
     "invented_result",
     "surplus_call",
     "repeated_call",
+    "repeated_turn",
     "empty_turn",
     "internal_error",
 ]
@@ -103,7 +106,7 @@ class Problem:
     found: str = ""
     """The start of the model's text at this place. It may hold a value, so logs leave it out by default."""
     wanted: str = ""
-    """Where the mask overruled the model, the token that it wanted. That is model text too."""
+    """At an override, the token that the model wanted. That is model text too."""
 
 
 Event = Text | Reasoning | CallBegin | ArgumentFragment | CallEnd | Problem

@@ -13,9 +13,9 @@ from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import WHITE_SPACE, Cursor, Reads, Source
 from hermes_xml.parsing.events import CallEnd, Event, Problem, Reasoning, Text
 from hermes_xml.parsing.turn.answer import Answer
+from hermes_xml.parsing.turn.call_filter import CallFilter
 from hermes_xml.parsing.turn.prose import ProseReader
-from hermes_xml.parsing.turn.screen import Screen
-from hermes_xml.parsing.turn.thought import Thought
+from hermes_xml.parsing.turn.reasoning import ReasoningOutput
 
 _logger = logging.getLogger("vllm.hermes_xml.parsing")  # under vLLM's logger, so that a server's log shows it
 
@@ -42,7 +42,7 @@ class Parser:
         self._source = Source()
         self._events: list[Event] = []
         self._answer = Answer(self._source, self._events, whole_calls, max_calls)
-        self._screen = Screen(self._source, self._answer)
+        self._filter = CallFilter(self._source, self._answer)
         self._cursor = Cursor(self._source, 0)
         self._prose: ProseReader | None = None
         self._steps = self._turn(reasoning)
@@ -50,7 +50,7 @@ class Parser:
 
     def overruled(self, override: Override) -> None:
         """Say where the mask forbade the model's top token, before that token's text is fed."""
-        self._answer.steering.add(override)
+        self._answer.overrides.add(override)
 
     def feed(self, text: str) -> list[Event]:
         if self._cursor.ended:
@@ -74,7 +74,7 @@ class Parser:
         except Exception as error:  # one turn's fault must not end its stream, or lose its text
             _logger.exception("hermes-xml: the parser failed; the rest of the turn comes back as content")
             self._broken = True
-            start = self._prose.passed_on - self._screen.held_length if self._prose else 0
+            start = self._prose.passed_on - self._filter.held_length if self._prose else 0
             end = self._source.length
             finding = Finding("internal_error", start, f"no {type(error).__name__}")
             self._events += [finding.locate(self._source, end), Text(self._source.slice(start, end))]
@@ -89,16 +89,16 @@ class Parser:
     def _turn(self, reasoning: ReasoningState) -> Reads[None]:
         cursor, answer = self._cursor, self._answer
         opened = reasoning != "closed" and (yield from self._think_tag())
-        thought = Thought(self._source, self._events, self._split)
+        output = ReasoningOutput(self._source, self._events, self._split)
         if opened or reasoning == "open":
-            if (yield from self._reasoning(thought)):
-                yield from thought.close(cursor, answer)
-            self._screen.called = thought.holds_call
-            answer.before_first = thought.drop_drafts
+            if (yield from self._reasoning(output)):
+                yield from output.close(cursor, answer)
+            self._filter.called = output.holds_call
+            answer.before_first = output.keep_as_text
             answer.drops_line_breaks = self._split
-        yield from self._read(cursor, self._screen)
-        self._screen.finish(cursor.cut)
-        thought.end_turn(answer, cursor.cut)
+        yield from self._read(cursor, self._filter)
+        self._filter.finish(cursor.cut)
+        output.end_turn(answer, cursor.cut)
         answer.finish()
 
     def _think_tag(self) -> Reads[bool]:
@@ -111,11 +111,11 @@ class Parser:
             self._events.append(Text(cursor.since(0)))
         return True
 
-    def _reasoning(self, thought: Thought) -> Reads[bool]:
+    def _reasoning(self, output: ReasoningOutput) -> Reads[bool]:
         """Read to </think>, and say if it came. It counts wherever it stands, since a budget may have forced it."""
         outer = self._cursor
         inner = Cursor(self._source, outer.offset)
-        steps = self._read(inner, thought)
+        steps = self._read(inner, output)
         while True:
             end = outer.window.find(THINK.close, outer.index)
             closed = end >= 0

@@ -1,4 +1,4 @@
-"""A place where the mask overruled the model. Whoever samples finds it, and the parser says what it changed."""
+"""A place where the mask forbade the model's top token. The sampler finds it; the parser says what it changed."""
 
 from typing import NamedTuple
 

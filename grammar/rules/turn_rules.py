@@ -48,20 +48,22 @@ def _calls_in_prose(more: int) -> dict[str, str]:
 
 
 def _reasoning_rules(turn: Turn, formatted_answer: bool, unfinished: list[str]) -> dict[str, str]:
-    """`reasoned`: the reasoning and all after it. Its calls are drafts and do not count, unless the turn ends there."""
-    rules = {"thought": f"before_draft (call after_draft)~0..{max(turn.max_calls, DEFAULT_MAX_CALLS)}"}
+    """`reasoned`: the reasoning and all after it. Its calls do not count, unless the turn ends there."""
+    rules = {
+        "reasoning": f"reasoning_before_call (call reasoning_after_call)~0..{max(turn.max_calls, DEFAULT_MAX_CALLS)}"
+    }
     allows_prose = _allows_prose(turn, formatted_answer)
     answer = "filled_answer" if allows_prose and turn.needs_answer else "answer"
-    endings = [f"thought {_CLOSE} {answer}"]
+    endings = [f"reasoning {_CLOSE} {answer}"]
     if turn.needs_answer or not allows_prose:
-        endings.append(f"thought final_call ({_CLOSE} gap)?")
+        endings.append(f"reasoning final_call ({_CLOSE} gap)?")
     else:
-        endings.append("thought")
+        endings.append("reasoning")
     if unfinished:
-        # </think> ends the reasoning inside a string too. Taken as text, it would trap the model in its draft.
+        # </think> ends the reasoning inside a string too. Taken as text, it would trap the model in that call.
         rules["given_up"] = "\n    | ".join(unfinished)
         wrapper = literal(CALL.open + "\n")
-        endings.append(f"thought {wrapper}? {literal(FUNCTION.open)} given_up @value {_CLOSE} {answer}")
+        endings.append(f"reasoning {wrapper}? {literal(FUNCTION.open)} given_up @value {_CLOSE} {answer}")
     if turn.budgeted:
         endings.append(f"@unmasked_thought {_CLOSE} {answer}")
     return rules | {"reasoned": " | ".join(endings)}

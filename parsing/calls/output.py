@@ -1,4 +1,4 @@
-"""Where a reader puts what it has read: the answer, or the reasoning, where a call is only a draft."""
+"""Where a reader puts what it has read: the answer, or the reasoning."""
 
 from typing import NamedTuple, Protocol
 

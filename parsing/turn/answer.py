@@ -8,14 +8,14 @@ from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.cut_ending import cut_ending
 from hermes_xml.parsing.events import ArgumentFragment, CallBegin, CallEnd, Event, Text
-from hermes_xml.parsing.turn.steering import Steering
+from hermes_xml.parsing.turn.overrides import OverrideTracker
 
 
 class Answer:
     """Numbers the calls and keeps their count. White space that only sets a call apart is dropped."""
 
     def __init__(self, source: Source, events: list[Event], whole_calls: bool, max_calls: int | None) -> None:
-        self.steering = Steering(source)
+        self.overrides = OverrideTracker(source)
         self.before_first: Callable[[], None] | None = None
         """Called when the answer turns out to hold something."""
         self.drops_line_breaks = False
@@ -83,7 +83,7 @@ class Answer:
         end = self._source.length
         if not self._after_call and (space := "".join(self._space)):
             self._events.append(Text(space))
-        if finding := self.steering.outside_calls():
+        if finding := self.overrides.outside_calls():
             self.report(finding, end)
         if not self._has_text and not self._has_call:
             self.report(Finding("empty_turn", end, "content or a call"), end)
@@ -108,7 +108,7 @@ class Answer:
 
     def _deliver(self, call: Call, end: int) -> None:
         call.finish()
-        call.findings += self.steering.inside(call, end)
+        call.findings += self.overrides.inside(call, end)
         arguments = call.arguments
         # A call that was held back is sent without the repeated keys that a stream cannot take back.
         self._fragment(call, call.unsent if self._streaming else arguments)

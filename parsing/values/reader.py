@@ -1,6 +1,6 @@
 """Find where a raw value ends. The format has no escape, so a tag in a value may be text.
 
-The value streams up to the first tag that `judge.py` does not take for text. From there it is held back, and the
+The value streams up to the first tag that `end_rules.py` does not take for text. From there it is held back, and the
 strict reading of `strict.py` wins if there is one.
 """
 
@@ -11,7 +11,7 @@ from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER
 from hermes_xml.parsing.call import Call, Stretch, Zone
 from hermes_xml.parsing.cursor import BRACKETS, INDENT, AnyOf, Cursor, Reads
 from hermes_xml.parsing.tags import MAX_TAG, Tag, read_tag
-from hermes_xml.parsing.values.judge import Judge, Opening, Sighting, Verdict
+from hermes_xml.parsing.values.end_rules import Opening, Sighting, TagClassifier, Verdict
 from hermes_xml.parsing.values.strict import strict_end
 from hermes_xml.parsing.values.typed import Value
 
@@ -74,7 +74,7 @@ class _ValueReader:
         self._call = call
         self._opening = opening
         self._value = value
-        self._judge = Judge(cursor, call, opening, value.is_free_text)
+        self._classifier = TagClassifier(cursor, call, opening, value.is_free_text)
         self._stop, self._leads = _STOP, ["\n"]
         if opening.crlf:
             self._stop, self._leads = _CRLF_STOP, ["\r\n", "\n"]
@@ -95,7 +95,7 @@ class _ValueReader:
                 return self._end(self._call_end) if self._call_end and not cursor.cut else Ending.CUT
             # A lost bracket leaves the next tag inside this one.
             resume = cursor.offset if seen.tag.closes else seen.start + 1
-            verdict = yield from self._judge.judge(seen)
+            verdict = yield from self._classifier.classify(seen)
             if verdict is Verdict.CALL_MAY_END and not self._needs_closer:
                 self._call_end = seen if seen.end == self._strict_end else self._call_end or seen
             if verdict is not Verdict.TEXT and (yield from self._is_strictly_text(seen)):

@@ -66,6 +66,6 @@ def test_a_strict_tool_keeps_its_schema():
     assert masked.takes_call({"n": "x"})
 
 
-def test_the_reasoning_may_end_inside_a_draft():
+def test_the_reasoning_may_end_inside_a_call():
     masked = form(tool(required="ab"), reasoning="open")
     assert masked.takes("<tool_call>\n<function=t>\n<parameter=x>\nno</think>\nDone.")

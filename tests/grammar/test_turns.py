@@ -124,7 +124,7 @@ def test_prose_between_and_after_calls():
         ("</function>\n</tool_call>", "</function>"),
     ],
 )
-def test_drift_is_steered(strict, drifted):
+def test_drift_is_blocked(strict, drifted):
     assert not Masked(TIDES, level="types").takes(CALL.replace(strict, drifted))
 
 
@@ -206,7 +206,7 @@ def test_required_starts_at_the_call():
     assert not masked.begins("Sure")
 
 
-def test_reasoning_is_masked_and_drafts_do_not_count():
+def test_reasoning_is_masked_and_its_calls_do_not_count():
     masked = Masked(TIDES, reasoning="open", required=True, max_calls=1)
     for text in (f"Hm.\n</think>\n\n{CALL}", f"Hm.\n{CALL}", f"{CALL}\n</think>\n\n", f"{CALL}\nNo.</think>{CALL}"):
         assert masked.takes(text)
@@ -216,11 +216,11 @@ def test_reasoning_is_masked_and_drafts_do_not_count():
 
 
 @pytest.mark.parametrize("level", ["types", "schema"])
-def test_a_draft_may_be_given_up_inside_a_string(level):
-    masked, draft = Masked(TIDES, reasoning="open", level=level), CALL[: CALL.index("Skarn")] + "no, wait.\n</think>"
-    assert masked.takes(f"{draft}\n\nNo call is needed.")
-    assert masked.takes(f"{draft}\n\n{CALL}")
-    assert calls(read(f"{draft}\n\n{CALL}", [TIDES], reasoning="open")) == MEANT
+def test_a_call_in_the_reasoning_may_be_given_up_inside_a_string(level):
+    masked, begun = Masked(TIDES, reasoning="open", level=level), CALL[: CALL.index("Skarn")] + "no, wait.\n</think>"
+    assert masked.takes(f"{begun}\n\nNo call is needed.")
+    assert masked.takes(f"{begun}\n\n{CALL}")
+    assert calls(read(f"{begun}\n\n{CALL}", [TIDES], reasoning="open")) == MEANT
     assert not masked.begins(CALL.replace("harbour", "days"))
 
 

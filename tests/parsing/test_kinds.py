@@ -354,7 +354,7 @@ def test_reasoning_without_a_reasoning_parser_is_content():
 
 
 @pytest.mark.parametrize(("after", "cut"), [("</think>\n\nNo.", False), ("", True), ("\n</think>\n\n", True)])
-def test_a_draft_stays_reasoning(after, cut):
+def test_a_call_in_the_reasoning_stays_there(after, cut):
     reply = read(f"Hm.\n{CALL}{after}", TOOLS, cut, reasoning="open")
     assert (reply.calls, reply.reasoning.strip()) == ([], f"Hm.\n{CALL}")
 

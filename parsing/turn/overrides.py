@@ -1,4 +1,4 @@
-"""Say what the mask changed at each place where it overruled the model: a value, a key or only the markup."""
+"""Say what the mask changed at each override: a value, a key or only the markup."""
 
 import heapq
 from bisect import bisect_right
@@ -63,7 +63,7 @@ _CODE_IN: dict[Zone, Callable[[_Parting], Code]] = {
 }
 
 
-class Steering:
+class OverrideTracker:
     """Keeps a turn's overrides until the call that each stands in is whole."""
 
     def __init__(self, source: Source) -> None:

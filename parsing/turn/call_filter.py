@@ -59,7 +59,7 @@ def _make_examples(doubts: list[_Doubt]) -> None:
     doubts.clear()
 
 
-class Screen:
+class CallFilter:
     """The `Output` of a turn's answer. All that follows a held call waits behind it, so that the order is kept."""
 
     def __init__(self, source: Source, answer: Answer) -> None:

@@ -1,4 +1,4 @@
-"""What the parser says of a place where the mask overruled the model."""
+"""What the parser says of an override."""
 
 import pytest
 

@@ -100,8 +100,8 @@ class _Closer(NamedTuple):
         return self.certain and self.seen.starts_line
 
 
-class Judge:
-    """Judges the tags of one value, in their order. It reads on from after a tag, and may stop anywhere."""
+class TagClassifier:
+    """Classifies the tags of one value, in their order. It reads on from after a tag, and may stop anywhere."""
 
     def __init__(self, cursor: Cursor, call: Call, opening: Opening, is_free_text: bool) -> None:
         self._cursor = cursor
@@ -111,7 +111,7 @@ class Judge:
         self._unclosed: Counter[str] = Counter()
         self._counted = opening.start
 
-    def judge(self, seen: Sighting) -> Reads[Verdict]:
+    def classify(self, seen: Sighting) -> Reads[Verdict]:
         if self._opening.is_closed_by(seen.tag):
             return (yield from self._closer(seen))
         if seen.tag.ends_call:
@@ -167,7 +167,7 @@ class Judge:
         return tag.closes and (self._opening.is_closed_by(tag) or tag.wraps_arguments)
 
     def _before_closer(self, closer: _Closer, following: Tag, gap: str) -> Reads[Verdict | None]:
-        """Judge a closer by the closer after it; None if that is not the call's."""
+        """Classify a closer by the closer after it; None if that is not the call's."""
         seen = closer.seen
         if not following.ends_call:
             # An unknown closer may stand in for </function>.
@@ -184,7 +184,7 @@ class Judge:
         return Verdict.CALL_MAY_END if verdict is Verdict.TEXT and is_exact_pair else verdict
 
     def _before_opener(self, closer: _Closer, following: Tag, gap: str) -> Verdict | None:
-        """Judge a closer by the opener after it; None if that is no tag of the call."""
+        """Classify a closer by the opener after it; None if that is no tag of the call."""
         call = self._call
         is_strict_opener = following.opens(Kind.PARAMETER) and following.exact
         if is_strict_opener and (gap.endswith("\n") or closer.is_strict):

@@ -1,4 +1,4 @@
-"""The reasoning, in which a call is a draft unless the turn ends on it."""
+"""The reasoning, in which a call is only text unless the turn ends on it."""
 
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, THINK
 from hermes_xml.parsing.calls.output import Block, Fence
@@ -11,7 +11,7 @@ _CALL_CLOSERS = (f"\n{FUNCTION.close}", f">{FUNCTION.close}", f"\n{CALL.close}",
 _CALL_BOUNDARY = AnyOf(*_CALL_CLOSERS, CALL.open, FUNCTION.open)
 
 
-class Thought:
+class ReasoningOutput:
     """An `Output` that holds calls while nothing but white space follows them. If anything does, they are text."""
 
     send = None
@@ -32,14 +32,14 @@ class Thought:
         if self._held and not text.strip():
             self._held.append(text)
             return
-        self.drop_drafts()
+        self.keep_as_text()
         self._events.append(self._event(text))
 
     def block(self, block: Block) -> None:
         self._held.append(block)
 
     def fence(self, fence: Fence) -> None:
-        """A closing fence is text after a call, and so makes it a draft already."""
+        """A closing fence is text after a call, which is enough to keep that call from running."""
 
     def mentioned(self, block: Block) -> None:
         """The reasoning may speak of any call."""
@@ -51,7 +51,7 @@ class Thought:
         """The cursor is just past </think>."""
         cut = next((item for item in self._held if isinstance(item, Block) and item.is_cut), None)
         if cut:
-            self.drop_drafts()
+            self.keep_as_text()
         if not self._split and self._held:
             self._held.append(THINK.close)
         elif not self._split:
@@ -60,7 +60,7 @@ class Thought:
             self._events.append(self._event(tail))
             answer.report(cut.finding._replace(expected=f"the call's end before {THINK.close}"), cursor.offset)
 
-    def drop_drafts(self) -> None:
+    def keep_as_text(self) -> None:
         for item in self._held:
             text = item if isinstance(item, str) else self._source.slice(item.start, item.end)
             self._events.append(self._event(text))
