@@ -5,8 +5,7 @@ from enum import Enum, auto
 from itertools import combinations, islice
 from typing import Any, NamedTuple
 
-from hermes_xml.grammar.schema.checking import Misfit, check
-from hermes_xml.grammar.schema.pattern_search import PatternSearch
+from hermes_xml.grammar.schema.checking import CheckBudget, Misfit, check
 from hermes_xml.grammar.schema.shapes import Shape
 from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.parsing.causes import CAUSES, Finding
@@ -20,10 +19,10 @@ Send = Callable[["Call", str], None]
 
 
 class Tools(NamedTuple):
-    """A turn's tools, with the time that its calls share for matching patterns."""
+    """A turn's tools, with the budget that its calls share for their checks."""
 
     signatures: Mapping[str, Signature]
-    patterns: PatternSearch
+    budget: CheckBudget
 
 
 class Zone(Enum):
@@ -79,7 +78,7 @@ class Call:
         return self.signature is not None and not all(form.closed for form in self.signature.forms)
 
     def shapes_of(self, key: str) -> list[Shape]:
-        return self.signature.shapes_of(key, self.tools.patterns) if self.signature else []
+        return self.signature.shapes_of(key, self.tools.budget.patterns) if self.signature else []
 
     def claim(self, key: str, offset: int) -> None:
         if key in self.given:
@@ -130,7 +129,7 @@ class Call:
 
     def fits(self) -> bool:
         """Whether it is a valid call of a declared tool."""
-        return self.signature is not None and not check(self.signature, self._loaded(), self.tools.patterns)
+        return self.signature is not None and not check(self.signature, self._loaded(), self.tools.budget)
 
     def _loaded(self) -> dict[str, Any]:
         return {key: loads(value) for key, value in self._values.items()}
@@ -138,12 +137,12 @@ class Call:
     def _settle(self, signature: Signature) -> list[Misfit]:
         """Read as strings the fewest ambiguous values that make the call fit. Returns what still does not."""
         arguments = self._loaded()
-        misfits = check(signature, arguments, self.tools.patterns)
+        misfits = check(signature, arguments, self.tools.budget)
         if all(misfit.code == "unchecked_call" for misfit in misfits):
             return misfits
         for keys in self._readings(signature, misfits):
             strings = {key: self._ambiguous[key] for key in keys}
-            if check(signature, arguments | {key: loads(text) for key, text in strings.items()}, self.tools.patterns):
+            if check(signature, arguments | {key: loads(text) for key, text in strings.items()}, self.tools.budget):
                 continue
             self._values |= strings
             if len(signature.forms) == 1:

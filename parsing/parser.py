@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from hermes_xml.grammar import Override, ReasoningState, Toolset
 from hermes_xml.grammar.format.tags import THINK
-from hermes_xml.grammar.schema.pattern_search import PatternSearch
+from hermes_xml.grammar.schema.checking import CheckBudget
 from hermes_xml.parsing.call import Tools
 from hermes_xml.parsing.calls.output import Output
 from hermes_xml.parsing.causes import Finding
@@ -25,7 +25,7 @@ class Parser:
 
     With no `toolset`, nothing is a call. `reasoning` says where the prompt left the model. With `whole_calls`, a call
     is sent in one fragment once it is complete. Without `split_reasoning`, the reasoning and its tags are `Text`.
-    Calls past `max_calls` are reported, and not delivered.
+    Calls past `max_calls` are reported, and not delivered. The parsers of one request's choices share a `budget`.
     """
 
     def __init__(
@@ -36,8 +36,9 @@ class Parser:
         whole_calls: bool = False,
         split_reasoning: bool = True,
         max_calls: int | None = None,
+        budget: CheckBudget | None = None,
     ) -> None:
-        self._tools = Tools(toolset.signatures, PatternSearch()) if toolset else None
+        self._tools = Tools(toolset.signatures, budget or CheckBudget()) if toolset else None
         self._split = split_reasoning
         self._source = Source()
         self._events: list[Event] = []

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
 from typing import Any, Literal, NamedTuple
@@ -16,7 +16,10 @@ from hermes_xml.grammar.schema.shapes import TextGrammar
 from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.grammar.schema.text_grammars import NoPattern, as_pattern
 
-_STEPS = 30_000
+# A step is one keyword on one value. One costly call leaves the others of its request as many again.
+_STEPS_FOR_CALL = 30_000
+_STEPS_FOR_REQUEST = 2 * _STEPS_FOR_CALL
+_MAX_TAGS = 64
 _MAX_MISFITS = 8
 _MAX_LISTED_KEYS = 20
 
@@ -30,14 +33,24 @@ class Misfit(NamedTuple):
     expected: str
 
 
+class CheckBudget:
+    """What one request may spend on checks and patterns. The parsers of all its choices share it, on any thread."""
+
+    def __init__(self) -> None:
+        self.steps = _STEPS_FOR_REQUEST
+        self.patterns = PatternSearch()
+
+
 @dataclass
 class _Run:
     """One check in progress. jsonschema has no way to hand it to a keyword, so it stands in a context variable."""
 
     schema: Schema
-    patterns: PatternSearch
-    steps: int = _STEPS
+    budget: CheckBudget
+    steps: int = _STEPS_FOR_CALL
     complete: bool = True
+    errors: dict[tuple[str, int], list[Any]] = field(default_factory=dict)
+    """The errors found so far, by reference and by the value's id."""
 
 
 class _OutOfSteps(Exception):
@@ -47,12 +60,12 @@ class _OutOfSteps(Exception):
 _run: ContextVar[_Run] = ContextVar("run")
 
 
-def check(signature: Signature, arguments: dict[str, Any], patterns: PatternSearch | None = None) -> list[Misfit]:
-    """What does not fit. `patterns` holds the turn's time; without it, the call has a budget of its own."""
+def check(signature: Signature, arguments: dict[str, Any], budget: CheckBudget | None = None) -> list[Misfit]:
+    """What does not fit. Without its request's `budget`, the call has one of its own."""
     misfits = _undeclared_keys(signature, arguments)
     stray = {misfit.key for misfit in misfits}
     declared = {key: value for key, value in arguments.items() if key not in stray}
-    run = _Run(signature.tidy_schema, patterns or PatternSearch())
+    run = _Run(signature.tidy_schema, budget or CheckBudget())
     token = _run.set(run)
     try:
         for error in islice(_validator()(run.schema).iter_errors(declared), _MAX_MISFITS):
@@ -77,10 +90,8 @@ def _undeclared_keys(signature: Signature, arguments: dict[str, Any]) -> list[Mi
 
 
 def _describe(error: Any) -> list[Misfit]:
-    from jsonschema.exceptions import best_match
-
-    error = best_match([error])
-    path = list(error.absolute_path)
+    error = _innermost(error)
+    path = list(error.path)
     key = path[0] if path else None
     # Inner keys may be the model's text, so only the depth is told.
     where = f" ({len(path) - 1} deep in the value)" if len(path) > 1 else ""
@@ -114,7 +125,8 @@ def _validator() -> Any:
         GRAMMAR_KEYWORD: _text_grammar,
     }
     own = {name: _own_check(keyword) for name, keyword in KEYWORDS.items() if keyword.fits}
-    checks = Draft202012Validator.VALIDATORS | searching | own | {"$ref": _reference}
+    unions = {name: _by_tag(Draft202012Validator.VALIDATORS[name]) for name in ("anyOf", "oneOf")}
+    checks = Draft202012Validator.VALIDATORS | searching | own | unions | {"$ref": _reference}
     metered = {name: _metered(keyword_check) for name, keyword_check in checks.items()}
     return validators.extend(Draft202012Validator, metered)  # type: ignore[no-untyped-call]
 
@@ -142,7 +154,8 @@ def _metered(keyword_check: _Check) -> _Check:
 def _spend(steps: int) -> None:
     run = _run.get()
     run.steps -= steps
-    if run.steps < 0:
+    run.budget.steps -= steps
+    if run.steps < 0 or run.budget.steps < 0:
         raise _OutOfSteps
 
 
@@ -154,7 +167,7 @@ def _error() -> Any:
 
 def _matches(pattern: str, text: str) -> bool | None:
     run = _run.get()
-    found = run.patterns.search(pattern, text)
+    found = run.budget.patterns.search(pattern, text)
     if found is None:
         run.complete = False
     _spend(1)
@@ -162,7 +175,51 @@ def _matches(pattern: str, text: str) -> bool | None:
 
 
 def _reference(validator: Any, reference: str, instance: Any, _: Any) -> Iterator[Any]:
-    yield from validator.descend(instance, referent(reference, _run.get().schema["$defs"]))
+    """Check a value against a definition once. Each branch of a recursive union asks again, at every level."""
+    run, key = _run.get(), (reference, id(instance))
+    if key not in run.errors:
+        errors = validator.descend(instance, referent(reference, run.schema["$defs"]))
+        run.errors[key] = [_innermost(error) for error in islice(errors, _MAX_MISFITS)]
+    _spend(len(run.errors[key]))
+    yield from map(_detached, run.errors[key])
+
+
+def _innermost(error: Any) -> Any:
+    from jsonschema.exceptions import best_match
+
+    return _detached(best_match([error]))
+
+
+def _detached(error: Any) -> Any:
+    """A copy with a path of its own, as jsonschema extends an error's path in place."""
+    copy = type(error).create_from(error)
+    copy.parent = None
+    copy.path = copy.relative_path = error.absolute_path.copy()
+    return copy
+
+
+def _by_tag(union_check: _Check) -> _Check:
+    """Where an object's tag picks some of a union's branches, leave out those that it rules out."""
+
+    def run(validator: Any, branches: list[Schema], instance: Any, schema: Any) -> Iterable[Any] | None:
+        if isinstance(instance, dict):
+            _spend(len(branches) * (len(instance) + 2) // 40)
+            verdicts = [_has_tags(branch, instance) for branch in branches]
+            if any(verdicts):
+                branches = [branch for branch, verdict in zip(branches, verdicts, strict=True) if verdict is not False]
+        return union_check(validator, branches, instance, schema)
+
+    return run
+
+
+def _has_tags(branch: Schema, instance: dict[str, Any]) -> bool | None:
+    """Whether the object has the branch's tags, as in `kind: cat`; None if it gives no key that is one."""
+    if "$ref" in branch:
+        branch = referent(branch["$ref"], _run.get().schema["$defs"])
+    properties = branch.get("properties", {})
+    enums = ((value, properties[key].get("enum", ())) for key, value in instance.items() if key in properties)
+    verdicts = [value in enum for value, enum in enums if 0 < len(enum) <= _MAX_TAGS]
+    return all(verdicts) if verdicts else None
 
 
 def _pattern(_: Any, pattern: str, instance: Any, __: Any) -> Iterator[Any]:
@@ -171,7 +228,7 @@ def _pattern(_: Any, pattern: str, instance: Any, __: Any) -> Iterator[Any]:
 
 
 def _text_grammar(validator: Any, grammar: dict[str, str], instance: Any, schema: Any) -> Iterator[Any]:
-    _spend(min(len(grammar["definition"]), _STEPS // 8))
+    _spend(min(len(grammar["definition"]), _STEPS_FOR_CALL // 8))
     try:
         pattern = as_pattern(TextGrammar(**grammar))
     except NoPattern:

@@ -16,7 +16,7 @@ _MAX_UNROLLED = 20_000
 
 
 class PatternSearch:
-    """Searches that share one budget of time. Make one for each turn, so that no request bears on another."""
+    """Searches that share one budget of time. Make one for each request, so that none bears on another."""
 
     def __init__(self, seconds: float = _SECONDS_FOR_ALL) -> None:
         self.timed_out = False

@@ -3,7 +3,7 @@
 import pytest
 
 from hermes_xml.grammar import ToolError, Turn, read_tools, render_call, specialise
-from hermes_xml.grammar.schema.checking import check
+from hermes_xml.grammar.schema.checking import CheckBudget, check
 from hermes_xml.grammar.schema.pattern_search import PatternSearch
 from hermes_xml.logits import build_mask
 from tests.grammar.masks import Masked, tool, with_schema
@@ -124,12 +124,12 @@ SLOW_PATTERN, SLOW_TEXT = "^(a|aa)+$", "a" * 80 + "b"
 def test_a_timeout_stays_within_its_turn():
     signature = read_tools([tool(v={"type": "string", "pattern": SLOW_PATTERN})]).signatures["t"]
 
-    def codes(text, patterns):
-        return [misfit.code for misfit in check(signature, {"v": text}, patterns)]
+    def codes(text, budget):
+        return [misfit.code for misfit in check(signature, {"v": text}, budget)]
 
-    turn = PatternSearch()
+    turn = CheckBudget()
     assert codes(SLOW_TEXT, turn) == codes("b", turn) == ["unchecked_call"]
-    assert codes("b", PatternSearch()) == ["invalid_value"]
+    assert codes("b", CheckBudget()) == ["invalid_value"]
 
 
 def test_a_turn_has_one_budget_for_all_its_patterns():
