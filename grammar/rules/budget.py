@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from hermes_xml.grammar.rules.function_writer import Function, FunctionWriter, Step
 from hermes_xml.grammar.rules.key_orders import MAX_TRACKED
-from hermes_xml.grammar.rules.places import OVER_BUDGET, Relaxed
 from hermes_xml.grammar.rules.rule_book import Rules, TooCostly
+from hermes_xml.grammar.rules.schema_location import OVER_BUDGET, Relaxed
 from hermes_xml.grammar.schema.keywords import COMBINATORS
 from hermes_xml.grammar.schema.signature import Signature
 

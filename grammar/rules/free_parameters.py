@@ -6,8 +6,8 @@ from hermes_xml.grammar.format.markup import why_unwritable
 from hermes_xml.grammar.format.tags import NAME_END
 from hermes_xml.grammar.rules.key_orders import KeyOrders, Seen, subsets
 from hermes_xml.grammar.rules.lark_text import literal, one_of
-from hermes_xml.grammar.rules.places import Place
 from hermes_xml.grammar.rules.rule_book import Rules
+from hermes_xml.grammar.rules.schema_location import SchemaLocation
 from hermes_xml.grammar.rules.undeclared_words import TAG_KEYS, other_word
 from hermes_xml.grammar.schema.signature import Signature
 
@@ -27,7 +27,7 @@ class FreeParameters:
         """A rule for any parameters at all."""
         return self._any_number(f"{self._any_key(signature)} value")
 
-    def with_required(self, signature: Signature, place: Place) -> str:
+    def with_required(self, signature: Signature, place: SchemaLocation) -> str:
         """A rule for any parameters, among which stand the required keys of one of the tool's forms."""
         choices = [self._giving(keys, signature, place) for keys in _least_required(signature)]
         return self._rules.either("parameters", *choices)
@@ -36,7 +36,7 @@ class FreeParameters:
         """The start of any parameters, up to a value."""
         return f"{self.bare(signature)} parameter_open {self._any_key(signature)}"
 
-    def _giving(self, required: list[str], signature: Signature, place: Place) -> str:
+    def _giving(self, required: list[str], signature: Signature, place: SchemaLocation) -> str:
         keys = self._orders.tracked_required(required, place)
         members = {key: f"{self._key(key)} value" for key in keys}
         ambiguous = len(keys) <= _MAX_AMBIGUOUS

@@ -9,8 +9,8 @@ from hermes_xml.grammar.rules.free_parameters import FreeParameters
 from hermes_xml.grammar.rules.key_orders import KEY_SETS, KeyOrders
 from hermes_xml.grammar.rules.lark_text import literal
 from hermes_xml.grammar.rules.parameters import TypedParameters
-from hermes_xml.grammar.rules.places import Place, Relaxed
 from hermes_xml.grammar.rules.rule_book import Rules
+from hermes_xml.grammar.rules.schema_location import Relaxed, SchemaLocation
 from hermes_xml.grammar.rules.undeclared_words import TOOL_NAMES, other_word
 from hermes_xml.grammar.schema.signature import Signature
 
@@ -51,27 +51,29 @@ class Choices(NamedTuple):
 
 
 class FunctionWriter:
-    """Writes the functions of one request into `rules`. `drafts` says whether their unfinished starts are wanted."""
+    """Writes the functions of one request into `rules`. `with_unfinished` adds the starts that reasoning gives up."""
 
-    def __init__(self, counts_characters: bool, drafts: bool, key_sets: int = KEY_SETS) -> None:
+    def __init__(self, counts_characters: bool, with_unfinished: bool, key_sets: int = KEY_SETS) -> None:
         self.rules = Rules()
-        self._drafts = drafts
+        self._with_unfinished = with_unfinished
         orders = KeyOrders(self.rules, key_sets)
         self._free = FreeParameters(self.rules, orders)
         self._typed = TypedParameters(self.rules, orders, counts_characters)
 
     def write(self, signature: Signature, step: Step) -> Function:
-        place = Place(signature.name, _LEVEL_OF_STEP.get(step, "form"), {})
+        location = SchemaLocation(signature.name, _LEVEL_OF_STEP.get(step, "form"), {})
         if step >= Step.FORM:
             self.rules.charge(_COST_OF_READING_FORM * (len(signature.forms) - 1))
         if step >= Step.TYPES:
-            parameters = self._typed.of(signature, place)
-            unfinished = self._typed.unfinished(signature) if self._drafts else []
-            return Function(signature.name, step, parameters, unfinished, tuple(place.relaxed), like_undeclared=False)
-        parameters = self._free.with_required(signature, place) if step is Step.FORM else self._free.bare(signature)
-        unfinished = [self._free.unfinished(signature)] if self._drafts else []
+            parameters = self._typed.of(signature, location)
+            unfinished = self._typed.unfinished(signature) if self._with_unfinished else []
+            return Function(
+                signature.name, step, parameters, unfinished, tuple(location.relaxed), like_undeclared=False
+            )
+        parameters = self._free.with_required(signature, location) if step is Step.FORM else self._free.bare(signature)
+        unfinished = [self._free.unfinished(signature)] if self._with_unfinished else []
         like_undeclared = parameters == self._free.bare() and TOOL_NAMES.spells(signature.name)
-        return Function(signature.name, step, parameters, unfinished, tuple(place.relaxed), like_undeclared)
+        return Function(signature.name, step, parameters, unfinished, tuple(location.relaxed), like_undeclared)
 
     def join(self, functions: list[Function], open_names: bool) -> Choices:
         """Each function with its name. With `open_names`, any other name too, with any parameters."""
@@ -85,6 +87,6 @@ class FunctionWriter:
         if open_names:
             name = other_word(self.rules, (function.name for function in functions), TOOL_NAMES)
             choices.whole.append(f"{name} {self._free.bare()}")
-            if self._drafts:
+            if self._with_unfinished:
                 choices.unfinished.append(f"{name} {self._free.unfinished()}")
         return choices

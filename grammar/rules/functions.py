@@ -7,8 +7,8 @@ from hermes_xml.grammar.format.lark_files import load
 from hermes_xml.grammar.format.turn import Turn
 from hermes_xml.grammar.rules.budget import SPARE_KEY_SETS, limit_beside, within_budget
 from hermes_xml.grammar.rules.function_writer import STEP_OF_LEVEL, Choices, Function, FunctionWriter, Step
-from hermes_xml.grammar.rules.places import Relaxed
 from hermes_xml.grammar.rules.rule_book import TooCostly
+from hermes_xml.grammar.rules.schema_location import Relaxed
 from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.grammar.schema.toolset import ToolError, Toolset
 
@@ -17,7 +17,7 @@ class Functions(NamedTuple):
     rules: dict[str, str]
     """`function`, and the rules that it is made of."""
     unfinished: list[str]
-    """The starts of a function that end just after a string's opener, where the reasoning may give a draft up."""
+    """The starts of a function that end just after a string's opener, where the reasoning may give a call up."""
     relaxed: tuple[Relaxed, ...]
 
 
@@ -26,17 +26,17 @@ def function_rules(toolset: Toolset, turn: Turn, counts_characters: bool, cost_l
     wanted = {tool: Step.SCHEMA if tool.strict else STEP_OF_LEVEL[turn.level] for tool in _chosen(toolset, turn)}
     all_strict = all(tool.strict for tool in wanted)
     open_names = turn.level != "schema" and not turn.must_call and not all_strict
-    drafts = turn.reasoning != "closed"
+    with_unfinished = turn.reasoning != "closed"
 
     with suppress(TooCostly):
-        writer = FunctionWriter(counts_characters, drafts)
+        writer = FunctionWriter(counts_characters, with_unfinished)
         written = {tool: writer.write(tool, step) for tool, step in wanted.items() if tool.strict}
         if cost_limit and turn.tool is None and not all_strict:
             writer.rules.limit = limit_beside(writer.rules.total_cost)
         functions = [written.get(tool) or writer.write(tool, step) for tool, step in wanted.items()]
         return _assembled(writer.rules.bodies, functions, writer.join(functions, open_names))
 
-    writer = FunctionWriter(counts_characters, drafts, SPARE_KEY_SETS)
+    writer = FunctionWriter(counts_characters, with_unfinished, SPARE_KEY_SETS)
     plan = within_budget(writer, wanted, open_names)
     choices = writer.join(plan.functions, plan.open_names)
     used = writer.rules.used_by([*choices.whole, *choices.unfinished])

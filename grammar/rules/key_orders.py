@@ -9,8 +9,8 @@ from itertools import combinations
 from typing import NamedTuple
 
 from hermes_xml.grammar.rules.lark_text import EMPTY, join
-from hermes_xml.grammar.rules.places import Place
 from hermes_xml.grammar.rules.rule_book import Rules
+from hermes_xml.grammar.rules.schema_location import SchemaLocation
 from hermes_xml.grammar.schema.shapes import Object
 
 MAX_TRACKED = 6
@@ -39,11 +39,11 @@ class KeyOrders:
         self._allowance = key_sets
         self._granted: set[tuple[str, str, Seen]] = set()
 
-    def any_order(self, form: Object, members: Members, place: Place) -> list[str]:
+    def any_order(self, form: Object, members: Members, location: SchemaLocation) -> list[str]:
         """The choices for all the members. EMPTY is one if there may be none."""
         declared, others, separator = members
-        tracked = self._tracked(form, list(declared), place)
-        endings = _endings(form, tracked, place, all_tracked=len(tracked) == len(declared))
+        tracked = self._tracked(form, list(declared), location)
+        endings = _endings(form, tracked, location, all_tracked=len(tracked) == len(declared))
         untracked = [choice for key, choice in declared.items() if key not in tracked] + others
         member = self._named(declared, tracked)
         spare = spares = EMPTY
@@ -66,7 +66,7 @@ class KeyOrders:
         first = next_members(_NOTHING)
         if untracked:
             first.append(join(spare, after.get(_NOTHING, EMPTY)))
-        needs_a_member = place.bounded and form.min_keys > 0 and bool(first)
+        needs_a_member = location.enforces_bounds and form.min_keys > 0 and bool(first)
         if _NOTHING in endings and not needs_a_member:
             first.append(EMPTY)
         return first
@@ -97,19 +97,19 @@ class KeyOrders:
         rule = self._rules.add("keys", *choices)
         return self._rules.add("keys", f"{spares} {rule}") if spares else rule
 
-    def _tracked(self, form: Object, keys: list[str], place: Place) -> list[str]:
+    def _tracked(self, form: Object, keys: list[str], location: SchemaLocation) -> list[str]:
         if len(keys) <= MAX_TRACKED:
             return keys
-        place.report("properties", f"past {MAX_TRACKED} keys an optional one may be repeated; the last value wins")
-        return self.tracked_required([key for key in keys if key in form.required], place)
+        location.report("properties", f"past {MAX_TRACKED} keys an optional one may be repeated; the last value wins")
+        return self.tracked_required([key for key in keys if key in form.required], location)
 
-    def tracked_required(self, required: list[str], place: Place) -> list[str]:
+    def tracked_required(self, required: list[str], location: SchemaLocation) -> list[str]:
         """Those of an object's required keys that its rules can remember."""
-        grant = place.tool, place.path, frozenset(required)
+        grant = location.tool, location.path, frozenset(required)
         if len(required) <= MAX_TRACKED or grant in self._granted:
             return required
         if len(required) > MAX_REQUIRED or 2 ** len(required) > self._allowance:
-            place.report("required", f"of {len(required)} required keys, only the first {_FEW_REQUIRED} are tracked")
+            location.report("required", f"of {len(required)} required keys, only the first {_FEW_REQUIRED} are tracked")
             return required[:_FEW_REQUIRED]
         self._allowance -= 2 ** len(required)
         self._granted.add(grant)
@@ -122,7 +122,7 @@ def subsets(keys: Sequence[str]) -> Iterator[Seen]:
         yield from map(frozenset, combinations(keys, size))
 
 
-def _endings(form: Object, tracked: list[str], place: Place, *, all_tracked: bool) -> set[Seen]:
+def _endings(form: Object, tracked: list[str], location: SchemaLocation, *, all_tracked: bool) -> set[Seen]:
     """The sets of tracked keys at which the object may end."""
     required = form.required.intersection(tracked)
     optional = [key for key in tracked if key not in required]
@@ -136,11 +136,11 @@ def _endings(form: Object, tracked: list[str], place: Place, *, all_tracked: boo
     }
     for keyword, is_unenforced in unenforced.items():
         if is_unenforced:
-            place.report(keyword, "the object has more keys than are tracked")
+            location.report(keyword, "the object has more keys than are tracked")
     if not all_tracked:
         return endings
     fitting = {seen for seen in endings if _go_together(form, seen)}
-    if place.bounded:
+    if location.enforces_bounds:
         fitting = {seen for seen in fitting if _count_fits(form, len(seen))}
     return fitting or endings
 

@@ -8,8 +8,8 @@ from hermes_xml.grammar.rules.lark_text import EMPTY, join, literal
 from hermes_xml.grammar.rules.options import usable_options, usable_properties
 from hermes_xml.grammar.rules.other_keys import other_keys
 from hermes_xml.grammar.rules.patterns import Patterns
-from hermes_xml.grammar.rules.places import Place
 from hermes_xml.grammar.rules.rule_book import Rules
+from hermes_xml.grammar.rules.schema_location import SchemaLocation
 from hermes_xml.grammar.rules.strings import Strings
 from hermes_xml.grammar.rules.undeclared_words import TAG_KEYS
 from hermes_xml.grammar.schema.shapes import ANY, Array, Constant, Number, Object, Option, Shape, String
@@ -30,15 +30,15 @@ class TypedParameters:
         self._declared: dict[Object, dict[str, str]] = {}
         self._long_enums: dict[Shape, str] = {}
 
-    def of(self, signature: Signature, place: Place) -> str:
+    def of(self, signature: Signature, location: SchemaLocation) -> str:
         """A rule for all the parameters of one call."""
         for note in signature.shape.reading.notes:
-            place.report(*note)
+            location.report(*note)
         if signature.dangling:
-            place.report("$ref", f"{min(signature.dangling)[:80]!r} is not in the schema")
+            location.report("$ref", f"{min(signature.dangling)[:80]!r} is not in the schema")
         self._json.begin()
         self._long_enums.clear()
-        orders = [order for form in signature.forms for order in self._orders_of(signature, form, place)]
+        orders = [order for form in signature.forms for order in self._orders_of(signature, form, location)]
         self._json.finish()
         choices = (EMPTY if order == EMPTY else f"parameter_open {order}" for order in orders)
         return self._rules.add("parameters", *choices)
@@ -60,25 +60,25 @@ class TypedParameters:
     def _key(self, key: str) -> str:
         return self._rules.shared("key", literal(key + NAME_END))
 
-    def _orders_of(self, signature: Signature, form: Object, place: Place) -> list[str]:
+    def _orders_of(self, signature: Signature, form: Object, location: SchemaLocation) -> list[str]:
         declared = self._declared[form] = {}
         others = []
         for key, shape in usable_properties(form).items():
             if reason := why_unwritable(key):
-                place.key(key).report("properties", f"the key cannot be written: {reason}")
+                location.key(key).report("properties", f"the key cannot be written: {reason}")
                 continue
-            values = [self._value(shape, place.key(key))]
+            values = [self._value(shape, location.key(key))]
             if spellings := signature.absent_spellings(key):
-                if _bears_on_others(key, form, place):
+                if _bears_on_others(key, form, location):
                     others.append(f"{self._key(key)} {self._absent(spellings)}")
                 else:
                     values.append(self._absent(spellings))
             declared[key] = join(self._key(key), self._rules.either("optional", *values))
         others += [
-            f"{key} {self._value(shape, place.other_key())}"
-            for key, shape in other_keys(self._rules, self._patterns, form, TAG_KEYS, place)
+            f"{key} {self._value(shape, location.other_key())}"
+            for key, shape in other_keys(self._rules, self._patterns, form, TAG_KEYS, location)
         ]
-        return self._orders.any_order(form, Members(declared, others, "parameter_open"), place)
+        return self._orders.any_order(form, Members(declared, others, "parameter_open"), location)
 
     def _absent(self, spellings: tuple[str, ...]) -> str:
         """The values that mean "not given", with their closer. An empty one may lack its own line."""
@@ -87,45 +87,45 @@ class TypedParameters:
             choices.append(literal(f"{PARAMETER.close}\n"))
         return self._rules.add("absent", *choices)
 
-    def _value(self, shape: Shape, place: Place) -> str:
+    def _value(self, shape: Shape, location: SchemaLocation) -> str:
         """A value and its closer."""
         if len(shape.options) < _LONG_ENUM:
-            return self._new_value(shape, place)
+            return self._new_value(shape, location)
         if shape not in self._long_enums:  # a thousand keys may refer to it
-            self._long_enums[shape] = self._new_value(shape, place)
+            self._long_enums[shape] = self._new_value(shape, location)
         return self._long_enums[shape]
 
-    def _new_value(self, shape: Shape, place: Place) -> str:
-        options = usable_options(shape, place)
-        choices = [self._strings.raw(option, place) for option in options if isinstance(option, String)]
+    def _new_value(self, shape: Shape, location: SchemaLocation) -> str:
+        options = usable_options(shape, location)
+        choices = [self._strings.raw(option, location) for option in options if isinstance(option, String)]
         if "value" in choices:
-            if any(_has_limits(option, place) for option in options):
-                place.report("type", "it may be a string, so any text passes")
+            if any(_has_limits(option, location) for option in options):
+                location.report("type", "it may be a string, so any text passes")
             return "value"
         for option in options:
             if isinstance(option, Constant):
                 choices += [join(literal(text), "value_close") for text in _raw_spellings(option)]
         as_json: list[Option] = [option for option in options if not isinstance(option, String | Constant)]
         if as_json:
-            choices.append(f"{self._json.any_of(as_json, place)} value_close")
+            choices.append(f"{self._json.any_of(as_json, location)} value_close")
         return self._rules.add("value", *choices) if choices else "value"
 
 
-def _bears_on_others(key: str, form: Object, place: Place) -> bool:
+def _bears_on_others(key: str, form: Object, location: SchemaLocation) -> bool:
     """Whether giving the key asks for another or bars one, as `dependentRequired: {key: [other]}` does."""
     asks = any(key == trigger for trigger, _ in form.dependencies)
     bars = any(key in clash for clash in form.clashes)
-    return asks or bars or (place.bounded and form.max_keys is not None)
+    return asks or bars or (location.enforces_bounds and form.max_keys is not None)
 
 
-def _has_limits(option: Option, place: Place) -> bool:
+def _has_limits(option: Option, location: SchemaLocation) -> bool:
     """Whether some JSON of the option's type does not fit it."""
     match option:
         case Number():
-            return place.bounded and bool(option.low or option.high)
+            return location.enforces_bounds and bool(option.low or option.high)
         case Array():
             counted = option.min_items > 0 or option.max_items is not None
-            return (place.bounded and counted) or bool(option.prefix) or not option.items.free
+            return (location.enforces_bounds and counted) or bool(option.prefix) or not option.items.free
         case Object():
             return bool(option.properties or option.patterns) or option.additional is not ANY
     return False

@@ -197,27 +197,27 @@ def _characters(operation: str, argument: Any) -> Ranges:
 
 
 def _determinise(graph: _Graph, min_length: int, max_length: int | None) -> list[State]:
-    def place(nodes: set[int], length: int, anchors: str = "") -> tuple[frozenset[int], bool, int]:
+    def position(nodes: set[int], length: int, anchors: str = "") -> tuple[frozenset[int], bool, int]:
         nodes = graph.closure(nodes, anchors)
         accepts = graph.end in graph.closure(nodes, anchors + "$") and length >= min_length
         moving = (node for node in nodes if any(isinstance(label, tuple) for label, _ in graph.edges[node]))
         counted = length if max_length is not None else min(length, min_length)
         return frozenset([graph.end] if graph.end in nodes else moving), accepts, counted
 
-    places = [place({graph.start}, 0, "^")]
-    numbers = {places[0]: 0}
+    positions = [position({graph.start}, 0, "^")]
+    numbers = {positions[0]: 0}
     states = []
-    for nodes, accepts, length in places:
+    for nodes, accepts, length in positions:
         edges = [(label, to) for node in nodes for label, to in graph.edges[node] if isinstance(label, tuple)]
         graph.spend(sum(len(ranges) for ranges, _ in edges) * (_STEPS_FOR_RANGE + len(edges) // 8))
         moves: dict[int, list[tuple[int, int]]] = {}
         for targets, ranges in _partition(edges if length != max_length else []).items():
-            target = place(set(targets), length + 1)
+            target = position(set(targets), length + 1)
             if target not in numbers:
-                if len(places) > graph.limits.states:
+                if len(positions) > graph.limits.states:
                     raise Unsupported("it has too many states")
-                numbers[target] = len(places)
-                places.append(target)
+                numbers[target] = len(positions)
+                positions.append(target)
             moves.setdefault(numbers[target], []).extend(ranges)
         states.append(State(accepts, tuple((merge(ranges), target) for target, ranges in moves.items())))
     return states

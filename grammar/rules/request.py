@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from hermes_xml.grammar.format.lark_files import load, source
 from hermes_xml.grammar.format.turn import Turn
 from hermes_xml.grammar.rules.functions import function_rules
-from hermes_xml.grammar.rules.places import Relaxed
+from hermes_xml.grammar.rules.schema_location import Relaxed
 from hermes_xml.grammar.rules.turn_rules import turn_rules
 from hermes_xml.grammar.schema.toolset import Toolset
 

@@ -9,8 +9,8 @@ from hermes_xml.grammar.format.tags import PARAMETER, VALUE_END
 from hermes_xml.grammar.rules.lark_text import invert, literal, one_of, times
 from hermes_xml.grammar.rules.pattern_automata import LONG_REPEAT, Limits, Unsupported
 from hermes_xml.grammar.rules.patterns import JSON_ESCAPED, QUOTE, Patterns
-from hermes_xml.grammar.rules.places import Place
 from hermes_xml.grammar.rules.rule_book import Rules
+from hermes_xml.grammar.rules.schema_location import SchemaLocation
 from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD
 from hermes_xml.grammar.schema.shapes import Note, String
 
@@ -33,18 +33,18 @@ class Strings:
         self._patterns = patterns
         self._counts_characters = counts_characters
 
-    def raw(self, string: String, place: Place) -> str:
+    def raw(self, string: String, location: SchemaLocation) -> str:
         """A parameter's value and its closer."""
-        if not place.bounded:
+        if not location.enforces_bounds:
             return "value"
         if string.max_length == 0:
             return "value_close"
-        if rule := self._by_grammar(string, VALUE_END, place) or self._patterned(string, VALUE_END, place):
+        if rule := self._by_grammar(string, VALUE_END, location) or self._patterned(string, VALUE_END, location):
             return rule
         if string.min_length == 1 and string.max_length is None:
-            place.report("minLength", "a closer glued to an empty value passes")
+            location.report("minLength", "a closer glued to an empty value passes")
             return "filled_value"
-        counts = self._counts(string, "it is counted up to the first '<', and roughly past the first line", place)
+        counts = self._counts(string, "it is counted up to the first '<', and roughly past the first line", location)
         if counts is None:
             return "value"
         low, high = counts
@@ -52,15 +52,15 @@ class Strings:
         with_bracket = f'{_LINE}{times(0, high)} "<" value'
         return self._rules.add("counted", one_line, with_bracket, *_several_lines(low, high))
 
-    def quoted(self, string: String, place: Place) -> str:
+    def quoted(self, string: String, location: SchemaLocation) -> str:
         """A JSON string."""
-        if not place.bounded:
+        if not location.enforces_bounds:
             return "json_string"
         if string.max_length == 0:
             return literal('""')
-        if rule := self._by_grammar(string, QUOTE, place) or self._patterned(string, QUOTE, place):
+        if rule := self._by_grammar(string, QUOTE, location) or self._patterned(string, QUOTE, location):
             return f"{_QUOTE} {rule}"
-        counts = self._counts(string, "it is counted up to the first escape", place)
+        counts = self._counts(string, "it is counted up to the first escape", location)
         if counts is None:
             return "json_string"
         low, high = counts
@@ -69,15 +69,15 @@ class Strings:
         escaped = rf'{_QUOTE} {_JSON_PLAIN}{times(0, before_escape)} "\\" json_after_backslash'
         return self._rules.add("counted", plain, escaped)
 
-    def _counts(self, string: String, partly: str, place: Place) -> tuple[int, int | None] | None:
+    def _counts(self, string: String, partly: str, location: SchemaLocation) -> tuple[int, int | None] | None:
         """The bounds on a string's length that the mask will count."""
         for keyword, bound in _lengths(string).items():
             if not self._counts_characters:
-                place.report(keyword, "this xgrammar takes seconds to compile a count; 0.2.9 does not")
+                location.report(keyword, "this xgrammar takes seconds to compile a count; 0.2.9 does not")
             elif bound > MAX_COUNTED:
-                place.report(keyword, f"it is above {MAX_COUNTED}")
+                location.report(keyword, f"it is above {MAX_COUNTED}")
             else:
-                place.report(keyword, partly)
+                location.report(keyword, partly)
         countable = {keyword: bound for keyword, bound in _lengths(string).items() if bound <= MAX_COUNTED}
         low, high = countable.get("minLength", 0), countable.get("maxLength")
         contradictory = high is not None and low > high
@@ -85,26 +85,26 @@ class Strings:
             return None
         return low, high
 
-    def _by_grammar(self, string: String, end: str, place: Place) -> str | None:
+    def _by_grammar(self, string: String, end: str, location: SchemaLocation) -> str | None:
         if string.grammar is None:
             return None
         try:
             rule = self._patterns.fitting(string.grammar, end)
         except Unsupported as error:
-            place.report(GRAMMAR_KEYWORD, str(error))
+            location.report(GRAMMAR_KEYWORD, str(error))
             return None
         for keyword in _lengths(string):
-            place.report(keyword, _BESIDE_GRAMMAR)
+            location.report(keyword, _BESIDE_GRAMMAR)
         if string.patterns:
-            place.report("pattern", _BESIDE_GRAMMAR)
+            location.report("pattern", _BESIDE_GRAMMAR)
         return rule
 
-    def _patterned(self, string: String, end: str, place: Place) -> str | None:
+    def _patterned(self, string: String, end: str, location: SchemaLocation) -> str | None:
         """The rule for the string's pattern, with as much of its lengths and repeats as is affordable."""
         if not string.patterns:
             return None
         if len(string.patterns) > 1:
-            place.report("pattern", "only the first of several is enforced")
+            location.report("pattern", "only the first of several is enforced")
         no_lengths = [Note(keyword, "with the pattern, it has too many states") for keyword in _lengths(string)]
         no_repeats = Note("pattern", f"a repeat's upper bound above {LONG_REPEAT} is not enforced")
         attempts: list[tuple[String, Limits, list[Note]]] = [
@@ -121,9 +121,9 @@ class Strings:
                 reason = str(error)
                 continue
             for note in notes:
-                place.report(*note)
+                location.report(*note)
             return rule
-        place.report("pattern", reason)
+        location.report("pattern", reason)
         return None
 
 

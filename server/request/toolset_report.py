@@ -6,7 +6,7 @@ from threading import Lock
 from cachetools import LRUCache
 
 from hermes_xml.grammar import Relaxed, Toolset
-from hermes_xml.grammar.rules.places import OVER_BUDGET
+from hermes_xml.grammar.rules.schema_location import OVER_BUDGET
 from hermes_xml.server import metrics
 from hermes_xml.server.log import listing, literal, logger
 

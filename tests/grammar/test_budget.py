@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from hermes_xml.grammar import Turn, read_tools, specialise
-from hermes_xml.grammar.rules.places import OVER_BUDGET
+from hermes_xml.grammar.rules.schema_location import OVER_BUDGET
 from tests.grammar.masks import Masked, tool
 
 INT = {"type": "integer"}

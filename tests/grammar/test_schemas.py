@@ -153,7 +153,7 @@ def test_a_shared_enum_leaves_other_parameters_strict():
     assert not masked.takes_call({"n": "a"})
 
 
-def test_types_steers_no_bound():
+def test_types_enforces_no_bound():
     masked = Masked(tool(n={"type": "number", "multipleOf": 5}, s=STR | {"maxLength": 0}), level="types")
     assert masked.takes_call({"n": 7.5, "s": "a"})
 

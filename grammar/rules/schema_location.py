@@ -1,4 +1,4 @@
-"""Where in a tool a rule is being written, and the record of what the rules leave unenforced."""
+"""Where in a tool's schema a rule is being written, and the record of what the rules leave unenforced."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -23,27 +23,27 @@ class Relaxed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Place:
+class SchemaLocation:
     """A tool's arguments, or one value in them."""
 
     tool: str
     level: Level
     relaxed: dict[Relaxed, None]
-    """The reports so far, in order. All the places of a request share it."""
+    """The reports so far, in order. All the locations in a tool share it."""
     path: str = ""
 
     @property
-    def bounded(self) -> bool:
+    def enforces_bounds(self) -> bool:
         """Whether bounds, lengths, counts and patterns are enforced."""
         return self.level == "schema"
 
-    def key(self, key: str) -> "Place":
+    def key(self, key: str) -> "SchemaLocation":
         return self._at(f"{self.path}.{key}" if self.path else key)
 
-    def other_key(self) -> "Place":
+    def other_key(self) -> "SchemaLocation":
         return self.key("*")
 
-    def item(self) -> "Place":
+    def item(self) -> "SchemaLocation":
         return self._at(f"{self.path}[]")
 
     def report(self, keyword: str, reason: str) -> None:
@@ -51,5 +51,5 @@ class Place:
         if is_promised(keyword, self.level):
             self.relaxed[Relaxed(self.tool, self.path, keyword, reason)] = None
 
-    def _at(self, path: str) -> "Place":
+    def _at(self, path: str) -> "SchemaLocation":
         return replace(self, path=path[:_MAX_PATH])
