@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from hermes_xml.grammar.rules.function_writer import Function, FunctionWriter, Step
-from hermes_xml.grammar.rules.key_orders import MAX_TRACKED
+from hermes_xml.grammar.rules.key_orders import MAX_REQUIRED, MAX_TRACKED
 from hermes_xml.grammar.rules.rule_book import Rules, TooCostly
 from hermes_xml.grammar.rules.schema_location import OVER_BUDGET, Relaxed
 from hermes_xml.grammar.schema.keywords import COMBINATORS
@@ -22,6 +22,9 @@ COST_LIMIT = 41_000
 
 SPARE_KEY_SETS = 2_500
 """Past the budget, the allowance for objects of many required keys. The rest track a few, and keep their types."""
+
+STRICT_KEYS = (MAX_REQUIRED, MAX_TRACKED, 3)
+"""How many required keys a strict tool's object takes in any order: the first with which the strict tools fit."""
 
 _LEAST_BESIDE_STRICT = COST_LIMIT // 5
 _MAX_FOR_CLOSED_NAMES = 2 * COST_LIMIT // 3

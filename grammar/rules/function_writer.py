@@ -53,20 +53,23 @@ class Choices(NamedTuple):
 class FunctionWriter:
     """Writes the functions of one request into `rules`. `with_unfinished` adds the starts that reasoning gives up."""
 
-    def __init__(self, counts_characters: bool, with_unfinished: bool, key_sets: int = KEY_SETS) -> None:
+    def __init__(
+        self, counts_characters: bool, with_unfinished: bool, strict_keys: int, key_sets: int = KEY_SETS
+    ) -> None:
         self.rules = Rules()
+        self.strict_keys = strict_keys
         self._with_unfinished = with_unfinished
-        orders = KeyOrders(self.rules, key_sets)
+        orders = KeyOrders(self.rules, key_sets, strict_keys)
         self._free = FreeParameters(self.rules, orders)
         self._typed = TypedParameters(self.rules, orders, counts_characters)
 
     def write(self, signature: Signature, step: Step) -> Function:
-        location = SchemaLocation(signature.name, _LEVEL_OF_STEP.get(step, "form"), {})
+        location = SchemaLocation(signature.name, _LEVEL_OF_STEP.get(step, "form"), {}, strict=signature.strict)
         if step >= Step.FORM:
             self.rules.charge(_COST_OF_READING_FORM * (len(signature.forms) - 1))
         if step >= Step.TYPES:
             parameters = self._typed.of(signature, location)
-            unfinished = self._typed.unfinished(signature) if self._with_unfinished else []
+            unfinished = self._typed.unfinished(signature, location) if self._with_unfinished else []
             return Function(
                 signature.name, step, parameters, unfinished, tuple(location.relaxed), like_undeclared=False
             )

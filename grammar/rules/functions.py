@@ -1,16 +1,22 @@
 """The rule `function`: each tool that a turn may call, from its name to its last parameter."""
 
+import math
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from hermes_xml.grammar.format.lark_files import load
 from hermes_xml.grammar.format.turn import Turn
-from hermes_xml.grammar.rules.budget import SPARE_KEY_SETS, limit_beside, within_budget
+from hermes_xml.grammar.rules.budget import COST_LIMIT, SPARE_KEY_SETS, STRICT_KEYS, limit_beside, within_budget
 from hermes_xml.grammar.rules.function_writer import STEP_OF_LEVEL, Choices, Function, FunctionWriter, Step
 from hermes_xml.grammar.rules.rule_book import TooCostly
 from hermes_xml.grammar.rules.schema_location import Relaxed
 from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.grammar.schema.toolset import ToolError, Toolset
+
+# With no budget, the sets of keys must still fit in memory.
+_MAX_UNBUDGETED_STRICT = 10 * COST_LIMIT
 
 
 class Functions(NamedTuple):
@@ -26,22 +32,40 @@ def function_rules(toolset: Toolset, turn: Turn, counts_characters: bool, cost_l
     wanted = {tool: Step.SCHEMA if tool.strict else STEP_OF_LEVEL[turn.level] for tool in _chosen(toolset, turn)}
     all_strict = all(tool.strict for tool in wanted)
     open_names = turn.level != "schema" and not turn.must_call and not all_strict
-    with_unfinished = turn.reasoning != "closed"
+    new_writer = partial(FunctionWriter, counts_characters, turn.reasoning != "closed")
+    strict_tools = [tool for tool in wanted if tool.strict]
+    writer, written = _write_strict(new_writer, strict_tools, COST_LIMIT if cost_limit else _MAX_UNBUDGETED_STRICT)
 
     with suppress(TooCostly):
-        writer = FunctionWriter(counts_characters, with_unfinished)
-        written = {tool: writer.write(tool, step) for tool, step in wanted.items() if tool.strict}
         if cost_limit and turn.tool is None and not all_strict:
             writer.rules.limit = limit_beside(writer.rules.total_cost)
         functions = [written.get(tool) or writer.write(tool, step) for tool, step in wanted.items()]
         return _assembled(writer.rules.bodies, functions, writer.join(functions, open_names))
 
-    writer = FunctionWriter(counts_characters, with_unfinished, SPARE_KEY_SETS)
+    writer = new_writer(writer.strict_keys, SPARE_KEY_SETS)
     plan = within_budget(writer, wanted, open_names)
     choices = writer.join(plan.functions, plan.open_names)
     used = writer.rules.used_by([*choices.whole, *choices.unfinished])
     bodies = {name: body for name, body in writer.rules.bodies.items() if name in used}
     return _assembled(bodies, plan.functions, choices)
+
+
+def _write_strict(
+    new_writer: Callable[[int], FunctionWriter], tools: list[Signature], limit: int
+) -> tuple[FunctionWriter, dict[Signature, Function]]:
+    """Write the strict tools with as many keys in any order as the limit allows."""
+
+    def write(strict_keys: int, limit: float) -> tuple[FunctionWriter, dict[Signature, Function]]:
+        writer = new_writer(strict_keys)
+        writer.rules.limit = limit
+        functions = {tool: writer.write(tool, Step.SCHEMA) for tool in tools}
+        writer.rules.limit = math.inf
+        return writer, functions
+
+    for strict_keys in STRICT_KEYS[:-1]:
+        with suppress(TooCostly):
+            return write(strict_keys, limit)
+    return write(STRICT_KEYS[-1], math.inf)
 
 
 def _assembled(bodies: dict[str, str], functions: list[Function], choices: Choices) -> Functions:

@@ -107,7 +107,7 @@ class JsonValues:
             f"{literal(QUOTE)} {key} colon {self._value(shape, location.other_key())}"
             for key, shape in other_keys(self._rules, self._patterns, form, JSON_KEYS, location)
         ]
-        orders = self._orders.any_order(form, Members(declared, others, "comma"), location)
+        orders = self._orders.choices(form, Members(declared, others, "comma"), location)
         choices = []
         if filled := [order for order in orders if order != EMPTY]:
             choices.append(join("object_open", self._rules.add("members", *filled), "object_close"))

@@ -43,7 +43,7 @@ class TypedParameters:
         choices = (EMPTY if order == EMPTY else f"parameter_open {order}" for order in orders)
         return self._rules.add("parameters", *choices)
 
-    def unfinished(self, signature: Signature) -> list[str]:
+    def unfinished(self, signature: Signature, location: SchemaLocation) -> list[str]:
         """Rules for the start of a call's parameters, up to the opener of a string. Ask after `of`."""
         rules = []
         for form in signature.forms:
@@ -54,7 +54,7 @@ class TypedParameters:
                 if any(isinstance(option, String) for option in form.properties[key].options)
             }
             if strings:
-                rules.append(self._orders.unfinished(declared, strings, "parameter_open"))
+                rules.append(self._orders.unfinished(form, Members(declared, [], "parameter_open"), strings, location))
         return rules
 
     def _key(self, key: str) -> str:
@@ -78,7 +78,7 @@ class TypedParameters:
             f"{key} {self._value(shape, location.other_key())}"
             for key, shape in other_keys(self._rules, self._patterns, form, TAG_KEYS, location)
         ]
-        return self._orders.any_order(form, Members(declared, others, "parameter_open"), location)
+        return self._orders.choices(form, Members(declared, others, "parameter_open"), location)
 
     def _absent(self, spellings: tuple[str, ...]) -> str:
         """The values that mean "not given", with their closer. An empty one may lack its own line."""

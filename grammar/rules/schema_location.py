@@ -31,6 +31,8 @@ class SchemaLocation:
     relaxed: dict[Relaxed, None]
     """The reports so far, in order. All the locations in a tool share it."""
     path: str = ""
+    strict: bool = False
+    """The tool is strict, so no required key may go unenforced."""
 
     @property
     def enforces_bounds(self) -> bool:

@@ -8,7 +8,7 @@ from hermes_xml.grammar import Turn, read_tools, specialise
 from hermes_xml.grammar.rules.schema_location import OVER_BUDGET
 from tests.grammar.masks import Masked, tool
 
-INT = {"type": "integer"}
+INT, STR = {"type": "integer"}, {"type": "string"}
 
 
 def words(count, length=12, seed=""):
@@ -89,3 +89,33 @@ def test_intricate_patterns_share_a_budget():
     reasons = [item.reason for item in specialise(read_tools([tool(**patterns)]), Turn(level="schema")).relaxed]
     assert "too many states" in reasons[0]
     assert "too long to read" in reasons[-1]
+
+
+def strict_tools(count, size):
+    keys = {name: words(size, seed=name) for name in words(count)}
+    return keys, [tool(name, own, strict=True, **dict.fromkeys(own, STR)) for name, own in keys.items()]
+
+
+@pytest.mark.parametrize(("count", "size", "any_order"), [(2, 10, True), (30, 10, False), (120, 6, False)])
+def test_strict_tools_past_the_budget_give_up_key_order_and_no_key(count, size, any_order):
+    keys, tools = strict_tools(count, size)
+    masked = Masked(*tools, SMALL, level="types")
+    assert not over_budget(masked.mask)
+    for name, own in list(keys.items())[:: count - 1]:
+        assert masked.takes_call(dict.fromkeys(own, "a"), name)
+        assert masked.takes_call(dict.fromkeys(reversed(own), "a"), name) == any_order
+        assert not masked.takes_call(dict.fromkeys(own[:-1], "a"), name)
+
+
+def test_the_largest_strict_objects_give_up_key_order_first():
+    small = tool("small", "abcdef", strict=True, **dict.fromkeys("abcdef", INT))
+    assert Masked(*strict_tools(30, 10)[1], small).takes_call(dict.fromkeys("fedcba", 1), "small")
+
+
+def test_a_strict_tool_keeps_its_key_order_beside_costly_others():
+    keys, tools = strict_tools(3, 10)
+    masked = Masked(HUGE, *tools, level="types")
+    assert list(over_budget(masked.mask)) == ["huge"]
+    for name, own in keys.items():
+        assert masked.takes_call(dict.fromkeys(reversed(own), "a"), name)
+        assert not masked.takes_call(dict.fromkeys(own[:-1], "a"), name)

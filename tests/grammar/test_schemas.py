@@ -189,6 +189,38 @@ def test_large_objects_take_any_order(required):
     assert masked.relaxed == {("", "properties"), *[("", "required")] * (required == 30)}
 
 
+MANY = [f"k{n}" for n in range(12)]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_strict_tool_needs_each_of_many_keys_in_declared_order(nested):
+    schema = {"type": "object", "properties": dict.fromkeys(["note", *MANY], INT), "required": MANY[::-1]}
+    masked = Masked(with_schema({"properties": {"v": schema}} if nested else schema, strict=True), level="types")
+
+    def takes(keys):
+        arguments = dict.fromkeys(keys, 1)
+        return masked.takes_call({"v": arguments} if nested else arguments)
+
+    assert takes(MANY)
+    for position in range(len(MANY) + 1):
+        assert takes([*MANY[:position], "note", *MANY[position:]])
+    for missing in MANY:
+        assert not takes(key for key in ["note", *MANY] if key != missing)
+    assert not takes(reversed(MANY))
+    assert any("declared order" in item.reason for item in masked.mask.relaxed)
+
+
+def test_the_reasoning_begins_no_call_in_an_order_that_could_not_end():
+    masked = Masked(tool(required=MANY, strict=True, **dict.fromkeys([*MANY, "note"], STR)), reasoning="open")
+
+    def given_up(*keys):
+        return render_call("t", dict.fromkeys(keys, "a")).rpartition("\n</parameter>")[0] + "</think>No."
+
+    assert masked.takes(given_up("k0", "note", "k1"))
+    assert masked.takes(given_up(*MANY, "note"))
+    assert not masked.begins("<tool_call>\n<function=t>\n<parameter=k2>")
+
+
 @pytest.mark.parametrize("schema", [None, {}, {"type": "object", "properties": {}, "required": None}])
 def test_no_parameters(schema):
     masked = Masked(with_schema(schema))
