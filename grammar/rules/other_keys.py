@@ -25,7 +25,7 @@ def other_keys(
         key = any_undeclared()
         if location.enforces_bounds and form.key_pattern is not None and not form.properties:
             with suppress(Unsupported):
-                key = patterns.matching(form.key_pattern, alphabet.end)
+                key = patterns.matching((form.key_pattern,), alphabet.end)
         kinds.append((key, form.additional))
     if form.patterns and (kinds or len(form.patterns) > 1 or form.properties):
         location.report("patternProperties", "a key that fits several schemas may follow any of them")
@@ -33,7 +33,7 @@ def other_keys(
         if not shape.options:
             continue
         try:
-            kinds.append((patterns.matching(pattern, alphabet.end), shape))
+            kinds.append((patterns.matching((pattern,), alphabet.end), shape))
         except Unsupported as error:
             location.report("patternProperties", str(error))
             kinds.append((any_undeclared(), shape))

@@ -4,7 +4,6 @@ Written out a rule to a state, it has no ambiguity for the matcher to follow and
 """
 
 import importlib
-import re
 import sys
 import warnings
 from dataclasses import dataclass
@@ -12,7 +11,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from hermes_xml.grammar.rules.lark_text import LAST_CODE_POINT, Ranges, invert, merge, ranges_of
+from hermes_xml.grammar.rules.lark_text import LAST_CODE_POINT, Ranges, invert, merge
+from hermes_xml.grammar.schema.ecma_patterns import for_python
 from hermes_xml.grammar.schema.pattern_search import has_surrogates
 
 _regex_syntax: Any = importlib.import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
@@ -22,15 +22,8 @@ LONG_REPEAT = 32
 _MAX_STEPS = 500_000
 _STEPS_FOR_RANGE = 4
 _STEPS_TO_COMPARE_STATES = 5
-_NAMED_GROUP = re.compile(r"(?<!\\)\(\?<(?=\w+>)")
 
 EVERYTHING: Ranges = ((0, LAST_CODE_POINT),)
-# As ECMAScript has them, which JSON Schema follows.
-_CATEGORIES = {
-    "DIGIT": ranges_of("0123456789"),
-    "WORD": merge([(48, 57), (65, 90), (95, 95), (97, 122)]),
-    "SPACE": ranges_of(" \t\n\r\f\v"),
-}
 
 
 Move = tuple[Ranges, int]
@@ -69,14 +62,15 @@ class Attempt(NamedTuple):
 
 
 @lru_cache(maxsize=512)
-def attempt(pattern: str, min_length: int, max_length: int | None, limits: Limits) -> Attempt:
-    """The states that accept each string of these lengths in which `pattern` occurs. The first is the start.
+def attempt(patterns: tuple[str, ...], min_length: int, max_length: int | None, limits: Limits) -> Attempt:
+    """The states that accept each string of these lengths in which all the patterns occur. The first is the start.
 
     Steps are counted, not timed, so the outcome can be reused.
     """
     graph = _Graph(limits)
     try:
-        graph.build(_parse(pattern, limits))
+        for pattern in patterns:
+            graph.add(_parse(pattern, limits))
         states = _determinise(graph, min_length, max_length)
         graph.spend(_STEPS_TO_COMPARE_STATES * len(states) ** 2)
         return Attempt(_prune(states), "", graph.steps)
@@ -95,31 +89,35 @@ def _parse(pattern: str, limits: Limits) -> Any:
         raise Unsupported("it spells characters as surrogate pairs")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        tree = _regex_syntax.parse(_NAMED_GROUP.sub("(?P<", pattern))
+        tree = _regex_syntax.parse(for_python(pattern))
     if tree.state.flags & ~_regex_syntax.SRE_FLAG_UNICODE:
         raise Unsupported("it sets flags")
     return tree
 
 
 class _Graph:
-    """The pattern as a nondeterministic automaton. An edge is a set of characters, an anchor, or None."""
+    """Patterns as nondeterministic automata, side by side. An edge is a set of characters, an anchor, or None."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.steps = 0
         self.edges: list[list[tuple[Ranges | str | None, int]]] = []
-        self.start, self.end = self._node(), self._node()
+        self.starts: set[int] = set()
+        self.ends: set[int] = set()
 
     def spend(self, steps: int) -> None:
         self.steps += steps
         if self.steps > _MAX_STEPS:
             raise Unsupported("it has too many states")
 
-    def build(self, tree: Any) -> None:
+    def add(self, tree: Any) -> None:
+        start, end = self._node(), self._node()
+        self.starts.add(start)
+        self.ends.add(end)
         # A pattern may match anywhere in the string.
-        self.edges[self.start].append((EVERYTHING, self.start))
-        self.edges[self.end].append((EVERYTHING, self.end))
-        self.edges[self._sequence(tree, self.start)].append((None, self.end))
+        self.edges[start].append((EVERYTHING, start))
+        self.edges[end].append((EVERYTHING, end))
+        self.edges[self._sequence(tree, start)].append((None, end))
 
     def _node(self) -> int:
         if len(self.edges) > self.limits.nodes:
@@ -139,11 +137,11 @@ class _Graph:
         return node
 
     def _item(self, operation: str, argument: Any, node: int) -> int:
-        if operation in ("LITERAL", "NOT_LITERAL", "ANY", "IN"):
+        if operation in ("LITERAL", "NOT_LITERAL", "IN"):
             characters = _characters(operation, argument)
             self.spend(_STEPS_FOR_RANGE * (len(argument) if operation == "IN" else 1))
             return self._step(node, characters)
-        if operation == "AT" and "BOUNDARY" not in argument.name:
+        if operation == "AT":
             return self._step(node, "^" if "BEGINNING" in argument.name else "$")
         if operation == "SUBPATTERN" and not argument[1] and not argument[2]:
             return self._sequence(argument[3], node)
@@ -183,13 +181,8 @@ class _Graph:
 
 
 def _characters(operation: str, argument: Any) -> Ranges:
-    if operation == "ANY":
-        return invert(ranges_of("\n"))
     if operation == "RANGE":
         return (argument,)
-    if operation == "CATEGORY":
-        ranges = _CATEGORIES[argument.name.rpartition("_")[2]]
-        return invert(ranges) if "NOT" in argument.name else ranges
     if operation == "IN":
         ranges = merge(r for op, value in argument if op.name != "NEGATE" for r in _characters(op.name, value))
         return invert(ranges) if argument[0][0].name == "NEGATE" else ranges
@@ -199,12 +192,12 @@ def _characters(operation: str, argument: Any) -> Ranges:
 def _determinise(graph: _Graph, min_length: int, max_length: int | None) -> list[State]:
     def position(nodes: set[int], length: int, anchors: str = "") -> tuple[frozenset[int], bool, int]:
         nodes = graph.closure(nodes, anchors)
-        accepts = graph.end in graph.closure(nodes, anchors + "$") and length >= min_length
+        accepts = graph.ends <= graph.closure(nodes, anchors + "$") and length >= min_length
         moving = (node for node in nodes if any(isinstance(label, tuple) for label, _ in graph.edges[node]))
         counted = length if max_length is not None else min(length, min_length)
-        return frozenset([graph.end] if graph.end in nodes else moving), accepts, counted
+        return frozenset(graph.ends if graph.ends <= nodes else moving), accepts, counted
 
-    positions = [position({graph.start}, 0, "^")]
+    positions = [position(graph.starts, 0, "^")]
     numbers = {positions[0]: 0}
     states = []
     for nodes, accepts, length in positions:

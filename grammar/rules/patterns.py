@@ -3,17 +3,16 @@
 Each state that takes most of the vocabulary costs about a tenth of a second to compile, so they are rationed.
 """
 
-import json
 from functools import cached_property
 from typing import Any
 
 from hermes_xml.grammar.format.tags import NAME_END, VALUE_END
+from hermes_xml.grammar.rules.json_escapes import JSON_ESCAPED, escapes
 from hermes_xml.grammar.rules.lark_text import (
     Ranges,
     contains,
     invert,
     literal,
-    merge,
     one_of,
     ranges_of,
     subtract,
@@ -33,7 +32,6 @@ from hermes_xml.grammar.schema.shapes import TextGrammar
 from hermes_xml.grammar.schema.text_grammars import MAX_PATTERN_LENGTH, NoPattern, as_pattern
 
 QUOTE = '"'
-JSON_ESCAPED = merge([(0, 0x1F), *ranges_of('"\\')])
 
 _MAX_PATTERNS = 128
 _STEPS_FOR_ALL = 2_000_000
@@ -47,10 +45,11 @@ _COST_OF_MILLISECOND = 16  # in the units of rule_book.py
 _BARRED: dict[str, Ranges] = {QUOTE: JSON_ESCAPED, VALUE_END: (), NAME_END: ranges_of(">\r\n")}
 _FREE_REST = {QUOTE: "json_string_rest", VALUE_END: "value"}
 
+_BACKSLASH = literal("\\")
 _LINE_BREAK = ranges_of("\n")
 _IN_LINE = invert(_LINE_BREAK)
-_NON_ASCII: Ranges = ((0x80, 0xFFFF),)
-_NON_ASCII_ESCAPE = r'"\\u" /([1-9a-fA-F][0-9a-fA-F][0-9a-fA-F]|0[1-9a-fA-F][0-9a-fA-F]|00[89a-fA-F])[0-9a-fA-F]/'
+_ASCII: Ranges = ((0, 0x7F),)
+_FEW_CHARACTERS = 32
 
 
 class Patterns:
@@ -61,18 +60,23 @@ class Patterns:
         self._allowance = _MILLISECONDS_FOR_ALL
         self._steps_left = _STEPS_FOR_ALL
         self._attempts: dict[tuple[Any, ...], Attempt] = {}
-        self._tried: set[str] = set()
+        self._tried: set[tuple[str, ...]] = set()
         self._grammars: set[TextGrammar] = set()
         self._written: dict[tuple[tuple[State, ...], str], str] = {}
 
     def matching(
-        self, pattern: str, end: str, min_length: int = 0, max_length: int | None = None, limits: Limits = USUAL_LIMITS
+        self,
+        patterns: tuple[str, ...],
+        end: str,
+        min_length: int = 0,
+        max_length: int | None = None,
+        limits: Limits = USUAL_LIMITS,
     ) -> str:
-        """The strings in which `pattern` occurs, then `end`: a quote, a value's closer or a tag's end."""
-        if pattern not in self._tried and len(self._tried) >= _MAX_PATTERNS:
+        """The strings in which all the patterns occur, then `end`: a quote, a value's closer or a tag's end."""
+        if patterns not in self._tried and len(self._tried) >= _MAX_PATTERNS:
             raise Unsupported(f"the tools have more than {_MAX_PATTERNS} patterns")
-        self._tried.add(pattern)
-        states = self._states(pattern, min_length, max_length, limits)
+        self._tried.add(patterns)
+        states = self._states(patterns, min_length, max_length, limits)
         if (states, end) not in self._written:
             self._written[states, end] = self._write(states, end)
         return self._written[states, end]
@@ -83,7 +87,7 @@ class Patterns:
             raise Unsupported(f"the tools have more than {_MAX_GRAMMARS} grammars")
         self._grammars.add(grammar)
         try:
-            return self.matching(as_pattern(grammar), end, limits=_GRAMMAR_LIMITS)
+            return self.matching((as_pattern(grammar),), end, limits=_GRAMMAR_LIMITS)
         except NoPattern as error:
             raise Unsupported(str(error)) from None
 
@@ -114,7 +118,7 @@ class Patterns:
             if move in line_moves:
                 return [f"{self._line} {names[line_moves[move]]}"]
             ranges, target = move
-            return [f"{way} {names[target]}" for way in _spell(ranges, end)]
+            return [f"{way} {names[target]}" for way in self._spell(ranges, end)]
 
         for number, state in enumerate(states):
             if number not in limited and end in _FREE_REST:
@@ -128,6 +132,14 @@ class Patterns:
             self._rules.define(names[number], choices or [names[number]], extra_cost)
         self._allowance -= milliseconds
         return names[0]
+
+    def _spell(self, ranges: Ranges, end: str) -> list[str]:
+        """The ways to write one of the characters in a string that stops at `end`."""
+        plain = subtract(ranges, _BARRED[end])
+        ways = [one_of(plain)] if plain else []
+        if end == QUOTE and (escaped := escapes(ranges)):
+            ways.append(f"{_BACKSLASH} {self._rules.shared('escape', *escaped)}")
+        return ways
 
     @cached_property
     def _line(self) -> str:
@@ -158,7 +170,7 @@ def _could_take_closer(states: tuple[State, ...], numbers: set[int]) -> bool:
 
 def _milliseconds(ranges: Ranges) -> int:
     """About the milliseconds that a move takes to compile against 250,000 tokens."""
-    wide = 60 if ranges[-1][1] > 0xFF else 0
+    wide = 60 if ranges[-1][1] > 0xFF and not _has_few_past_ascii(ranges) else 0
     letters = len([char for char in "aeimpst" if contains(ranges, char)]) * 3 // 2
     space = 0
     if contains(ranges, " "):  # most tokens are a space and a word
@@ -166,13 +178,6 @@ def _milliseconds(ranges: Ranges) -> int:
     return 1 + wide + letters + space
 
 
-def _spell(ranges: Ranges, end: str) -> list[str]:
-    """The ways to write one of the characters in a string that stops at `end`."""
-    plain = subtract(ranges, _BARRED[end])
-    ways = [one_of(plain)] if plain else []
-    if end == QUOTE:
-        escaped = (chr(code) for low, high in subtract(ranges, plain) for code in range(low, high + 1))
-        ways += [literal(json.dumps(char)[1:-1]) for char in escaped]
-        if not subtract(_NON_ASCII, ranges):
-            ways.append(_NON_ASCII_ESCAPE)
-    return ways
+def _has_few_past_ascii(ranges: Ranges) -> bool:
+    """`\\s` has a few characters past ASCII, with which hardly a token begins."""
+    return sum(high - low + 1 for low, high in subtract(ranges, _ASCII)) <= _FEW_CHARACTERS

@@ -1,21 +1,25 @@
-"""Rules for strings with a length or a pattern: raw ones between tags, and quoted ones in JSON.
+"""Rules for strings with a length, a pattern or a format: raw ones between tags, and quoted ones in JSON.
 
 xgrammar is slow where a rule may end in the middle of most tokens, so each rule takes the string's end too.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from hermes_xml.grammar.format.tags import PARAMETER, VALUE_END
+from hermes_xml.grammar.rules.json_escapes import JSON_ESCAPED
 from hermes_xml.grammar.rules.lark_text import invert, literal, one_of, times
 from hermes_xml.grammar.rules.pattern_automata import LONG_REPEAT, Limits, Unsupported
-from hermes_xml.grammar.rules.patterns import JSON_ESCAPED, QUOTE, Patterns
+from hermes_xml.grammar.rules.patterns import QUOTE, Patterns
 from hermes_xml.grammar.rules.rule_book import Rules
 from hermes_xml.grammar.rules.schema_location import SchemaLocation
+from hermes_xml.grammar.schema.formats import FORMAT_PATTERNS, WITH_SECONDS
 from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD
-from hermes_xml.grammar.schema.shapes import Note, String
+from hermes_xml.grammar.schema.shapes import String
 
 MAX_COUNTED = 4096
 _LINE_STEPS = 12
+_PREFERRED_KEYWORDS = (("pattern", "format"), ("pattern",), ("format",))
 _BESIDE_GRAMMAR = "the string's grammar is enforced in its place"
 
 _JSON_PLAIN = one_of(invert(JSON_ESCAPED))
@@ -97,34 +101,51 @@ class Strings:
             location.report(keyword, _BESIDE_GRAMMAR)
         if string.patterns:
             location.report("pattern", _BESIDE_GRAMMAR)
+        if string.format:
+            location.report("format", _BESIDE_GRAMMAR)
         return rule
 
     def _patterned(self, string: String, end: str, location: SchemaLocation) -> str | None:
-        """The rule for the string's pattern, with as much of its lengths and repeats as is affordable."""
-        if not string.patterns:
-            return None
-        if len(string.patterns) > 1:
-            location.report("pattern", "only the first of several is enforced")
-        no_lengths = [Note(keyword, "with the pattern, it has too many states") for keyword in _lengths(string)]
-        no_repeats = Note("pattern", f"a repeat's upper bound above {LONG_REPEAT} is not enforced")
-        attempts: list[tuple[String, Limits, list[Note]]] = [
-            (string, Limits(), []),
-            (String(), Limits(), no_lengths),
-            (String(), Limits(long_repeats=False), [*no_lengths, no_repeats]),
-        ]
-        reason = ""
-        for counted, limits, notes in attempts:
-            lengths = counted.min_length, counted.max_length
+        """The rule for the string's pattern and format together, or else for the one that is affordable."""
+        wanted = _patterns_by_keyword(string, location)
+        rule = None
+        failures: dict[str, str] = {}
+        for keywords in filter(set(wanted).issuperset, _PREFERRED_KEYWORDS):
             try:
-                rule = self._patterns.matching(string.patterns[0], end, *lengths, limits)
+                rule = self._matching(tuple(wanted[keyword] for keyword in keywords), string, end, location)
             except Unsupported as error:
-                reason = str(error)
-                continue
-            for note in notes:
-                location.report(*note)
-            return rule
-        location.report("pattern", reason)
-        return None
+                failures |= dict.fromkeys(keywords, str(error))
+            else:
+                failures = {keyword: reason for keyword, reason in failures.items() if keyword not in keywords}
+                break
+        for keyword, reason in failures.items():
+            location.report(keyword, reason)
+        return rule
+
+    def _matching(self, patterns: tuple[str, ...], string: String, end: str, location: SchemaLocation) -> str:
+        """The rule for the patterns, with as much of the string's lengths and of their repeats as is affordable."""
+        with suppress(Unsupported):
+            return self._patterns.matching(patterns, end, string.min_length, string.max_length)
+        try:
+            rule = self._patterns.matching(patterns, end)
+        except Unsupported:
+            rule = self._patterns.matching(patterns, end, limits=Limits(long_repeats=False))
+            location.report("pattern", f"a repeat's upper bound above {LONG_REPEAT} is not enforced")
+        for keyword in _lengths(string):
+            location.report(keyword, "with the pattern or format, it has too many states")
+        return rule
+
+
+def _patterns_by_keyword(string: String, location: SchemaLocation) -> dict[str, str]:
+    """What `pattern` and `format` ask of the string, each as a pattern."""
+    patterns = {"pattern": string.patterns[0]} if string.patterns else {}
+    if len(string.patterns) > 1:
+        location.report("pattern", "only the first of several is enforced")
+    if string.format in FORMAT_PATTERNS:
+        patterns["format"] = FORMAT_PATTERNS[string.format]
+    if string.format in WITH_SECONDS:
+        location.report("format", "a leap second may stand in any minute")
+    return patterns
 
 
 def _lengths(string: String) -> dict[str, int]:

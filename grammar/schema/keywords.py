@@ -12,6 +12,7 @@ from fractions import Fraction
 from typing import Any, TypeVar
 
 from hermes_xml.grammar.format.turn import Level
+from hermes_xml.grammar.schema.formats import CHECKED_FORMATS, FORMAT_PATTERNS, fits_format
 from hermes_xml.grammar.schema.json_types import TYPES, Schema, canonical, type_of
 from hermes_xml.grammar.schema.shapes import Array, Bound, Number, Object, String, TextGrammar
 
@@ -132,6 +133,18 @@ def _with_pattern(string: String, pattern: str) -> String:
     return string if pattern in string.patterns else replace(string, patterns=(*string.patterns, pattern))
 
 
+def _known_format(value: Any) -> str | None:
+    return value if isinstance(value, str) and value in CHECKED_FORMATS else None
+
+
+def _with_format(string: String, name: str) -> String:
+    return replace(string, format=name)
+
+
+def _has_no_pattern(name: str) -> bool:
+    return name not in FORMAT_PATTERNS
+
+
 def _text_grammar(value: Any) -> dict[str, str] | None:
     fields = TextGrammar._fields
     if not isinstance(value, dict) or not all(isinstance(value.get(field), str) for field in fields):
@@ -177,6 +190,7 @@ KEYWORDS: dict[str, Keyword] = {
     "minLength": _count_bound("string", "min_length", max),
     "maxLength": _count_bound("string", "max_length", min),
     "pattern": Keyword(_filled(str), "string", "schema", _with_pattern),
+    "format": Keyword(_known_format, "string", "schema", _with_format, _has_no_pattern, fits_format),
     GRAMMAR_KEYWORD: Keyword(_text_grammar, "string", "schema", _with_grammar),
     # Arrays
     "items": Keyword(Holds.SCHEMA, "array"),

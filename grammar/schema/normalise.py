@@ -201,3 +201,5 @@ def _drop_contradicting_values(schema: Schema) -> None:
         schema["enum"] = [value for value in schema["enum"] if type_of(value) in types]
         if not schema["enum"]:
             del schema["enum"]
+    if "enum" in schema:
+        schema.pop("format", None)  # a value that the author lists is meant, whatever its form

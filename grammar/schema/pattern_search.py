@@ -6,12 +6,15 @@ import time
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from hermes_xml.grammar.schema.ecma_patterns import for_python
+
 if TYPE_CHECKING:
     import regex
 
 _SECONDS_FOR_ONE = 0.02
 _SECONDS_FOR_ALL = 0.2
 _MAX_PATTERN_LENGTH = 2_000
+_MAX_RESPELLED_LENGTH = 8_000
 _MAX_UNROLLED = 20_000
 
 
@@ -62,7 +65,10 @@ def _compile(pattern: str) -> "regex.Pattern[str] | None":
 
     if len(pattern) > _MAX_PATTERN_LENGTH or has_surrogates(pattern) or _unrolled_size(pattern) > _MAX_UNROLLED:
         return None
+    respelled = for_python(pattern)
+    if len(respelled) > _MAX_RESPELLED_LENGTH:
+        return None
     try:
-        return regex.compile(pattern)
+        return regex.compile(respelled)
     except (regex.error, RecursionError, OverflowError, ValueError, KeyError):
         return None

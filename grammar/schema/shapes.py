@@ -55,6 +55,7 @@ class String:
     max_length: int | None = None
     patterns: tuple[str, ...] = ()
     grammar: TextGrammar | None = None
+    format: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

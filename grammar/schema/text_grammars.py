@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
+from hermes_xml.grammar.schema.ecma_patterns import with_wide_dots
 from hermes_xml.grammar.schema.shapes import TextGrammar
 
 MAX_DEFINITION_LENGTH = 8_000
@@ -39,7 +40,7 @@ def _pattern_or_reason(grammar: TextGrammar) -> tuple[str | None, str]:
         return None, str(error)
     except RecursionError:
         return None, "it nests too deep"
-    return rf"\A(?:{body})\Z", ""
+    return rf"\A(?:{with_wide_dots(body)})\Z", ""
 
 
 @cache

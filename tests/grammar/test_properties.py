@@ -151,7 +151,7 @@ ATOMS = st.sampled_from(["a", "b", ".", "[^a]", r"\d", "^", "$", "(a|bb)", "(ab)
 def test_a_pattern_automaton_matches_as_re_does(pattern):
     words = ["".join(chars) for size in range(5) for chars in itertools.product("ab1", repeat=size)]
     assume(any(re.search(pattern, word) for word in words))
-    states = attempt(pattern, 0, None, USUAL_LIMITS).states
+    states = attempt((pattern,), 0, None, USUAL_LIMITS).states
     for word in words:
         state = 0
         for char in word:

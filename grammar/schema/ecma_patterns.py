@@ -1,0 +1,83 @@
+"""JSON Schema's patterns are ECMA-262's. Respell one for Python, so that the mask and the checker read it alike.
+
+As JSON Schema advises, it is read as with the flag `u`. What only Python has, such as `(?P<name>` or `\\A`, is kept.
+"""
+
+import re
+import sys
+from functools import lru_cache
+
+# Each set as the inside of a class, and the inside of the class for all other characters.
+_LAST = chr(sys.maxunicode)
+_SETS = {
+    r"\d": "0-9",
+    r"\D": f"\0-/:-{_LAST}",
+    r"\w": "0-9A-Z_a-z",
+    r"\W": f"\0-/:-@\\[-^`{{-{_LAST}",
+    r"\s": "\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff",
+    r"\S": (
+        "\0-\b\x0e-\x1f!-\x9f\xa1-\u167f\u1681-\u1fff\u200b-\u2027\u202a-\u202e\u2030-\u205e\u2060-\u2fff"
+        f"\u3001-\ufefe\uff00-{_LAST}"
+    ),
+}
+_WORD = "[0-9A-Z_a-z]"
+
+_OUTSIDE_CLASS = {
+    **{escape: f"[{members}]" for escape, members in _SETS.items() if escape.islower()},
+    **{escape: f"[^{_SETS[escape.lower()]}]" for escape in _SETS if escape.isupper()},
+    r"\b": f"(?:(?<={_WORD})(?!{_WORD})|(?<!{_WORD})(?={_WORD}))",
+    r"\B": f"(?:(?<={_WORD})(?={_WORD})|(?<!{_WORD})(?!{_WORD}))",
+    ".": "[^\n\r\u2028\u2029]",
+    "$": r"\Z",  # Python's also matches before a final line break
+    "[^]": f"[\0-{_LAST}]",
+    "[]": f"[^\0-{_LAST}]",
+    "(?<": "(?P<",
+    "{": r"\{",  # to `regex`, `x{e}` is a fuzzy match
+}
+# An inline flag gives these another meaning, which Python has too.
+_CHANGED_BY_FLAG = {".": re.compile(r"\(\?[a-z]*s"), "$": re.compile(r"\(\?[a-z]*m")}
+
+_ESCAPE = r"\\(?:[pPNu]\{[^{}]*\}|k<\w+>|c[A-Za-z]|.)"
+_POSIX_CLASS = r"\[:\^?[a-z]+:\]"
+# With the flag `u`, `[^]]` is an error. Its author meant Python's class, which begins with a bracket.
+_CLASS = rf"\[\^?(?:\](?=[^\[\]\\]*\]))?(?:\\.|{_POSIX_CLASS}|[^\]\\])*\]"
+_TOKEN = re.compile(rf"{_ESCAPE}|{_CLASS}|\(\?<(?=\w)|\{{\d*(?:,\d*)?\}}|[.${{]|\[.*", re.DOTALL)
+_MEMBER = re.compile(rf"(?P<before>-?)(?P<set>\\[dDwWsS])(?P<after>-?)|{_ESCAPE}|{_POSIX_CLASS}|\[", re.DOTALL)
+
+
+@lru_cache(maxsize=512)
+def for_python(pattern: str) -> str:
+    """The pattern as both `re` and `regex` must be given it."""
+    kept = {token for token, flag in _CHANGED_BY_FLAG.items() if flag.search(pattern)}
+    return _TOKEN.sub(lambda found: found[0] if found[0] in kept else _respelled(found[0]), pattern)
+
+
+def with_wide_dots(pattern: str) -> str:
+    """Keep the meaning of `.` in a pattern from Lark or Rust, where it stops only at `\\n`."""
+    if _CHANGED_BY_FLAG["."].search(pattern):
+        return pattern
+    return _TOKEN.sub(lambda found: r"[^\n]" if found[0] == "." else found[0], pattern)
+
+
+def _respelled(token: str) -> str:
+    if token in _OUTSIDE_CLASS:
+        return _OUTSIDE_CLASS[token]
+    if token.startswith("["):
+        return "[" + _MEMBER.sub(_member, token[1:])
+    return _escape(token)
+
+
+def _member(found: re.Match[str]) -> str:
+    if found["set"]:  # a hyphen beside a set is itself, as in `[\w-.]`
+        return re.escape(found["before"]) + _SETS[found["set"]] + re.escape(found["after"])
+    return r"\[" if found[0] == "[" else _escape(found[0])
+
+
+def _escape(token: str) -> str:
+    if found := re.fullmatch(r"\\u\{([0-9a-fA-F]{1,6})\}", token):
+        return rf"\U{found[1]:0>8}"
+    if found := re.fullmatch(r"\\c([A-Za-z])", token):
+        return rf"\x{ord(found[1]) % 32:02x}"
+    if found := re.fullmatch(r"\\k<(\w+)>", token):
+        return f"(?P={found[1]})"
+    return token
