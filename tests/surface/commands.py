@@ -22,6 +22,9 @@ _UNENFORCEABLE = b'{"name": "t", "parameters": {"properties": {"a": {"type": "ar
 
 # As the released manual gives them.
 BENCHMARK_COMMANDS = (
+    "benchmarks.accuracy http://127.0.0.1:8000",
+    "benchmarks.drafts",
+    "benchmarks.exactness",
     "benchmarks.cliffs tools.json more_tools.json",
     "benchmarks.lookahead calls.jsonl",
     "benchmarks.paced --rounds 2",

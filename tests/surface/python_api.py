@@ -12,6 +12,7 @@ MODULES = (
     "hermes_xml.parsing",
     "hermes_xml.server",
     "hermes_xml.server.cpu",
+    "benchmarks.real_runner",
     "benchmarks.scripted",
 )
 

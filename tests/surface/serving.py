@@ -12,13 +12,16 @@ from benchmarks.scripted import MODEL, script
 from hermes_xml.grammar import render_call
 from tests.surface.facts import key_facts
 
-_LEVELS = ("off", "types", "schema")
+_LEVELS = ("off", "form", "types", "schema")
 _SWITCH = ("1", "true", "0", "false")
 _VARIABLES = {
     "HERMES_XML_CONSTRAIN": _LEVELS,
     "HERMES_XML_WHOLE_CALLS": _SWITCH,
     "HERMES_XML_MAX_CALLS": ("1", "1000"),
     "HERMES_XML_LOG_VALUES": _SWITCH,
+    "HERMES_XML_NEEDS_ANSWER": _SWITCH,
+    "HERMES_XML_REPORT_OVERRIDES": _SWITCH,
+    "HERMES_XML_COST_LIMIT": _SWITCH,
 }
 _DAYS = {"type": "object", "properties": {"days": {"type": "integer", "maximum": 14}}, "required": ["days"]}
 _TOOL = {"name": "forecast", "parameters": _DAYS}
@@ -48,6 +51,13 @@ def options(server):
         facts[f"hermes_xml_constrain={level}: arguments"] = _arguments(reply)
     for value in (*_SWITCH, 1, 0):
         facts[f"hermes_xml_whole_calls={value!r}: whole"] = _arrives_whole(server, {"hermes_xml_whole_calls": value})
+    for value in _SWITCH:
+        reply = _chat(server, attempts, vllm_xargs={"hermes_xml_report_overrides": value})
+        facts[f"hermes_xml_report_overrides={value}: reported"] = "steered_value" in reply
+        reply = _chat(server, ["", "Six."], vllm_xargs={"hermes_xml_needs_answer": value})
+        facts[f"hermes_xml_needs_answer={value}: answered"] = "Six." in reply
+        reply = _chat(server, attempts, vllm_xargs={"hermes_xml_drafts": value})
+        facts[f"hermes_xml_drafts={value}: arguments"] = _arguments(reply)
     many = _chat(server, ["\n".join(_call(number % 9) for number in range(70))])
     facts["default: most calls"] = len(json.loads(many)["choices"][0]["message"]["tool_calls"])
     return facts
