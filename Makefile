@@ -5,7 +5,7 @@ CURRENT := 0.35.0
 VERSIONS ?= 0.20.2 0.27.1 $(CURRENT)
 
 BIN := .venv/bin
-FOLDERS := cli grammar logits parsing server
+FOLDERS := cli grammar logits parsing protocol server
 # The environment that holds a version of vLLM.
 environment = $(if $(filter $(CURRENT),$(1)),.venv,.matrix/$(1))
 ALL_ENVIRONMENTS := $(foreach version,$(VERSIONS),$(call environment,$(version))/.installed)

@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
     turn = replace(request.turn(arguments.level), reasoning=_reasoning_state(request, arguments))
     if turn.level == "off":
         raise CommandError(f"{request.place}: the request's level is `off`, so it gets no grammar; try --level types")
-    if not request.view.offer.tools:
+    if not request.view.tool_choice.tools:
         raise CommandError(f"{request.place}: the request's tool_choice is `none` or allows no tool, so no grammar")
     try:
         grammar = specialise(toolset, turn)
@@ -91,7 +91,7 @@ def _reasoning_state(request: Request, arguments: argparse.Namespace) -> Reasoni
 def _reasoning_after_prompt(request: Request, location: str) -> ReasoningState:
     from hermes_xml.cli.inputs.templates import read_template
     from hermes_xml.grammar import reasoning_after
-    from hermes_xml.server.intake.template import RenderError
+    from hermes_xml.protocol.chat_template import RenderError
 
     if not request.messages:
         raise CommandError(f"{request.place}: --template needs a whole request, with messages")

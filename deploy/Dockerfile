@@ -8,8 +8,9 @@ COPY cli /tmp/hermes-xml/cli
 COPY grammar /tmp/hermes-xml/grammar
 COPY logits /tmp/hermes-xml/logits
 COPY parsing /tmp/hermes-xml/parsing
+COPY protocol /tmp/hermes-xml/protocol
 COPY server /tmp/hermes-xml/server
-# The package itself, which links to the five folders above.
+# The package itself, which links to the folders above.
 COPY src /tmp/hermes-xml/src
 # Naming the installed vLLM holds the install to that vLLM's pins.
 RUN export UV_PYTHON="$(command -v python3)" && cd /tmp/hermes-xml \

@@ -10,12 +10,12 @@ def register() -> None:
     from vllm.reasoning import ReasoningParserManager
     from vllm.tool_parsers import ToolParserManager
 
+    from hermes_xml.server import activation
     from hermes_xml.server.drafts import start_up as drafts
-    from hermes_xml.server.hook import install_hooks
-    from hermes_xml.server.seam import gates
+    from hermes_xml.server.patch import apply_patches
 
-    seam = f"{__name__}.seam"
-    ToolParserManager.register_lazy_module(NAME, f"{seam}.tool_parser", "HermesXmlToolParser")
-    ReasoningParserManager.register_lazy_module(NAME, f"{seam}.reasoning_parser", "HermesXmlReasoningParser")
+    api = f"{__name__}.api"
+    ToolParserManager.register_lazy_module(NAME, f"{api}.tool_parser", "HermesXmlToolParser")
+    ReasoningParserManager.register_lazy_module(NAME, f"{api}.reasoning_parser", "HermesXmlReasoningParser")
     drafts.register_method()
-    install_hooks("plugin", gates, drafts)
+    apply_patches("plugin", activation, drafts)

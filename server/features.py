@@ -4,8 +4,8 @@ from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
-from hermes_xml.server.hook import is_provided
-from hermes_xml.server.places import XGRAMMAR_MODULE, find
+from hermes_xml.server.patch import is_patched
+from hermes_xml.server.symbols import XGRAMMAR_MODULE, find
 
 
 def require_xgrammar() -> None:
@@ -31,4 +31,4 @@ def can_ignore_eos() -> bool:
 def hides_special_tokens(*, in_structural_tag: bool) -> bool:
     """Whether the engine keeps special tokens from a grammar, which would else match them as text."""
     has_own_filter = find(f"{XGRAMMAR_MODULE}:XgrammarBackend._filter_special_tokens") is not None
-    return is_provided("hidden special tokens") or (has_own_filter and not in_structural_tag)
+    return is_patched("hidden special tokens") or (has_own_filter and not in_structural_tag)

@@ -11,8 +11,8 @@ from typing import Any
 
 from hermes_xml.cli.client.completion import Completion, ReceivedCall
 from hermes_xml.cli.json_types import Json
-from hermes_xml.server.intake import routes
-from hermes_xml.server.intake.tools import INPUT_KEY, flat_name
+from hermes_xml.protocol import routes
+from hermes_xml.protocol.tools import INPUT_KEY, flat_name
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 

@@ -5,14 +5,14 @@ from typing import Literal
 
 from hermes_xml.cli.client.apis import CHAT, Api
 from hermes_xml.cli.client.completion import Completion, ReceivedCall, arguments_of
+from hermes_xml.cli.inputs.view import view_request
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.markup import find_call_markup
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import ToolError, Toolset, read_tools
 from hermes_xml.grammar.schema.checking import check
-from hermes_xml.server.intake.offer import Offer
-from hermes_xml.server.intake.routes import RequestError
-from hermes_xml.server.intake.view import view_request
+from hermes_xml.protocol.routes import RequestError
+from hermes_xml.protocol.tool_choice import ToolChoice
 
 FaultKind = Literal[
     "broken",
@@ -46,8 +46,8 @@ def find_fault(request: Json, reply: Completion, api: Api = CHAT) -> ReplyFault 
     """The reply's first fault. `prose` is the mildest: a sound answer that makes no call, where none was required."""
     if fault := exchange_fault(reply):
         return fault
-    offer = offer_in(request, api)
-    toolset = usable_toolset(offer.tools)
+    tool_choice = tool_choice_in(request, api)
+    toolset = usable_toolset(tool_choice.tools)
     markup = find_call_markup(reply.content, toolset)
     calls = list(reply.calls.values())
     if _was_cut(reply, api.ceiling_of(request)):
@@ -58,7 +58,7 @@ def find_fault(request: Json, reply: Completion, api: Api = CHAT) -> ReplyFault 
             return fault
     if markup:
         return ReplyFault("markup", f"call markup arrived as text: {one_line(markup.excerpt, 60)}", markup.tool)
-    return None if calls else _lack_of_a_call(reply.content.strip(), offer)
+    return None if calls else _lack_of_a_call(reply.content.strip(), tool_choice)
 
 
 def exchange_fault(reply: Completion) -> ReplyFault | None:
@@ -82,12 +82,12 @@ def steering_fault(reply: Completion) -> ReplyFault | None:
     return None
 
 
-def offer_in(request: Json, api: Api) -> Offer:
+def tool_choice_in(request: Json, api: Api) -> ToolChoice:
     """Nothing, for a request that our server would refuse. Another server may take it."""
     try:
-        return view_request(request, api.path).offer
+        return view_request(request, api.path).tool_choice
     except RequestError:
-        return Offer([])
+        return ToolChoice([])
 
 
 def usable_toolset(tools: list[Json]) -> Toolset | None:
@@ -102,10 +102,10 @@ def _was_cut(reply: Completion, ceiling: int | None) -> bool:
     return reply.finish_reason == "length" or (ceiling is not None and reply.completion_tokens == ceiling)
 
 
-def _lack_of_a_call(text: str, offer: Offer) -> ReplyFault:
+def _lack_of_a_call(text: str, tool_choice: ToolChoice) -> ReplyFault:
     if not text:
         return ReplyFault("no_call", "the reply has no call and no text")
-    kind: FaultKind = "no_call" if offer.required or offer.named else "prose"
+    kind: FaultKind = "no_call" if tool_choice.required or tool_choice.named else "prose"
     return ReplyFault(kind, f"the reply makes no call: {one_line(text, 60)}")
 
 

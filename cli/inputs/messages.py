@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hermes_xml.cli.inputs.files import Node
 from hermes_xml.cli.json_types import Json
-from hermes_xml.server.intake.routes import objects_in, text_of
+from hermes_xml.protocol.routes import objects_in, text_of
 
 CONVERSATION_KEYS = ("messages", "input")
 

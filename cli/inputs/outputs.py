@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.inputs.files import TextFile, json_documents, read_text
 from hermes_xml.cli.inputs.requests import Request, captured_request
-from hermes_xml.server.capture.format import FORMAT, Capture
+from hermes_xml.protocol.capture import FORMAT, Capture
 
 _REMEDY = "start the server with HERMES_XML_CAPTURE=DIR, and give the file that its log names"
 

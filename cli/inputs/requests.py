@@ -1,18 +1,18 @@
 """Tool lists, whole requests and captures, each read with the server's own code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.inputs.files import Node, read_json
 from hermes_xml.cli.inputs.messages import CONVERSATION_KEYS, ChatMessage, require_conversation
 from hermes_xml.cli.inputs.tools import SHAPES, TOOL_LIST_KEYS, has_schema, is_function, listed_tools, read_tool
+from hermes_xml.cli.inputs.view import View, view_request
 from hermes_xml.cli.json_types import Json
 from hermes_xml.grammar import Level, ToolError, Toolset, Turn, read_tools
-from hermes_xml.server.capture.format import Capture, CaptureError, Generation, is_capture, read_capture
-from hermes_xml.server.intake.routes import CHAT, RequestError, Route, route_of
-from hermes_xml.server.intake.view import View, view_request
-from hermes_xml.server.options import Options
+from hermes_xml.protocol.capture import Capture, CaptureError, Generation, is_capture, read_capture
+from hermes_xml.protocol.options import Options
+from hermes_xml.protocol.routes import CHAT, RequestError, Route, route_of
 
 # A JSON-RPC reply and a line of an OpenAI batch file.
 _ENVELOPE_KEYS = ("result", "body")
@@ -42,7 +42,7 @@ class Request:
     def refusal(self) -> str | None:
         """Why the server answers 400 as soon as it has read the request. Without one, `view` does not raise."""
         try:
-            named: object = view_request(self.body, self.route).offer.named
+            named: object = view_request(self.body, self.route).tool_choice.named
             self._options()
         except ValueError as error:
             return str(error)
@@ -57,7 +57,7 @@ class Request:
     @property
     def tools(self) -> list[Json]:
         """Those that the model may call. Under `tool_choice="none"`, all that are declared."""
-        return self.view.offer.tools or self.view.declared
+        return self.view.tool_choice.tools or self.view.declared
 
     @property
     def messages(self) -> list[ChatMessage]:
@@ -71,17 +71,11 @@ class Request:
 
     def turn(self, level: Level | None = None) -> Turn:
         """The turn that the request asks for, at `level` if one is given. A capture knows the server's settings."""
-        view, options, captured = self.view, self._options(), self.captured_turn
-        max_calls = options.max_calls if view.parallel else 1
-        return Turn(
-            level=level or (captured.level if captured else options.level),
-            required=view.offer.required,
-            tool=view.offer.named,
-            max_calls=captured.max_calls if captured else max_calls,
-            reasoning=captured.reasoning if captured else "closed",
-            budgeted=self.body.get("thinking_token_budget") is not None,
-            needs_answer=options.needs_answer,
-        )
+        budgeted = self.body.get("thinking_token_budget") is not None
+        turn = self._options().turn(self.view.tool_choice, parallel=self.view.parallel, budgeted=budgeted)
+        if captured := self.captured_turn:
+            turn = replace(turn, level=captured.level, max_calls=captured.max_calls, reasoning=captured.reasoning)
+        return replace(turn, level=level or turn.level)
 
     def _options(self) -> Options:
         xargs = self.body.get("vllm_xargs")

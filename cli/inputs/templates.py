@@ -7,9 +7,10 @@ from pathlib import Path
 from hermes_xml.cli.download import fetch_files
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.inputs.files import TextFile, read_json, read_text
-from hermes_xml.server.intake.routes import RequestError, reading_json
-from hermes_xml.server.intake.template import ChatTemplate, RenderError, TemplateError, render_view
-from hermes_xml.server.intake.view import View
+from hermes_xml.cli.inputs.prompt import render_view
+from hermes_xml.cli.inputs.view import View
+from hermes_xml.protocol.chat_template import ChatTemplate, RenderError, TemplateError
+from hermes_xml.protocol.routes import RequestError, reading_json
 
 # In the order in which transformers prefers them for a request with tools.
 _TEMPLATE_FILES = (

@@ -10,7 +10,7 @@ from hermes_xml.cli.terminal import count, describe_wanted, one_line, paint, pri
 from hermes_xml.grammar import ReasoningState, Toolset
 from hermes_xml.grammar.format.tags import FUNCTION, THINK
 from hermes_xml.parsing import CAUSES, Override, Problem, Reply, parse
-from hermes_xml.server.capture.format import Capture, Generation, Refusal
+from hermes_xml.protocol.capture import Capture, Generation, Refusal
 
 
 def show_reply(output: SavedOutput, toolset: Toolset, cut: bool, as_json: bool) -> int:

@@ -7,9 +7,9 @@ from typing import Any
 
 from hermes_xml.cli.client.apis import MESSAGES, Api
 from hermes_xml.cli.json_types import Json
-from hermes_xml.server.intake.conversation import INSTRUCTION_ROLES
-from hermes_xml.server.intake.routes import objects_in
-from hermes_xml.server.intake.tools import flat_name
+from hermes_xml.protocol.conversation import INSTRUCTION_ROLES
+from hermes_xml.protocol.routes import objects_in
+from hermes_xml.protocol.tools import flat_name
 
 # Codex declares tools in an item of the input.
 _TOOLS_ITEM = "additional_tools"

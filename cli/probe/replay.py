@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from hermes_xml.cli.client.faults import ReplyFault, exchange_fault, find_fault, offer_in, steering_fault
+from hermes_xml.cli.client.faults import ReplyFault, exchange_fault, find_fault, steering_fault, tool_choice_in
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.probe.edits import Replayable
 from hermes_xml.cli.terminal import one_line
@@ -69,7 +69,7 @@ def _experiments(
     if faults[0].kind in _REFUSALS and (refused := _refused_tool(server, request)):
         others = request.with_tools(set(names) - {refused})
         yield _Experiment("tool_removed", f"without {one_line(refused, 40)}", lambda: others, refused)
-    suspects = (tool, offer_in(request.body, request.api).named, *(fault.tool for fault in faults))
+    suspects = (tool, tool_choice_in(request.body, request.api).named, *(fault.tool for fault in faults))
     suspect = next((name for name in suspects if name in names), None)
     if suspect is not None and len(names) > 1:
         alone = request.with_tools({suspect})

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 
-from hermes_xml.server.intake.routes import Json, objects_in
+from hermes_xml.protocol.routes import Json, objects_in
 
 _SECRET_FIELD = re.compile(r"(api.?key|authorization|(auth|authorization|access)_token|headers|cache_salt)$", re.I)
 _ADDRESS_FIELDS = ("server_url", "url", "api_base", "base_url")

@@ -3,42 +3,28 @@
 import json
 import os
 import platform
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from dataclasses import asdict, dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 
 from hermes_xml import __version__
-from hermes_xml.grammar import Turn
-from hermes_xml.parsing import Override, Problem
+from hermes_xml.protocol.capture import Capture, Generation, Refusal
+from hermes_xml.protocol.routes import Route, json_object
 from hermes_xml.server.capture.credentials import remove_secrets
-from hermes_xml.server.capture.format import Capture, Generation, Refusal
 from hermes_xml.server.capture.store import Store
-from hermes_xml.server.intake.routes import Route, json_object
 from hermes_xml.server.log import logger
 
 FOLDER_VARIABLE = "HERMES_XML_CAPTURE"
 SIZE_VARIABLE = "HERMES_XML_CAPTURE_MB"
 
 _DEFAULT_MEGABYTES = "256"
-_STEERED_CODES = ("steered_key", "steered_value")
+_TELLING_REPAIRS = ("steered_key", "steered_value")
 _UNFINISHED = ("length", "error")
 _LONGEST_MESSAGE = 4000
 _NOT_AN_OBJECT = "the body is not a JSON object"
-
-
-@dataclass(frozen=True)
-class _Request:
-    store: Store
-    route: Route
-    body: bytes
-
-
-_request: ContextVar[_Request | None] = ContextVar("hermes_xml_captured_request", default=None)
 
 
 def store_from_environment() -> Store | None:
@@ -59,58 +45,33 @@ def store_from_environment() -> Store | None:
     return store
 
 
-@contextmanager
-def recording(store: Store | None, route: Route, body: bytes) -> Iterator[None]:
-    """Captures that are made inside, or in a task that starts inside, belong to this request."""
-    token = _request.set(_Request(store, route, body) if store else None)
-    try:
-        yield
-    finally:
-        _request.reset(token)
+@dataclass(frozen=True)
+class Recorder:
+    """Saves what goes wrong with one HTTP request."""
 
+    store: Store
+    route: Route
+    body: bytes
 
-def capture_turn(
-    *,
-    output: str,
-    finish_reason: str | None,
-    cut: bool,
-    turn: Turn,
-    split_reasoning: bool,
-    problems: Sequence[Problem],
-    overrides: Sequence[Override] = (),
-) -> Path | None:
-    """Save a choice that failed, was cut or was steered. The caller names the file in its line about the problems."""
-    request = _request.get()
-    went_wrong = any(not problem.repaired or problem.code in _STEERED_CODES for problem in problems)
-    if request is None or not (went_wrong or finish_reason in _UNFINISHED):
-        return None
-    generation = Generation(
-        output=output,
-        finish_reason=finish_reason,
-        cut=cut,
-        level=turn.level,
-        reasoning=turn.reasoning,
-        split_reasoning=split_reasoning,
-        max_calls=turn.max_calls,
-        overrides=[{"offset": override.offset, "wanted": override.wanted} for override in overrides],
-        problems=[asdict(problem) for problem in problems],
-    )
-    path = _save(request, generation, None)
-    if path and not problems:
-        logger.info("hermes-xml: a turn was cut outside a call: finish_reason=%s capture=%r", finish_reason, str(path))
-    return path
+    def save_turn(self, turn: Generation) -> Path | None:
+        """Only if it failed, was cut or was overridden. The caller names the file in its line about the problems."""
+        went_wrong = any(not problem["repaired"] or problem["code"] in _TELLING_REPAIRS for problem in turn.problems)
+        if not (went_wrong or turn.finish_reason in _UNFINISHED):
+            return None
+        path = self._save(turn, None)
+        if path and not turn.problems:
+            reason = turn.finish_reason
+            logger.info("hermes-xml: a turn was cut outside a call: finish_reason=%s capture=%r", reason, str(path))
+        return path
 
+    def save_refusal(self, status: int, message: str) -> None:
+        if path := self._save(None, Refusal(status, message)):
+            logger.warning("hermes-xml: %s refused a request with %d: capture=%r", self.route, status, str(path))
 
-def capture_refusal(status: int, message: str) -> None:
-    request = _request.get()
-    if request and (path := _save(request, None, Refusal(status, message))):
-        logger.warning("hermes-xml: %s refused a request with %d: capture=%r", request.route, status, str(path))
-
-
-def _save(request: _Request, turn: Generation | None, refusal: Refusal | None) -> Path | None:
-    now = datetime.now(timezone.utc)
-    capture = Capture(now.isoformat(timespec="seconds"), {}, request.route, None, turn, refusal)
-    return request.store.save(now, partial(_content, capture, request.body), len(request.body))
+    def _save(self, turn: Generation | None, refusal: Refusal | None) -> Path | None:
+        now = datetime.now(timezone.utc)
+        capture = Capture(now.isoformat(timespec="seconds"), {}, self.route, None, turn, refusal)
+        return self.store.save(now, partial(_content, capture, self.body), len(self.body))
 
 
 def _content(capture: Capture, body: bytes) -> bytes:

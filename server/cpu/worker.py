@@ -21,7 +21,7 @@ from hermes_xml.server.cpu.sequence import MaskRow, TokenSource, allows, unpack
 from hermes_xml.server.drafts import has_no_head
 from hermes_xml.server.drafts.offer import offers_in
 from hermes_xml.server.overrides import is_watched
-from hermes_xml.server.overrides.marks import ALLOWED, mark
+from hermes_xml.server.overrides.output import ALLOWED, with_overrides
 from hermes_xml.server.thinking_budget import past_reasoning
 
 _WANTS_INDEX = any(field.name == "req_id_to_index" for field in dataclasses.fields(ModelRunnerOutput))
@@ -46,7 +46,7 @@ class _RunningRequest:
     tokens: list[int]
     """The prompt and the output so far."""
     watched: bool
-    """The API server wants to hear where the mask overruled the model."""
+    """The API server wants to hear where the mask overrode the model."""
     drafts: list[int] = dataclasses.field(default_factory=list)
 
     def step(self, masks: list[MaskRow | None]) -> _Sampled:
@@ -161,7 +161,7 @@ class CpuWorker:
         logprobs = _logprob_table(steps, counts) if counts else None
         tokens = [step.tokens for step in steps]
         output = ModelRunnerOutput(req_ids=names, sampled_token_ids=tokens, logprobs=logprobs, **index)
-        output = mark(output, {name: step.forbidden for name, step in zip(names, steps, strict=True)})
+        output = with_overrides(output, {name: step.forbidden for name, step in zip(names, steps, strict=True)})
         pending = _PendingOutput(output, self._busy_until)
         return pending if self.config.scheduler_config.async_scheduling else pending.get_output()
 

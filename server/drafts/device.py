@@ -9,13 +9,13 @@ from vllm.utils import torch_utils
 
 from hermes_xml.server.drafts.faults import log_fault
 from hermes_xml.server.drafts.offer import DraftOffer, offers_in
-from hermes_xml.server.hook import Function, hook
+from hermes_xml.server.patch import Function, patch
 
 _RUNNER = "vllm.v1.worker.gpu.model_runner:GPUModelRunner"
 _STATES = "vllm.v1.worker.gpu.states:RequestState"
 
 
-@hook(
+@patch(
     f"{_RUNNER}.prepare_inputs",
     takes=("scheduler_output",),
     uses=(
@@ -25,6 +25,7 @@ _STATES = "vllm.v1.worker.gpu.states:RequestState"
         "vllm.v1.worker.gpu.spec_decode.utils:DraftTokensHandler.set_draft_tokens",
     ),
     stage="worker",
+    vital=False,
     loss="drafts from the tools never reach the model",
 )
 def _write_drafts(prepare_inputs: Function) -> Function:

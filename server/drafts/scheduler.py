@@ -10,7 +10,7 @@ from hermes_xml.server.drafts import OUTLINE, has_no_head
 from hermes_xml.server.drafts.faults import log_fault
 from hermes_xml.server.drafts.offer import DraftOffer, attach_offers
 from hermes_xml.server.drafts.predictor import Predictor, Speller
-from hermes_xml.server.hook import Function, hook
+from hermes_xml.server.patch import Function, patch
 
 
 class DraftingScheduler(AsyncScheduler):  # type: ignore[misc]
@@ -29,7 +29,7 @@ class DraftingScheduler(AsyncScheduler):  # type: ignore[misc]
         self._token_count: int = self.vllm_config.model_config.get_vocab_size()
         # Engines that share a model's experts must step together.
         self._may_wait = self.parallel_config.data_parallel_size == 1
-        _skip_pause.install()
+        _skip_pause.apply()
 
     def add_request(self, request: Any) -> None:
         super().add_request(request)
@@ -110,9 +110,10 @@ class DraftingScheduler(AsyncScheduler):  # type: ignore[misc]
         )
 
 
-@hook(
+@patch(
     "vllm.v1.engine.core:EngineCore.step_with_batch_queue",
     stage="engine",
+    vital=False,
     loss="each step with drafts from the tools may take a millisecond longer",
 )
 def _skip_pause(step: Function) -> Function:

@@ -10,30 +10,36 @@ from typing import Any
 from prometheus_client import Counter
 
 from hermes_xml.grammar import Toolset, Turn
+from hermes_xml.server.context import context_by_id
 from hermes_xml.server.drafts import OUTLINE
 from hermes_xml.server.drafts.faults import log_fault
 from hermes_xml.server.drafts.predictor_outline import outline
-from hermes_xml.server.hook import Function, hook, is_provided
+from hermes_xml.server.extra_args import context_id
 from hermes_xml.server.log import logger
-from hermes_xml.server.ticket import reader_with, ticket_of
+from hermes_xml.server.patch import Function, is_patched, patch
 
 # It stands here so that only a server with drafts has it, which is how `hermes-xml bench` can tell.
 _DRAFTED = Counter("hermes_xml_drafted_requests", "Requests that were sent to the engine with drafts from their tools.")
 
 
-@hook("vllm.v1.engine.async_llm:AsyncLLM.generate", takes=("prompt", "sampling_params"), loss="no request gets drafts")
+@patch(
+    "vllm.v1.engine.async_llm:AsyncLLM.generate",
+    takes=("prompt", "sampling_params"),
+    vital=False,
+    loss="no request gets drafts",
+)
 def _send_outline(generate: Function) -> Function:
     @wraps(generate)
     def generate_with_outline(self: Any, prompt: Any, sampling_params: Any, *args: Any, **kwargs: Any) -> Any:
         def run(text: str | None) -> Any:
             return generate(self, prompt, _with_outline(sampling_params, text), *args, **kwargs)
 
-        if not is_provided("relay"):
+        if not is_patched("relay"):
             _warn_of_other_parser()
-        reader = reader_with(ticket_of(sampling_params))
-        if reader is None or reader.plan.toolset is None or not reader.plan.options.drafts:
+        context = context_by_id(context_id(sampling_params))
+        if context is None or context.plan.toolset is None or not context.plan.options.drafts:
             return run(None)
-        return _outline_and_run(reader.plan.toolset, reader.plan.turn, run)
+        return _outline_and_run(context.plan.toolset, context.plan.turn, run)
 
     return generate_with_outline
 

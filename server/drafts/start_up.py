@@ -4,11 +4,11 @@ import os
 from functools import wraps
 from typing import Any
 
+from hermes_xml.protocol.xargs import read_switch
 from hermes_xml.server.drafts import METHOD, SCHEDULER, has_no_head
-from hermes_xml.server.hook import Function, hook, install_hooks
 from hermes_xml.server.log import logger
-from hermes_xml.server.places import find
-from hermes_xml.server.switch import read_switch
+from hermes_xml.server.patch import Function, apply_patches, patch
+from hermes_xml.server.symbols import find
 
 OVER_MTP = "HERMES_XML_DRAFTS_OVER_MTP"
 
@@ -23,9 +23,10 @@ def register_method() -> None:
         register(METHOD, "hermes_xml.server.drafts.method.MethodConfig")
 
 
-@hook(
+@patch(
     "vllm.engine.arg_utils:EngineArgs.create_engine_config",
     stage="plugin",
+    vital=False,
     loss="no drafts are made from the tools",
 )
 def _configure_drafts(create_config: Function) -> Function:
@@ -80,14 +81,15 @@ def _turn_on(config: Any) -> None:
     from hermes_xml.server.drafts import sending
 
     config.scheduler_config.scheduler_cls = SCHEDULER  # The engine and the workers learn of it from this.
-    install_hooks("api", sending)
+    apply_patches("api", sending)
     logger.info("hermes-xml: drafts from the tools are on%s.", "" if has_no_head(config) else ", over MTP's own")
 
 
-@hook(
+@patch(
     "vllm.v1.worker.worker_base:WorkerWrapperBase.init_device",
     stage="plugin",
     needed=lambda: find(_REGISTER) is not None,
+    vital=False,
     loss="drafts from the tools never reach the model",
 )
 def _prepare_worker(init_device: Function) -> Function:
@@ -98,7 +100,7 @@ def _prepare_worker(init_device: Function) -> Function:
         if wrapper.vllm_config.scheduler_config.scheduler_cls == SCHEDULER and has_runner:
             from hermes_xml.server.drafts import device
 
-            install_hooks("worker", device)
+            apply_patches("worker", device)
         return result
 
     return init_device_for_drafts

@@ -1,12 +1,12 @@
-"""Find where the mask overruled the model, and tell the parser.
+"""Find where the mask overrode the model, and tell the parser.
 
 `worker` compares the model's top token with the mask. `engine` passes what it found on with the request's tokens, and
-`api` takes that off again and turns it into places in the text. A fault in any of them blows that process's `fuse`.
+`api` takes that off again and turns it into offsets in the text.
 """
 
 from typing import Any
 
-from hermes_xml.server.ticket import instruction
+from hermes_xml.server.extra_args import instruction
 
 LOSS = "overrides are not reported"
 

@@ -1,4 +1,4 @@
-"""In the API server: take the marks off the engine's outputs, and find each one's place in the text.
+"""In the API server: take the overrides off the engine's outputs, and find each one's place in the text.
 
 vLLM's own detokenizer says where a token's text begins. So a place is right for a token that holds part of a
 character, and it reaches the parser before the text does, however long a stop string holds that back.
@@ -9,33 +9,34 @@ from functools import wraps
 from typing import Any
 
 from hermes_xml.parsing import Override
-from hermes_xml.server.hook import Function, hook
+from hermes_xml.server.context import context_by_id
 from hermes_xml.server.overrides import CARRIER_KEY, LOSS
-from hermes_xml.server.overrides.fuse import fuse
-from hermes_xml.server.ticket import reader_with
+from hermes_xml.server.overrides.breaker import breaker
+from hermes_xml.server.patch import Function, patch
 
 _PROCESSOR = "vllm.v1.engine.output_processor:OutputProcessor"
 _DETOKENIZER = "vllm.v1.engine.detokenizer:BaseIncrementalDetokenizer"
 
 
-@hook(
+@patch(
     f"{_PROCESSOR}.process_outputs",
     takes=("engine_core_outputs",),
     uses=(f"{_PROCESSOR}.request_states", f"{_DETOKENIZER}.decode_next", f"{_DETOKENIZER}.output_text"),
     provides="overrides",
+    vital=False,
     loss=LOSS,
 )
-def _receive_marks(process: Function) -> Function:
+def _receive_overrides(process: Function) -> Function:
     @wraps(process)
     def process_outputs(processor: Any, engine_core_outputs: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
         steps = [
-            fuse.run(_MarkedStep, processor, output, _unload(output))
+            breaker.run(_OverriddenStep, processor, output, _unload(output))
             for output in engine_core_outputs
             if CARRIER_KEY in (output.kv_transfer_params or ())
         ]
         processed = process(processor, engine_core_outputs, *args, **kwargs)
         for step in filter(None, steps):
-            fuse.run(step.deliver)
+            breaker.run(step.deliver)
         return processed
 
     return process_outputs
@@ -43,21 +44,21 @@ def _receive_marks(process: Function) -> Function:
 
 def _unload(output: Any) -> Any:
     """vLLM puts this field into the reply, so leave it as the scheduler made it."""
-    parcel = output.kv_transfer_params.pop(CARRIER_KEY)
+    payload = output.kv_transfer_params.pop(CARRIER_KEY)
     output.kv_transfer_params = output.kv_transfer_params or None
-    return parcel
+    return payload
 
 
-class _MarkedStep:
+class _OverriddenStep:
     """Follows one request's detokenizer through the tokens of one step."""
 
-    def __init__(self, processor: Any, output: Any, parcel: Any) -> None:
-        ticket, self._marks = parcel
+    def __init__(self, processor: Any, output: Any, payload: Any) -> None:
+        context_id, self._overrides = payload
         self._tokenizer = processor.tokenizer
         self._token_count = len(output.new_token_ids)
         self._state = processor.request_states.get(output.request_id)
-        self._reader = reader_with(ticket) if self._state else None  # with either gone, the request was aborted
-        if self._reader is not None:
+        self._context = context_by_id(context_id) if self._state else None  # with either gone, the request was aborted
+        if self._context is not None:
             self._offsets = [len(self._state.detokenizer.output_text)]  # where each token begins
             self._decode_next = self._state.detokenizer.decode_next
             self._state.detokenizer.decode_next = self._note_offset
@@ -68,13 +69,13 @@ class _MarkedStep:
         return text
 
     def deliver(self) -> None:
-        if self._reader is None:
+        if self._context is None:
             return
         detokenizer = self._state.detokenizer
         del detokenizer.decode_next
         offsets = self._offsets[: self._token_count]
-        for position, token in self._marks:
+        for position, token in self._overrides:
             # A token limit, a stop token or a stop string may have ended the turn before it.
             if position < len(offsets) and offsets[position] <= len(detokenizer.output_text):
                 wanted = "" if token is None else self._tokenizer.decode([token], skip_special_tokens=False)
-                self._reader.choice(self._state.request_index).overruled(Override(offsets[position], wanted))
+                self._context.choice(self._state.request_index).add_override(Override(offsets[position], wanted))

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from vllm.v1.outputs import AsyncModelRunnerOutput
 
-from hermes_xml.server.hook import Function, hook
 from hermes_xml.server.overrides import LOSS
-from hermes_xml.server.overrides.fuse import fuse
-from hermes_xml.server.overrides.marks import ALLOWED, mark
-from hermes_xml.server.places import MODEL_RUNNER, is_loaded
+from hermes_xml.server.overrides.breaker import breaker
+from hermes_xml.server.overrides.output import ALLOWED, with_overrides
+from hermes_xml.server.patch import Function, patch
+from hermes_xml.server.symbols import MODEL_RUNNER, is_loaded
 
 
 class _Measure(NamedTuple):
@@ -22,9 +22,9 @@ class _Measure(NamedTuple):
     first_rows: torch.Tensor
     """The first row of each request, and the end of the last."""
 
-    def mark(self, output: Any) -> Any:
+    def with_overrides(self, output: Any) -> Any:
         tokens, rows = self.forbidden.tolist(), self.first_rows.tolist()
-        return mark(output, {name: tokens[rows[i] : rows[i + 1]] for i, name in enumerate(self.names)})
+        return with_overrides(output, {name: tokens[rows[i] : rows[i + 1]] for i, name in enumerate(self.names)})
 
 
 Layout = Callable[[], tuple[Sequence[str], torch.Tensor]]
@@ -36,9 +36,9 @@ _last_measure: _Measure | None = None
 def apply_and_measure(apply_mask: Callable[[], None], logits: torch.Tensor, layout: Layout) -> None:
     """`apply_mask` changes `logits` in place."""
     global _last_measure
-    top = fuse.run(lambda: logits.argmax(-1))
+    top = breaker.run(lambda: logits.argmax(-1))
     apply_mask()
-    _last_measure = fuse.run(_measure, top, logits, layout)
+    _last_measure = breaker.run(_measure, top, logits, layout)
 
 
 def _measure(top: torch.Tensor, masked: torch.Tensor, layout: Layout) -> _Measure:
@@ -58,24 +58,24 @@ def _to_host(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.to("cpu", non_blocking=True, copy=True)
 
 
-def mark_sampled_tokens(sample_tokens: Function) -> Function:
+def report_with_sampled_tokens(sample_tokens: Function) -> Function:
     """Wrap a model runner's `sample_tokens`, in which it applies the mask."""
 
     @wraps(sample_tokens)
-    def sample_and_mark(*args: Any, **kwargs: Any) -> Any:
-        _take_measure()  # one from a step that was under way when the hooks went in
+    def sample_and_report(*args: Any, **kwargs: Any) -> Any:
+        _take_measure()  # one from a step that was under way when the patches were applied
         output = sample_tokens(*args, **kwargs)
         measure = _take_measure()
         if measure is None or output is None:
             return output
         if isinstance(output, AsyncModelRunnerOutput):
-            return fuse.run(_MarkedLater, output, measure) or output
-        return fuse.run(measure.mark, output) or output
+            return breaker.run(_AsyncOutputWithOverrides, output, measure) or output
+        return breaker.run(measure.with_overrides, output) or output
 
-    return sample_and_mark
+    return sample_and_report
 
 
-class _MarkedLater(AsyncModelRunnerOutput):  # type: ignore[misc]
+class _AsyncOutputWithOverrides(AsyncModelRunnerOutput):  # type: ignore[misc]
     """Stands for an output whose tokens are still on the device."""
 
     def __init__(self, pending: Any, measure: _Measure) -> None:
@@ -83,7 +83,7 @@ class _MarkedLater(AsyncModelRunnerOutput):  # type: ignore[misc]
 
     def get_output(self) -> Any:
         output = self._pending.get_output()
-        return fuse.run(self._measure.mark, output) or output
+        return breaker.run(self._measure.with_overrides, output) or output
 
     def get_kv_connector_output(self) -> Any:
         return self._pending.get_kv_connector_output()
@@ -92,11 +92,12 @@ class _MarkedLater(AsyncModelRunnerOutput):  # type: ignore[misc]
         return getattr(self._pending, name)
 
 
-@hook(
+@patch(
     "vllm.v1.worker.gpu.structured_outputs:StructuredOutputsWorker.apply_grammar_bitmask",
     takes=("logits", "input_batch"),
     stage="overrides",
     needed=lambda: is_loaded(MODEL_RUNNER),
+    vital=False,
     loss=LOSS,
 )
 def _measure_around_mask(apply: Function) -> Function:
@@ -111,11 +112,12 @@ def _measure_around_mask(apply: Function) -> Function:
     return apply_grammar_bitmask
 
 
-@hook(
+@patch(
     f"{MODEL_RUNNER}.sample_tokens",
     stage="overrides",
     needed=lambda: is_loaded(MODEL_RUNNER),
+    vital=False,
     loss=LOSS,
 )
-def _mark_output(sample_tokens: Function) -> Function:
-    return mark_sampled_tokens(sample_tokens)
+def _report_overrides(sample_tokens: Function) -> Function:
+    return report_with_sampled_tokens(sample_tokens)

@@ -5,6 +5,7 @@ from typing import Any
 
 from hermes_xml.parsing import ArgumentFragment, Event, Override, Parser
 from hermes_xml.parsing.parser import collect
+from hermes_xml.server.capture.recorder import Recorder
 from hermes_xml.server.reply.deltas import DeltaMessage, deltas_of
 from hermes_xml.server.reply.finished import ChoiceEnd, FinishedTurn
 from hermes_xml.server.reply.report import PROBLEMS_FIELD, problems_for_client, report_turn
@@ -17,9 +18,10 @@ QUIET_SECONDS = 0.5
 class ChoiceReader:
     """A parser set up by the plan. Its turn is reported once, when it ends."""
 
-    def __init__(self, plan: Plan, request_id: str, *, streamed: bool) -> None:
+    def __init__(self, plan: Plan, request_id: str, recorder: Recorder | None, *, streamed: bool) -> None:
         self._plan = plan
         self._request_id = request_id
+        self._recorder = recorder
         self._parser = Parser(
             plan.toolset,
             reasoning=plan.turn.reasoning,
@@ -32,7 +34,7 @@ class ChoiceReader:
         self._last_delta_at: float | None = None
         self.turn: FinishedTurn | None = None
 
-    def overruled(self, override: Override) -> None:
+    def add_override(self, override: Override) -> None:
         """Give it before the text of its token."""
         self._overrides.append(override)
         self._parser.overruled(override)
@@ -74,5 +76,5 @@ class ChoiceReader:
             overrides=tuple(self._overrides),
             reply=collect(self._events),
         )
-        report_turn(self.turn)
+        report_turn(self.turn, self._recorder)
         return self.turn

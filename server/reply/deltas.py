@@ -4,12 +4,12 @@ from typing import Any
 from uuid import uuid4
 
 from hermes_xml.parsing import ArgumentFragment, CallBegin, Event, Reasoning, Reply, Text
-from hermes_xml.server.places import protocol
+from hermes_xml.server.symbols import api_class
 
-DeltaMessage = protocol("DeltaMessage")
-DeltaToolCall = protocol("DeltaToolCall")
-DeltaFunctionCall = protocol("DeltaFunctionCall")
-FunctionCall = protocol("FunctionCall")
+DeltaMessage = api_class("DeltaMessage")
+DeltaToolCall = api_class("DeltaToolCall")
+DeltaFunctionCall = api_class("DeltaFunctionCall")
+FunctionCall = api_class("FunctionCall")
 
 
 def function_calls(reply: Reply) -> list[Any]:

@@ -29,3 +29,10 @@ class FinishedTurn:
     ending: ChoiceEnd
     overrides: tuple[Override, ...]
     reply: Reply
+
+    def finish_reason(self, route: object) -> str | None:
+        """`tool_calls` needs a whole call, and never hides `length`. For a named tool, OpenAI's chat API has `stop`."""
+        named_in_chat = self.plan.turn.tool is not None and not hasattr(route, "create_messages")
+        if self.reply.calls and self.ending.finish_reason == "stop" and not named_in_chat:
+            return "tool_calls"
+        return self.ending.finish_reason

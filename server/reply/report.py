@@ -2,12 +2,12 @@
 
 import logging
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from hermes_xml.parsing import Problem
+from hermes_xml.protocol.capture import Generation
 from hermes_xml.server import metrics
-from hermes_xml.server.capture.recorder import capture_turn
+from hermes_xml.server.capture.recorder import Recorder
 from hermes_xml.server.log import MOST_LISTED, listing, literal, logger
 from hermes_xml.server.reply.finished import FinishedTurn
 
@@ -17,7 +17,7 @@ _MODEL_TEXT = ("found", "wanted")
 _OUTCOME_OF_UNFINISHED = {"cut_call": "cut", "unreadable_call": "failed"}
 
 
-def report_turn(turn: FinishedTurn) -> None:
+def report_turn(turn: FinishedTurn, recorder: Recorder | None) -> None:
     """Count and log one finished choice."""
     problems = _ranked_problems(turn)
     for call in turn.reply.calls:
@@ -26,7 +26,7 @@ def report_turn(turn: FinishedTurn) -> None:
         metrics.PROBLEMS.labels(problem.code).inc()
         if problem.code in _OUTCOME_OF_UNFINISHED:
             metrics.CALLS.labels(_OUTCOME_OF_UNFINISHED[problem.code]).inc()
-    path = _capture(turn, problems)
+    path = recorder.save_turn(_generation(turn, problems)) if recorder and turn.plan.toolset is not None else None
     if problems:
         level = logging.INFO if problems[0].repaired else logging.WARNING
         described = listing([_describe(problem, turn) for problem in problems])
@@ -34,17 +34,17 @@ def report_turn(turn: FinishedTurn) -> None:
         logger.log(level, "hermes-xml: request %s: %s%s", literal(turn.request_id), described, saved)
 
 
-def _capture(turn: FinishedTurn, problems: list[Problem]) -> Path | None:
-    if turn.plan.toolset is None:
-        return None
-    return capture_turn(
+def _generation(turn: FinishedTurn, problems: list[Problem]) -> Generation:
+    return Generation(
         output=turn.ending.text,
         finish_reason=turn.ending.finish_reason,
         cut=turn.ending.cut,
-        turn=turn.plan.turn,
+        level=turn.plan.turn.level,
+        reasoning=turn.plan.turn.reasoning,
         split_reasoning=turn.plan.splitter == "plugin",
-        problems=problems,
-        overrides=turn.overrides,
+        max_calls=turn.plan.turn.max_calls,
+        overrides=[override._asdict() for override in turn.overrides],
+        problems=[asdict(problem) for problem in problems],
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from hermes_xml.grammar import ReasoningState, Toolset, Turn
-from hermes_xml.server.options import Options
+from hermes_xml.protocol.options import Options
 
 Splitter = Literal["plugin", "vllm", "nobody"]
 """Who splits the reasoning from the answer: our parser; a reasoning parser with other tags; or, with none, nobody."""

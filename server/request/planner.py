@@ -1,12 +1,12 @@
 """Read a request into a plan. A ValueError here is the client's 400."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from hermes_xml.grammar import Turn, read_tools
+from hermes_xml.grammar import read_tools
+from hermes_xml.protocol.options import Options
+from hermes_xml.protocol.tool_choice import ToolChoice, read_tool_choice
 from hermes_xml.server import features
-from hermes_xml.server.intake.offer import offer_of
-from hermes_xml.server.options import Options
 from hermes_xml.server.request.plan import Plan, Splitter
 
 
@@ -25,24 +25,17 @@ class Planner:
     def plan(self, request: Any) -> Plan:
         """The plan as far as the request alone decides it. `Plan.starting` adds what the prompt does."""
         options = self.options.for_request(request.vllm_xargs)
-        tools, required, named = offer_of(request)
+        tools, required, named = tool_choice = tool_choice_of(request)
         toolset = read_tools(tools) if tools else None
         if named is not None and (toolset is None or named not in toolset.signatures):
             raise ValueError(f"tool_choice names {named!r:.80}, which is not among the usable tools")
         if required and toolset is None:
             raise ValueError("tool_choice requires a call, but the request has no function tool")
-        turn = Turn(
-            level=options.level,
-            required=required,
-            tool=named,
-            max_calls=1 if request.parallel_tool_calls is False else options.max_calls,
-            reasoning="optional",
-            budgeted=getattr(request, "thinking_token_budget", None) is not None,
-            needs_answer=options.needs_answer,
-        )
+        budgeted = getattr(request, "thinking_token_budget", None) is not None
+        turn = options.turn(tool_choice, parallel=request.parallel_tool_calls is not False, budgeted=budgeted)
         plan = Plan(
             toolset=toolset,
-            turn=turn,
+            turn=replace(turn, reasoning="optional"),
             options=options,
             request_id=request.request_id,
             splitter=self.splitter,
@@ -62,3 +55,22 @@ def _unmaskable_field(request: Any) -> str | None:
     if getattr(request, "use_beam_search", False):
         return "use_beam_search"
     return "ignore_eos" if request.ignore_eos and not features.can_ignore_eos() else None
+
+
+def tool_choice_of(request: Any) -> ToolChoice:
+    """The tools and choice of vLLM's chat or Responses request."""
+    tools = [
+        {**dict(tool.function), "type": "function"} if hasattr(tool, "function") else _as_json(tool)
+        for tool in request.tools or ()
+    ]
+    return read_tool_choice(tools, _as_json(request.tool_choice))
+
+
+def _as_json(model: Any) -> Any:
+    """A model's fields one level down. `model_dump` would copy each schema, and fails on one that is very deep."""
+    if not hasattr(model, "model_fields_set"):
+        return model
+    fields = {name: _as_json(value) for name, value in model}
+    if fields.get("type") == "namespace":
+        fields["tools"] = [_as_json(tool) for tool in fields["tools"]]
+    return fields

@@ -7,7 +7,7 @@ that argument. The `engine` says when the reasoning has ended, so that every ran
 from collections.abc import Sequence
 from typing import Any
 
-from hermes_xml.server.ticket import instruction
+from hermes_xml.server.extra_args import instruction
 
 LOSS = "a thinking budget may force its closing tag into an argument"
 

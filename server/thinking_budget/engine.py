@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import wraps
 from typing import Any
 
-from hermes_xml.server.hook import Function, hook
-from hermes_xml.server.places import SCHEDULER
+from hermes_xml.server.extra_args import instruction
+from hermes_xml.server.patch import Function, patch
+from hermes_xml.server.symbols import SCHEDULER
 from hermes_xml.server.thinking_budget import LOSS, PAST_REASONING, REASONING_AT_START, is_guarded
-from hermes_xml.server.ticket import instruction
 
 _LEADING_TOKENS = 4  # the white space that may come before a model's own opening tag
 
@@ -38,7 +38,7 @@ def _holds(tokens: Sequence[int], part: list[int]) -> bool:
     return any(list(tokens[start : start + len(part)]) == part for start in range(len(tokens)))
 
 
-@hook(f"{SCHEDULER}.schedule", uses=(f"{SCHEDULER}.requests",), stage="thinking_budget", loss=LOSS)
+@patch(f"{SCHEDULER}.schedule", uses=(f"{SCHEDULER}.requests",), stage="thinking_budget", vital=False, loss=LOSS)
 def _name_requests_past_reasoning(schedule: Function) -> Function:
     @wraps(schedule)
     def schedule_and_name(scheduler: Any, *args: Any, **kwargs: Any) -> Any:

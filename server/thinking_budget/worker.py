@@ -5,8 +5,8 @@ from functools import wraps
 from types import SimpleNamespace
 from typing import Any
 
-from hermes_xml.server.hook import Function, hook
-from hermes_xml.server.places import MODEL_RUNNER, find, is_loaded
+from hermes_xml.server.patch import Function, patch
+from hermes_xml.server.symbols import MODEL_RUNNER, find, is_loaded
 from hermes_xml.server.thinking_budget import LOSS, past_reasoning
 
 _BUDGETS = "vllm.v1.worker.gpu.sample.thinking_budget:ThinkingBudgetState"
@@ -26,7 +26,7 @@ def lift_after(execute_model: Function, lift: Callable[[Any, str], None]) -> Fun
     return execute_and_lift
 
 
-@hook(
+@patch(
     f"{MODEL_RUNNER}.execute_model",
     takes=("scheduler_output",),
     uses=(
@@ -38,6 +38,7 @@ def lift_after(execute_model: Function, lift: Callable[[Any, str], None]) -> Fun
     ),
     stage="thinking_budget",
     needed=lambda: is_loaded(MODEL_RUNNER) and find(_BUDGETS) is not None,
+    vital=False,
     loss=LOSS,
 )
 def _lift_budgets(execute_model: Function) -> Function:

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from benchmarks.scripted import load_tokenizer, script
-from hermes_xml.server.intake.routes import RESPONSES, ROUTES
+from hermes_xml.protocol.routes import RESPONSES, ROUTES
 
 _OFF_SCRIPT = "Hm.\n</think>\n\nNothing more."
 _OWN_HEADERS = ("content-length", "host", "accept-encoding")

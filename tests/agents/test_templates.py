@@ -2,11 +2,11 @@
 
 import pytest
 
-from hermes_xml.server.intake.conversation import mend_conversation
-from hermes_xml.server.intake.teaching import template_faults
-from hermes_xml.server.intake.template import ChatTemplate
-from tests.intake.prompts import check_the_prefix_holds
-from tests.intake.samples import GROWING_CONVERSATION
+from hermes_xml.protocol.chat_template import ChatTemplate
+from hermes_xml.protocol.conversation import rewrite_conversation
+from hermes_xml.protocol.template_check import template_faults
+from tests.protocol.prompts import check_the_prefix_holds
+from tests.protocol.samples import GROWING_CONVERSATION
 
 FUSSY = ["qwen3_5_think", "qwen3_5_nothink", "qwen3_6", "qwen3_8"]
 TOLERANT = ["qwen3_coder", "qwen3_coder_next", "nemotron_3_nano", "nemotron_3_super"]
@@ -25,7 +25,7 @@ def test_a_mended_prompt_keeps_its_prefix(template):
 @pytest.mark.parametrize("name", TOLERANT)
 def test_a_template_that_takes_a_conversation_gets_it_unchanged(template):
     messages = [message for added in GROWING_CONVERSATION for message in added]
-    assert mend_conversation(messages, template.refusals) == messages
+    assert rewrite_conversation(messages, template.unsupported) == messages
 
 
 @pytest.mark.parametrize("name", FUSSY + TOLERANT)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hermes_xml.server.capture.format import CaptureError, is_capture, read_capture
+from hermes_xml.protocol.capture import CaptureError, is_capture, read_capture
 
 VERSION_1 = json.loads(Path(__file__).with_name("version_1.json").read_text())
 

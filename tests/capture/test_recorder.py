@@ -4,17 +4,18 @@ import stat
 import subprocess
 import sys
 import threading
+from dataclasses import asdict
 from datetime import datetime, timedelta
 
 import pytest
 
-from hermes_xml.grammar import Turn, read_tools
+from hermes_xml.grammar import read_tools
 from hermes_xml.parsing import parse
+from hermes_xml.protocol.capture import Generation, read_capture
+from hermes_xml.protocol.routes import CHAT
 from hermes_xml.server.capture import store as store_module
-from hermes_xml.server.capture.format import read_capture
-from hermes_xml.server.capture.recorder import capture_refusal, capture_turn, recording, store_from_environment
+from hermes_xml.server.capture.recorder import Recorder, store_from_environment
 from hermes_xml.server.capture.store import Store
-from hermes_xml.server.intake.routes import CHAT
 from tests.samples import GOOD, TOOLS, call
 
 NOON = datetime(2026, 1, 1, 12)
@@ -36,10 +37,9 @@ def warnings(monkeypatch):
 def captured(store, output, finish_reason="stop", request=None):
     cut = finish_reason != "stop"
     problems = parse(output, read_tools(TOOLS), cut=cut).problems
-    with recording(store, CHAT, json.dumps(request or {"tools": TOOLS}).encode()):
-        path = capture_turn(
-            output=output, finish_reason=finish_reason, cut=cut, turn=Turn(), split_reasoning=True, problems=problems
-        )
+    settings = {"level": "types", "reasoning": "closed", "split_reasoning": True, "max_calls": 1, "overrides": []}
+    turn = Generation(output, finish_reason, cut, problems=list(map(asdict, problems)), **settings)
+    path = Recorder(store, CHAT, json.dumps(request or {"tools": TOOLS}).encode()).save_turn(turn)
     store.flush()
     return path and read_capture(json.loads(path.read_bytes()))
 
@@ -58,8 +58,7 @@ def test_no_credential_is_saved_but_a_parameter_of_that_name_is(store):
     tool = {"type": "function", "name": "fetch", "parameters": {"properties": {"headers": {}, "api_key": {}}}}
     remote = {"type": "mcp", "authorization": "secret-1", "headers": {"X-Key": "secret-2"}}
     request = {"API_KEY": "secret-3", "cache_salt": "secret-4", "tools": [tool, remote]}
-    with recording(store, CHAT, json.dumps(request).encode()):
-        capture_refusal(400, f"1 validation error: {request}")
+    Recorder(store, CHAT, json.dumps(request).encode()).save_refusal(400, f"1 validation error: {request}")
     store.flush()
     (path,) = store.folder.iterdir()
     assert "secret" not in path.read_text()
@@ -68,8 +67,7 @@ def test_no_credential_is_saved_but_a_parameter_of_that_name_is(store):
 
 def refused(store, body):
     """The text of the capture, for an error that quotes the body as vLLM's do."""
-    with recording(store, CHAT, json.dumps(body).encode()):
-        capture_refusal(400, f"1 validation error: {body}")
+    Recorder(store, CHAT, json.dumps(body).encode()).save_refusal(400, f"1 validation error: {body}")
     store.flush()
     (path,) = store.folder.iterdir()
     return path.read_text()

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from hermes_xml.cli.launch import CHAT_TEMPLATE
-from hermes_xml.server.capture.format import Capture, Refusal
+from hermes_xml.protocol.capture import Capture, Refusal
 from tests.cli.samples import ANTHROPIC_TIDES, CALL, DRIFTED, TIDES, assistant, result, user
 from tests.samples import CLOCK, tool
 

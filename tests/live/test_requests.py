@@ -1,6 +1,7 @@
 """Conversations, sampling options and bad input on a real server."""
 
 import json
+import re
 from contextlib import nullcontext
 
 import anthropic
@@ -163,6 +164,8 @@ def test_a_stream_shows_life_while_a_call_is_held(server, route, sign):
     }[route]
     text = openai_client(server.url).post(f"/{route}", body={"model": MODEL, "stream": True, **body}, cast_to=str)
     assert text.count(sign) >= 2 and "Ely" * 300 in text
+    numbers = list(map(int, re.findall(r'"sequence_number": ?(\d+)', text)))
+    assert numbers == list(range(text.count("event: response.")))
 
 
 @pytest.mark.parametrize(

@@ -12,24 +12,26 @@ from vllm.v1.outputs import ModelRunnerOutput
 from vllm.v1.serial_utils import MsgpackDecoder, MsgpackEncoder
 
 from hermes_xml.parsing import Override
+from hermes_xml.protocol.xargs import CONTEXT_ID
+from hermes_xml.server.context import context_of
+from hermes_xml.server.extra_args import instruct
 from hermes_xml.server.overrides import CARRIER_KEY, WATCH, engine, is_watched, worker
-from hermes_xml.server.overrides.fuse import fuse
+from hermes_xml.server.overrides.breaker import breaker
 from hermes_xml.server.reply.finished import ChoiceEnd
 from hermes_xml.server.thinking_budget import REASONING_AT_START, is_guarded
-from hermes_xml.server.ticket import TICKET, instruct, reader_of
-from tests.server.seam import adjusted, encode, parser_class, tokenizer
+from tests.server.parsers import adjusted, encode, parser_class, tokenizer
 
 
 @pytest.fixture(autouse=True)
-def whole_fuse(monkeypatch):
-    monkeypatch.setattr(fuse, "_blown", False)
+def whole_breaker(monkeypatch):
+    monkeypatch.setattr(breaker, "_has_failed", False)
 
 
 def sampled(layout):
     """Request `a` has one row of logits and `b` has three, of which two are accepted. Token 0 is masked in each."""
     logits = torch.tensor([[0.0, 1.0], [0.0, 1.0], [1.0, 0.0], [1.0, 0.0]])
 
-    @worker.mark_sampled_tokens
+    @worker.report_with_sampled_tokens
     def sample_tokens():
         worker.apply_and_measure(lambda: logits[:, 0].fill_(-torch.inf), logits, layout)
         assert logits[:, 0].isneginf().all()
@@ -44,7 +46,7 @@ def batch():
 
 def test_only_accepted_rows_are_marked_and_the_marks_leave_a_workers_process():
     output = pickle.loads(pickle.dumps(sampled(batch)))
-    assert (output.marks, output.sampled_token_ids) == ({"b": {1: 0}}, [[1], [1, 1]])
+    assert (output.overrides, output.sampled_token_ids) == ({"b": {1: 0}}, [[1], [1, 1]])
 
 
 def test_a_fault_ends_the_reports_with_one_line_and_costs_no_step(log):
@@ -55,7 +57,7 @@ def test_a_fault_ends_the_reports_with_one_line_and_costs_no_step(log):
 
 
 def delivered(steps, kv_transfer_params=None, **sampling):
-    """Run steps of (tokens, marks) through the API server's detokenizer. The last one ends the turn."""
+    """Run steps of (tokens, overrides) through the API server's detokenizer. The last one ends the turn."""
     request = adjusted(parser_class())
     processor = OutputProcessor(tokenizer(), collect_stats=False)
     params = SamplingParams(output_kind=RequestOutputKind.DELTA, **sampling)
@@ -65,14 +67,14 @@ def delivered(steps, kv_transfer_params=None, **sampling):
     )
     processor.add_request(core_request, None)
     for step in steps:
-        tokens, marks = step
+        tokens, overrides = step
         output = EngineCoreOutput("r", tokens)
         if step is steps[-1]:
             output.finish_reason, output.kv_transfer_params = FinishReason.STOP, kv_transfer_params
-        engine._load({0: EngineCoreOutputs(outputs=[output])}, {"r": (request.vllm_xargs[TICKET], marks)})
+        engine._load({0: EngineCoreOutputs(outputs=[output])}, {"r": (request.vllm_xargs[CONTEXT_ID], overrides)})
         assert CARRIER_KEY in output.kv_transfer_params
         results = processor.process_outputs([output]).request_outputs
-    return list(reader_of(request).choice(0).read_whole("", ChoiceEnd(cut=False)).overrides), results[-1]
+    return list(context_of(request).choice(0).read_whole("", ChoiceEnd(cut=False)).overrides), results[-1]
 
 
 def test_a_token_inside_a_character_is_placed_at_that_character():

@@ -8,7 +8,7 @@ import xgrammar
 from vllm.tool_parsers import ToolParserManager
 
 from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, THOUGHT, call, costly_tool
-from tests.server.seam import (
+from tests.server.parsers import (
     CLOSED_PROMPT,
     OPEN_PROMPT,
     adjusted,

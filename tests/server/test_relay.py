@@ -4,14 +4,14 @@ import asyncio
 
 from vllm.outputs import CompletionOutput, RequestOutput
 
-from hermes_xml.server.reply.relay import relay
-from hermes_xml.server.ticket import reader_of
+from hermes_xml.server.api.relay import relay
+from hermes_xml.server.context import context_of
 from tests.samples import GOOD, THOUGHT, call
-from tests.server.seam import adjusted, encode, parser_class
+from tests.server.parsers import adjusted, encode, parser_class
 
 
 def relayed(*results):
-    reader = reader_of(adjusted(parser_class(), stream=True))
+    context = context_of(adjusted(parser_class(), stream=True))
 
     async def engine():
         for outputs in results:
@@ -21,7 +21,7 @@ def relayed(*results):
             yield RequestOutput("id", None, [], None, pieces, finished=False)
 
     async def collect():
-        return [(part.outputs[0], reader.step.delta) async for part in relay(reader, engine())]
+        return [(part.outputs[0], context.step.delta) async for part in relay(context, engine())]
 
     return asyncio.run(collect())
 

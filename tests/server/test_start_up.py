@@ -1,4 +1,4 @@
-"""Settings, hooks and imports, as a server meets them when it starts."""
+"""Settings, patches and imports, as a server meets them when it starts."""
 
 import subprocess
 import sys
@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from hermes_xml.server import places
-from hermes_xml.server.options import SETTINGS
-from hermes_xml.server.seam import generating
-from tests.server.seam import parser_class
+from hermes_xml.protocol.options import SETTINGS
+from hermes_xml.server import patch, symbols
+from hermes_xml.server.api import generate, start_up
+from tests.server.parsers import parser_class
 
 
 @pytest.mark.parametrize(
@@ -32,22 +32,55 @@ def test_a_bad_setting_stops_only_a_server_that_uses_our_tool_parser(monkeypatch
         {"uses": ("vllm.v1.engine.async_llm:AsyncLLM._gone",)},
     ],
 )
-def test_a_hook_that_does_not_fit_logs_what_is_missing_and_the_promise_that_is_lost(log, change):
-    assert not replace(generating._relay_outputs, **change).install()
-    assert "gone" in log.text and "reasoning may run unmasked" in log.text
+def test_a_vital_patch_that_does_not_fit_stops_the_start_and_names_the_cause(monkeypatch, log, change):
+    parser_class()
+    monkeypatch.setattr(patch, "_failures", {})
+    replace(generate._relay_outputs, **change).apply()
+    with pytest.raises(RuntimeError, match=f"gone.*reasoning may run unmasked.*{patch.ALLOW_MISSING}=1"):
+        parser_class()
+
+    monkeypatch.setenv(patch.ALLOW_MISSING, "1")
+    start_up._announce.cache_clear()
+    log.clear()
+    assert parser_class()
+    assert "without vital patches" in log.text and "is on" not in log.text
+
+
+def test_an_optional_patch_that_does_not_fit_is_only_logged(monkeypatch, log):
+    monkeypatch.setattr(patch, "_failures", {})
+    replace(generate._choose_xgrammar, takes=("gone",)).apply()
+    assert parser_class()
+    assert "gone" in log.text and "masked requests fail" in log.text
+
+
+def test_a_wrapper_has_the_parameters_that_it_passes_on():
+    assert symbols.takes(lambda *args, **kwargs: None, "prompt")
+    assert symbols.takes(lambda self, prompt, **kwargs: None, "prompt", "reasoning_ended")
+    assert not symbols.takes(lambda self, prompt, *args: None, "prompt", "reasoning_ended")
+
+
+def test_a_server_does_not_start_where_another_plugin_has_replaced_get_parser():
+    code = (
+        "from vllm.parser import ParserManager as Manager; from vllm.plugins import load_general_plugins;"
+        "own = Manager.get_parser; Manager.get_parser = classmethod(lambda _, *names: own(*names));"
+        "load_general_plugins(); Manager.get_parser('hermes_xml', 'qwen3', True)"
+    )
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.returncode and "hermes-xml refuses to start" in result.stderr
+    assert "(__main__ has replaced it)" in result.stderr
 
 
 @pytest.mark.parametrize(
-    "place",
+    "symbol",
     [
         "vllm.sampling_params:StructuredOutputsParams._backend",
-        f"{places.GRAMMAR_MANAGER}._grammar_bitmask",
+        f"{symbols.GRAMMAR_MANAGER}._grammar_bitmask",
         "vllm.entrypoints.openai.chat_completion.protocol:ChatCompletionRequest._grammar_from_parser",
     ],
 )
-def test_a_private_attribute_is_found_however_its_class_declares_it(place):
-    assert places.has_attribute(place)
-    assert not places.has_attribute(place + "_gone")
+def test_a_private_attribute_is_found_however_its_class_declares_it(symbol):
+    assert symbols.has_attribute(symbol)
+    assert not symbols.has_attribute(symbol + "_gone")
 
 
 def test_a_server_with_other_parsers_loads_next_to_nothing_of_ours():
@@ -58,6 +91,6 @@ def test_a_server_with_other_parsers_loads_next_to_nothing_of_ours():
     )
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     loaded = output.splitlines()[-1].split()
-    assert "hermes_xml.server.seam.gates" in loaded
+    assert "hermes_xml.server.activation" in loaded
     heavy = ("grammar", "parsing", "logits", "server.request", "server.reply", "server.metrics")
     assert not [name for name in loaded if name.removeprefix("hermes_xml.").startswith(heavy)]

@@ -1,0 +1,207 @@
+"""A request of any route as the server comes to see it, for programs that have no vLLM.
+
+The body gets the server's own rewrites. It is then restated in the chat form, as the newest vLLM does.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from hermes_xml.protocol.body import loaded_tools, lowered_item, rewrite_body
+from hermes_xml.protocol.routes import (
+    CHAT,
+    MESSAGES,
+    RESPONSES,
+    Json,
+    RequestError,
+    Route,
+    objects_in,
+    reading_json,
+    route_of,
+    text_of,
+)
+from hermes_xml.protocol.tool_choice import ToolChoice, read_tool_choice
+from hermes_xml.protocol.tools import as_function, chat_tool, flat_name, for_prompt, members
+
+_MESSAGES_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
+# Claude Code's first system block changes with each request, so vLLM drops it.
+_BILLING_HEADER = "x-anthropic-billing-header"
+
+
+class Placed(NamedTuple):
+    """A chat message, and its place in the request as written, such as `input[3]`."""
+
+    where: str
+    body: Json
+
+
+@dataclass(frozen=True)
+class View:
+    route: Route
+    tools: list[Json]
+    """In the chat shape, as the template is shown them."""
+    declared: list[Json]
+    """In the chat shape, as the mask reads them, whatever the `tool_choice`."""
+    tool_choice: ToolChoice
+    messages: list[Placed]
+    left_out: tuple[str, ...]
+    parallel: bool
+    template_options: Json
+
+
+def view_request(body: Json, route: Route | None = None) -> View:
+    """Raises RequestError for a request that the server refuses."""
+    route = route or route_of(body)
+    rewritten = rewrite_body(route, body)
+    with reading_json():
+        tools = _flat_tools(route, rewritten.body)
+        names = {member.name for member in members(tools)}
+        found = [as_function(member) for member in members(loaded_tools(rewritten.body)) if member.name not in names]
+        choice = rewritten.body.get("tool_choice")
+        one_at_a_time = isinstance(choice, dict) and choice.get("disable_parallel_tool_use")
+        return View(
+            route=route,
+            tools=[for_prompt(tool) for tool in read_tool_choice(tools, "auto").tools],
+            declared=read_tool_choice([*tools, *found], "auto").tools,
+            tool_choice=read_tool_choice([*tools, *found], _messages_choice(choice) if route == MESSAGES else choice),
+            messages=list(_READERS[route](body)),
+            left_out=rewritten.left_out,
+            parallel=body.get("parallel_tool_calls") is not False and not one_at_a_time,
+            template_options=_template_options(body),
+        )
+
+
+def _flat_tools(route: Route, body: Json) -> list[Json]:
+    """The tools in the shape of the Responses API."""
+    tools = list(body.get("tools") or ())
+    if route == RESPONSES:
+        return tools
+    if route == MESSAGES:
+        return [chat_tool(tool, "input_schema")["function"] for tool in tools]
+    return [{**tool["function"], "type": "function"} if "function" in tool else tool for tool in tools]
+
+
+def _messages_choice(choice: Any) -> Any:
+    if choice is None:
+        return None
+    return _MESSAGES_CHOICES.get(choice["type"]) or {"type": "function", "name": choice["name"]}
+
+
+def _template_options(body: Json) -> Json:
+    reasoning = body.get("reasoning")
+    effort = reasoning.get("effort") if isinstance(reasoning, dict) else body.get("reasoning_effort")
+    effort = (body.get("output_config") or {}).get("effort") or effort
+    if (body.get("thinking") or {}).get("type") == "disabled":
+        effort = "none"
+    implied = {"reasoning_effort": effort, "enable_thinking": effort != "none"} if effort else {}
+    return implied | (body.get("chat_template_kwargs") or {})
+
+
+def _listed(body: Json, key: str) -> Iterator[tuple[str, Json]]:
+    entries = body.get(key) or []
+    if entries != objects_in(entries):
+        raise RequestError(f"`{key}` must be a list of objects")
+    return ((f"{key}[{index}]", entry) for index, entry in enumerate(entries))
+
+
+def _call(call_id: Any, name: Any, arguments: Any) -> Json:
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def _result(call_id: Any, content: Any) -> Json:
+    return {"role": "tool", "tool_call_id": call_id, "content": content}
+
+
+def _from_chat(body: Json) -> Iterator[Placed]:
+    return (Placed(where, message) for where, message in _listed(body, "messages"))
+
+
+def _from_messages(body: Json) -> Iterator[Placed]:
+    if system := _system_text(body.get("system")):
+        yield Placed("system", {"role": "system", "content": system})
+    for where, message in _listed(body, "messages"):
+        yield from (Placed(where, restated) for restated in _from_blocks(message["role"], message["content"]))
+
+
+def _system_text(content: Any) -> str:
+    texts = [text_of([part]) for part in content] if isinstance(content, list) else [text_of(content)]
+    return "".join(text for text in texts if not text.startswith(_BILLING_HEADER))
+
+
+def _from_blocks(role: str, content: Any) -> Iterator[Json]:
+    if role == "system" or isinstance(content, str):
+        yield {"role": role, "content": _system_text(content) if role == "system" else content}
+        return
+    message: Json = {"role": role}
+    for block in content:
+        match block["type"]:
+            case "tool_result":
+                yield _result(block.get("tool_use_id"), _result_parts(block.get("content")))
+            case "tool_use":
+                call = _call(block.get("id"), block.get("name"), json.dumps(block.get("input")))
+                message.setdefault("tool_calls", []).append(call)
+            case "thinking":
+                message["reasoning"] = message.get("reasoning", "") + block["thinking"]
+            case "text" | "image":
+                message.setdefault("content", []).append(block)
+    if role != "user" or "content" in message:
+        yield message
+
+
+def _result_parts(content: Any) -> Any:
+    if not isinstance(content, list):
+        return content
+    return [{**part, "name": part["tool_name"]} if "tool_name" in part else part for part in content]
+
+
+def _from_responses(body: Json) -> Iterator[Placed]:
+    if body.get("instructions"):
+        yield Placed("instructions", {"role": "system", "content": body["instructions"]})
+    if isinstance(body.get("input"), str):
+        yield Placed("input", {"role": "user", "content": body["input"]})
+        return
+    messages: list[Placed] = []
+    for where, item in _listed(body, "input"):
+        message = _from_item(lowered_item(item))
+        if message and not (messages and _joins(messages[-1].body, message)):
+            messages.append(Placed(where, message))
+    yield from messages
+
+
+def _from_item(item: Json) -> Json | None:
+    match item.get("type"):
+        case "function_call":
+            name = flat_name(item.get("namespace"), item["name"])
+            return {"role": "assistant", "tool_calls": [_call(item.get("call_id"), name, item.get("arguments"))]}
+        case "tool_search_call":
+            call = _call(item.get("call_id"), "tool_search", json.dumps(item.get("arguments")))
+            return {"role": "assistant", "tool_calls": [call]}
+        case "function_call_output":
+            return _result(item.get("call_id"), item.get("output"))
+        case "tool_search_output":
+            schemas = [json.dumps(as_function(member), ensure_ascii=False) for member in members(item["tools"])]
+            return _result(item.get("call_id"), "\n".join(schemas))
+        case "reasoning":
+            return {"role": "assistant", "reasoning": text_of(item.get("content") or item.get("summary"))}
+        case "message" | None:
+            return {"role": item["role"], "content": item.get("content")}
+        case "additional_tools":
+            return None
+    raise RequestError(f"vLLM takes no input item of type {item['type']!r:.80}")
+
+
+def _joins(last: Json, message: Json) -> bool:
+    """Add an assistant's item to the message before it, if that has room: its reasoning, its text, and its calls."""
+    if not last["role"] == message["role"] == "assistant":
+        return False
+    if "tool_calls" in message:
+        last.setdefault("tool_calls", []).extend(message["tool_calls"])
+    elif last.keys() & message.keys() == {"role"}:
+        last.update(message)
+    else:
+        return False
+    return True
+
+
+_READERS = {CHAT: _from_chat, RESPONSES: _from_responses, MESSAGES: _from_messages}

@@ -1,0 +1,113 @@
+"""Each kind of tool as the one function that the model is shown."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD
+from hermes_xml.protocol.routes import Json
+
+# These three are as vLLM has them, so a tool reads the same in the prompt whichever of us converts it.
+INPUT_KEY = "input"
+_INPUT_SCHEMA = {"type": "string", "description": "The freeform text payload for this tool."}
+_NAMESPACE_SEPARATOR = "__"
+
+_TOOL_SEARCH = "tool_search"
+_SEARCH_SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
+
+
+class Member(NamedTuple):
+    """A tool of a Responses request, and the namespace that it stands in."""
+
+    tool: Json
+    namespace: str | None = None
+
+    @property
+    def own_name(self) -> str:
+        return _TOOL_SEARCH if self.tool.get("type") == _TOOL_SEARCH else self.tool["name"]
+
+    @property
+    def name(self) -> str:
+        """What the model calls it."""
+        return flat_name(self.namespace, self.own_name)
+
+
+def flat_name(namespace: str | None, name: str) -> str:
+    return f"{namespace}{_NAMESPACE_SEPARATOR}{name}" if namespace else name
+
+
+def is_run_by_client(tool: Json) -> bool:
+    """Whether the client runs this Responses tool. The others, such as `web_search`, are a provider's own."""
+    if tool.get("type") == _TOOL_SEARCH:
+        return tool.get("execution") == "client"
+    return tool.get("type") in (None, "function", "custom", "namespace")
+
+
+def members(tools: Iterable[Json]) -> Iterator[Member]:
+    """The tools of a Responses request that the model can call."""
+    for tool in filter(is_run_by_client, tools):
+        if tool.get("type") == "namespace":
+            yield from (Member(inner, tool["name"]) for inner in tool["tools"] if is_run_by_client(inner))
+        else:
+            yield Member(tool)
+
+
+def as_function(member: Member) -> Json:
+    """A Responses function tool that stands for a member of any kind."""
+    tool = member.tool
+    if tool.get("type") == "custom":
+        tool = custom_as_function(tool)
+    elif tool.get("type") == _TOOL_SEARCH:
+        tool = {"description": tool.get("description"), "parameters": tool.get("parameters") or _SEARCH_SCHEMA}
+    return {**tool, "type": "function", "name": member.name}
+
+
+def grammar_of(tool: Json) -> Json | None:
+    """The syntax and definition of the grammar that a custom tool's text must fit."""
+    form = tool.get("format")
+    if not isinstance(form, dict) or form.get("type") != "grammar":
+        return None
+    return {"syntax": form["syntax"], "definition": form["definition"]}
+
+
+def custom_as_function(tool: Json, enforced: bool = True) -> Json:
+    """A custom tool takes one text. Its grammar is often all that tells the model what to write, so it is shown."""
+    description, text = tool.get("description"), dict[str, object](_INPUT_SCHEMA)
+    if grammar := grammar_of(tool):
+        rule = f"The {INPUT_KEY} must fit this {grammar['syntax']} grammar:\n{grammar['definition']}"
+        description = f"{description}\n\n{rule}" if description else rule
+        if enforced:
+            text[GRAMMAR_KEYWORD] = grammar
+    schema = {"type": "object", "properties": {INPUT_KEY: text}, "required": [INPUT_KEY], "additionalProperties": False}
+    return {"type": "function", "name": tool["name"], "description": description, "parameters": schema}
+
+
+def chat_tool(function: Json, schema_key: str = "parameters") -> Json:
+    """A function in the chat shape, with the fields that vLLM hands to a template."""
+    fields = {"name": function["name"], "description": function.get("description")}
+    fields["parameters"] = function.get(schema_key)
+    fields |= {key: function[key] for key in ("strict", "defer_loading") if function.get(key) is not None}
+    return {"type": "function", "function": fields}
+
+
+def for_prompt(tool: Json) -> Json:
+    """A chat tool without the keyword that is for the mask alone."""
+    try:
+        schema = tool["function"]["parameters"]
+        text = dict(schema["properties"][INPUT_KEY])
+        del text[GRAMMAR_KEYWORD]
+    except (KeyError, TypeError, ValueError):
+        return tool
+    schema = {**schema, "properties": {**schema["properties"], INPUT_KEY: text}}
+    return {**tool, "function": {**tool["function"], "parameters": schema}}
+
+
+def merged(tools: list[Json]) -> list[Json]:
+    """One entry for each tool, where it was first given and as it was last given. A namespace gains members."""
+    by_key: dict[object, Json] = {}
+    inner: dict[object, list[Json]] = {}
+    for position, tool in enumerate(tools):
+        key = (tool.get("type"), tool["name"]) if "name" in tool else position
+        by_key[key] = tool
+        if tool.get("type") == "namespace":
+            inner.setdefault(key, []).extend(tool["tools"])
+    return [{**tool, "tools": merged(inner[key])} if key in inner else tool for key, tool in by_key.items()]

@@ -1,0 +1,90 @@
+"""The patches that every vLLM process gets. Each waits for a sign that the plugin is in use, and then loads more."""
+
+from functools import cache, wraps
+from importlib import import_module
+from typing import Any
+
+from hermes_xml.server import NAME, overrides, thinking_budget
+from hermes_xml.server.compat import compat_modules
+from hermes_xml.server.extra_args import has_our_grammar
+from hermes_xml.server.log import logger
+from hermes_xml.server.patch import Function, Stage, apply_patches, patch
+
+_BOTH_LOSSES = f"{overrides.LOSS}, and {thinking_budget.LOSS}"
+
+
+@patch(
+    "vllm.parser:ParserManager.get_parser",
+    takes=("tool_parser_name", "reasoning_parser_name"),
+    stage="plugin",
+    vital=True,
+    loss="with --tool-call-parser hermes_xml, reasoning is not masked and calls inside it are lost",
+)
+def _start_in_api_server(get_parser: Function) -> Function:
+    @wraps(get_parser)
+    def get_unified_parser(
+        manager: Any,
+        tool_parser_name: str | None = None,
+        reasoning_parser_name: str | None = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        composed = get_parser(manager, tool_parser_name, reasoning_parser_name, *args, **kwargs)
+        if tool_parser_name != NAME or composed is None or composed.tool_parser_cls is None:
+            return composed
+        from hermes_xml.server.api.start_up import start
+
+        return start(composed, reasoning_parser_name)
+
+    return get_unified_parser
+
+
+@patch(
+    "vllm.v1.request:Request.from_engine_core_request",
+    takes=("request",),
+    stage="plugin",
+    vital=True,
+    loss=_BOTH_LOSSES,
+)
+def _start_in_engine(make_request: Function) -> Function:
+    @wraps(make_request)
+    def from_engine_core_request(cls: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        if has_our_grammar(request.sampling_params):
+            _start("engine")
+        _start_what_is_asked(request.sampling_params, "engine")
+        return make_request(cls, request, *args, **kwargs)
+
+    return from_engine_core_request
+
+
+@patch(
+    "vllm.v1.worker.worker_base:WorkerWrapperBase.execute_model",
+    takes=("scheduler_output",),
+    stage="plugin",
+    vital=True,
+    loss=_BOTH_LOSSES,
+)
+def _start_in_worker(execute: Function) -> Function:
+    @wraps(execute)
+    def execute_model(worker: Any, scheduler_output: Any, *args: Any, **kwargs: Any) -> Any:
+        for request in scheduler_output.scheduled_new_reqs:
+            _start_what_is_asked(request.sampling_params, "worker")
+        return execute(worker, scheduler_output, *args, **kwargs)
+
+    return execute_model
+
+
+def _start_what_is_asked(params: Any, process: str) -> None:
+    """The engine and the workers are not told which parser the API server uses, so a request says what it needs."""
+    if overrides.is_watched(params):
+        _start("overrides", f"{overrides.__name__}.{process}")
+    if thinking_budget.is_guarded(params):
+        _start("thinking_budget", f"{thinking_budget.__name__}.{process}")
+
+
+@cache
+def _start(stage: Stage, *modules: str) -> None:
+    try:
+        apply_patches(stage, *map(import_module, modules), *compat_modules("engine"))
+    except Exception as error:  # the engine must outlive a vLLM that we do not know
+        logger.error("hermes-xml: the patches for %s could not be applied: %.300r", stage, error)

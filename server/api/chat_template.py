@@ -1,0 +1,103 @@
+"""Around the chat template: check it as the server starts, and rewrite each conversation that it would refuse."""
+
+from dataclasses import replace
+from functools import lru_cache, wraps
+from typing import Any
+
+from hermes_xml.protocol.chat_template import ChatTemplate, TemplateError
+from hermes_xml.protocol.conversation import Unsupported, rewrite_conversation
+from hermes_xml.protocol.routes import Json
+from hermes_xml.protocol.samples import SAMPLE_TOOL
+from hermes_xml.protocol.template_check import template_faults
+from hermes_xml.server.log import logger
+from hermes_xml.server.patch import Function, patch
+from hermes_xml.server.symbols import CHAT_ROUTE, find
+
+_HF = "vllm.renderers.hf"
+_RESOLVERS = (f"{_HF}:HfRenderer", f"{_HF}:resolve_chat_template", f"{_HF}:resolve_chat_template_content_format")
+
+
+@patch(
+    f"{CHAT_ROUTE}.__init__",
+    takes=("chat_template", "default_chat_template_kwargs"),
+    uses=_RESOLVERS,
+    vital=False,
+    loss="the chat template is not checked, and a late system message or a tool reference may get a 400",
+)
+def _check_template_at_start(construct: Function) -> Function:
+    checked = False
+
+    @wraps(construct)
+    def construct_and_check(route: Any, *args: Any, **kwargs: Any) -> None:
+        nonlocal checked
+        construct(route, *args, **kwargs)
+        if checked:  # /v1/messages is a chat route too
+            return
+        checked = True
+        template = _served_template(route.renderer, route.chat_template, has_tools=True)
+        faults = list(template_faults(template, route.default_chat_template_kwargs)) if template else []
+        for fault in faults:
+            logger.error("hermes-xml: the chat template is at odds with the mask (%s): %s", *fault)
+
+    return construct_and_check
+
+
+def rewrite_for_template(renderer: Any, request: Any, messages: list[Any], arguments: Json) -> list[Any]:
+    """`arguments` are the keyword arguments of vLLM's `preprocess_chat`."""
+    if _brings_template(request):
+        return rewrite_conversation(messages, Unsupported())
+    unsupported = _unsupported(
+        renderer,
+        arguments.get("default_template"),
+        arguments.get("default_template_content_format", "auto"),
+        has_tools=bool(arguments.get("tool_dicts")),
+        has_developer=any(_role(message) == "developer" for message in messages),
+    )
+    return rewrite_conversation(messages, unsupported)
+
+
+def _role(message: Any) -> Any:
+    return message.get("role") if isinstance(message, dict) else None
+
+
+def _brings_template(request: Any) -> bool:
+    options = getattr(request, "chat_template_kwargs", None) or {}
+    return bool(getattr(request, "chat_template", None) or options.get("chat_template"))
+
+
+@lru_cache(maxsize=16)
+def _unsupported(
+    renderer: Any, flag: str | None, content_format: str, has_tools: bool, has_developer: bool
+) -> Unsupported:
+    """What the served template fails on, less what vLLM spares it. `flag` is the text of `--chat-template`."""
+    template = _served_template(renderer, flag, has_tools)
+    if template is None:
+        return Unsupported()
+    unsupported = template.unsupported
+    if has_developer and not template.names_developer and find(f"{_HF}:_consolidate_system_messages"):
+        unsupported = replace(unsupported, instructions=frozenset())
+    content_format = find(f"{_HF}:resolve_chat_template_content_format")(
+        flag, _tools(has_tools), content_format, renderer.tokenizer, model_config=renderer.model_config
+    )
+    # In this format vLLM writes a reference as its name.
+    return replace(unsupported, tool_references=False) if content_format == "string" else unsupported
+
+
+@lru_cache(maxsize=8)
+def _served_template(renderer: Any, flag: str | None, has_tools: bool) -> ChatTemplate | None:
+    """None where the prompt is not made by a Jinja template that we can read."""
+    if not all(map(find, _RESOLVERS)):
+        return None
+    if not isinstance(renderer, find(f"{_HF}:HfRenderer")) or renderer.tokenizer is None:
+        return None
+    resolve = find(f"{_HF}:resolve_chat_template")
+    text = resolve(renderer.tokenizer, flag, _tools(has_tools), model_config=renderer.model_config)
+    try:
+        return ChatTemplate(text) if text else None
+    except TemplateError:  # vLLM reports it, at each request
+        return None
+
+
+def _tools(has_tools: bool) -> list[Any] | None:
+    """A model may have one template for requests with tools and one for the others."""
+    return [SAMPLE_TOOL] if has_tools else None

@@ -1,0 +1,59 @@
+"""Around the rendering of a prompt: rewrite and plan the request before it, and build the grammar after it."""
+
+import asyncio
+from functools import wraps
+from typing import Any
+
+from hermes_xml.protocol.routes import RequestError
+from hermes_xml.protocol.tools import for_prompt
+from hermes_xml.server.api.chat_template import rewrite_for_template
+from hermes_xml.server.context import RequestContext
+from hermes_xml.server.patch import Function, patch
+from hermes_xml.server.request.constraint import constrain
+from hermes_xml.server.request.planner import Planner
+from hermes_xml.server.symbols import api_class
+from hermes_xml.server.vocabulary import vocabulary_of
+
+_planner: Planner
+
+
+def use_planner(planner: Planner) -> None:
+    global _planner
+    _planner = planner
+
+
+@patch(
+    "vllm.renderers.online_renderer:OnlineRenderer.preprocess_chat",
+    "vllm.entrypoints.serve.render.serving:OpenAIServingRender.preprocess_chat",
+    takes=("request", "messages", "default_template", "default_template_content_format", "tool_dicts"),
+    vital=True,
+    loss="the mask may misjudge whether reasoning is open, and a new grammar stalls other streams while it is built",
+)
+def _plan_around_rendering(preprocess: Function) -> Function:
+    served = (api_class("ChatCompletionRequest"), api_class("ResponsesRequest"))
+
+    @wraps(preprocess)
+    async def preprocess_chat(self: Any, request: Any, messages: list[Any], *args: Any, **kwargs: Any) -> Any:
+        if tools := kwargs.get("tool_dicts"):
+            kwargs["tool_dicts"] = [for_prompt(tool) for tool in tools]
+        messages = rewrite_for_template(self.renderer, request, messages, kwargs)
+        if not (isinstance(request, served) and _planner.wants(request)):
+            return await preprocess(self, request, messages, *args, **kwargs)
+        context = RequestContext(await _off_loop(_planner.plan, request))
+        if getattr(request, "use_beam_search", False):  # unmasked, and its many engine requests are not one turn
+            return await preprocess(self, request, messages, *args, **kwargs)
+        context.attach_to(request)  # so that `adjust_request`, which runs on the event loop, leaves it alone
+        conversation, prompts = await preprocess(self, request, messages, *args, **kwargs)
+        vocabulary = vocabulary_of(self.renderer.get_tokenizer())
+        context.plan = context.plan.starting(vocabulary.reasoning_after(prompts[0].get("prompt_token_ids")))
+        await _off_loop(constrain, request, context.plan, vocabulary)
+        return conversation, prompts
+
+    return preprocess_chat
+
+
+async def _off_loop(work: Function, *args: Any) -> Any:
+    try:
+        return await asyncio.to_thread(work, *args)
+    except ValueError as error:
+        raise RequestError(str(error)) from error

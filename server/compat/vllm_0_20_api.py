@@ -1,0 +1,251 @@
+"""For the routes of vLLM 0.20, which do some of their parsing themselves, and know fewer shapes of request."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import replace
+from functools import wraps
+from types import SimpleNamespace
+from typing import Any, get_args
+
+from hermes_xml.protocol.body import BodyRewrite, Original, RewrittenBody
+from hermes_xml.protocol.conversation import as_note
+from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, Json, objects_in, text_of
+from hermes_xml.protocol.tool_choice import Names
+from hermes_xml.protocol.tools import as_function, flat_name, members
+from hermes_xml.server.context import RequestContext, context_of
+from hermes_xml.server.patch import Function, is_patched, patch
+from hermes_xml.server.symbols import CHAT_ROUTE, RESPONSES_ROUTE, api_class, find
+
+_CHAT_REPLY = f"{CHAT_ROUTE}.chat_completion_full_generator"
+_REPLY_PARAMETERS = (
+    "result_generator",
+    "request_id",
+    "model_name",
+    "conversation",
+    "tokenizer",
+    "request_metadata",
+    "reasoning_parser",
+)
+_RESPONSE_ITEMS = "vllm.parser:DelegatingParser.extract_response_outputs"
+_SPLIT_DELTA = "vllm.entrypoints.openai.responses.streaming_events:split_delta"
+
+
+def _lacks_parse() -> bool:
+    return find("vllm.parser:DelegatingParser.parse") is None
+
+
+@patch(
+    _CHAT_REPLY,
+    takes=("request", *_REPLY_PARAMETERS),
+    needed=lambda: is_patched("relay") and _lacks_parse(),
+    vital=True,
+    loss="a whole chat reply loses calls inside reasoning, and a named call that was cut fails",
+)
+def _parse_in_one_pass(reply: Function) -> Function:
+    """A whole chat reply is parsed without the composed parser. So let vLLM parse nothing, and do it afterwards."""
+
+    @wraps(reply)
+    async def parsed_reply(route: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        context = context_of(request)
+        if context is None:
+            return await reply(route, request, *args, **kwargs)
+        arguments = {**dict(zip(_REPLY_PARAMETERS, args, strict=False)), **kwargs}
+        reasoning_parser = arguments.pop("reasoning_parser", None)
+        response = await reply(route, request.model_copy(update={"tool_choice": "none"}), **arguments)
+        parser = route.parser_cls(arguments["tokenizer"], request.tools)
+        parser.reasoning_parser = reasoning_parser  # this one knows the template's arguments
+        for choice, ending in zip(getattr(response, "choices", ()), context.endings, strict=False):
+            message = choice.message
+            echo = message.content.removesuffix(ending.text)
+            message.reasoning, content, calls = parser.parse(ending.text, request)
+            message.content = echo + (content or "") or None
+            calls = calls[:1] if request.parallel_tool_calls is False else calls
+            message.tool_calls = [api_class("ToolCall")(id=function.id, function=function) for function in calls]
+        return response
+
+    return parsed_reply
+
+
+@patch(
+    _RESPONSE_ITEMS,
+    takes=("model_output", "model_output_token_ids", "request"),
+    uses=("vllm.parser:DelegatingParser._parse_tool_calls",),
+    needed=lambda: find(_RESPONSE_ITEMS) is not None,
+    vital=True,
+    loss="/v1/responses loses calls inside reasoning, and forced ones",
+)
+def _make_items_from_one_pass(extract: Function) -> Function:
+    """/v1/responses asks the parser for output items, and would read a forced call as JSON."""
+
+    @wraps(extract)
+    def extract_items(
+        parser: Any, *, model_output: str, model_output_token_ids: Sequence[int], request: Any, **kwargs: Any
+    ) -> Any:
+        if hasattr(parser, "planner") and parser.planner.wants(request):
+            reasoning, content, calls = parser.parse(model_output, request, True, model_output_token_ids)
+            parser = SimpleNamespace(
+                extract_reasoning=lambda *_: (reasoning, content), _parse_tool_calls=lambda **_: (calls, content)
+            )
+        return extract(
+            parser, model_output=model_output, model_output_token_ids=model_output_token_ids, request=request, **kwargs
+        )
+
+    return extract_items
+
+
+@patch(
+    f"{RESPONSES_ROUTE}._process_simple_streaming_events",
+    takes=("request", "sampling_params", "result_generator"),
+    needed=lambda: is_patched("relay") and find(_SPLIT_DELTA) is None,
+    vital=True,
+    loss="a /v1/responses stream that mixes text and calls is malformed",
+)
+def _stream_item_by_item(process: Function) -> Function:
+    """/v1/responses streams one output item well and a change of item badly, so run it once for each."""
+
+    @wraps(process)
+    def process_items(route: Any, request: Any, params: Any, results: Any, *args: Any) -> Any:
+        def run(some_results: Any) -> Any:
+            return process(route, request, params, some_results, *args)
+
+        context = context_of(request)
+        if context is None or not context.plan.sees_reasoning:
+            return run(results)
+        return _events_by_item(context, run, results)
+
+    return process_items
+
+
+async def _events_by_item(
+    context: RequestContext, run: Function, results: AsyncGenerator[Any, None]
+) -> AsyncGenerator[Any, None]:
+    steps = (result async for result in results if _item_of(context) is not None)
+    result = await anext(steps, None)
+
+    async def one_item() -> AsyncGenerator[Any, None]:
+        nonlocal result
+        item = _item_of(context)
+        while result is not None and _item_of(context) == item:
+            yield result
+            result = await anext(steps, None)
+
+    index = 0
+    while result is not None:
+        async for event in run(one_item()):
+            event.output_index = index
+            yield event
+        index += 1
+
+
+def _item_of(context: RequestContext) -> int | str | None:
+    """The output item that the current delta belongs to: a call's index, the reasoning or the text."""
+    delta = context.step.delta if context.step else None
+    if delta is not None and delta.tool_calls:
+        return int(delta.tool_calls[0].index)
+    return next((kind for kind in ("reasoning", "content") if getattr(delta, kind, None)), None)
+
+
+# Rewrites of a request's JSON, before vLLM validates it.
+
+
+def _drops_reasoning_content() -> bool:
+    message = {"role": "assistant", "content": "", "reasoning_content": "Hm."}
+    return "reasoning" not in api_class("ChatCompletionRequest")(messages=[message]).messages[0]
+
+
+def _lacks_system_role() -> bool:
+    message = find("vllm.entrypoints.anthropic.protocol:AnthropicMessage")
+    return message is not None and "system" not in get_args(message.model_fields["role"].annotation)
+
+
+def _requires_item_ids() -> bool:
+    return find("vllm.entrypoints.openai.responses.protocol:ResponsesRequest.input_item_parsing") is None
+
+
+def _lacks_namespaces() -> bool:
+    return find("vllm.tool_parsers.utils:flat_namespace_tool_name") is None
+
+
+def _rename_reasoning(rewritten: RewrittenBody) -> RewrittenBody:
+    """Most agents send their reasoning back as `reasoning_content`, which 0.20 drops."""
+
+    def renamed(message: Json) -> Json:
+        dropped = message.get("reasoning") is None and message.get("reasoning_content") is not None
+        return {**message, "reasoning": message["reasoning_content"]} if dropped else message
+
+    return replace(
+        rewritten, body={**rewritten.body, "messages": [renamed(each) for each in rewritten.body["messages"]]}
+    )
+
+
+def _restate_system_messages(rewritten: RewrittenBody) -> RewrittenBody:
+    """0.20's /v1/messages knows only the roles of user and assistant."""
+    messages: list[Json] = []
+    awaits_reply = False
+    for message in rewritten.body["messages"]:
+        if message["role"] == "system":
+            message = as_note(text_of(message["content"]), among_results=awaits_reply)
+        else:
+            kinds = [block.get("type") for block in objects_in(message["content"])]
+            awaits_reply = "tool_use" in kinds or set(kinds) == {"tool_result"}
+        messages.append(message)
+    return replace(rewritten, body={**rewritten.body, "messages": messages})
+
+
+def _complete_items(rewritten: RewrittenBody) -> RewrittenBody:
+    """Clients send the model's items back without fields that 0.20 requires and does not use."""
+
+    def completed(item: Json) -> Json:
+        if item.get("type") == "reasoning":
+            return {"id": "rs_0", **item}
+        parts = objects_in(item.get("content"))
+        if item.get("role") != "assistant" or [part.get("type") for part in parts] != ["output_text"]:
+            return item
+        content = [{"annotations": [], **parts[0]}]
+        return {"type": "message", "id": "msg_0", "status": "completed", **item, "content": content}
+
+    if not isinstance(rewritten.body["input"], list):
+        return rewritten
+    items = [completed(item) for item in rewritten.body["input"] if not _is_bare_reasoning(item)]
+    return replace(rewritten, body={**rewritten.body, "input": items})
+
+
+def _is_bare_reasoning(item: Json) -> bool:
+    """LangChain sends reasoning back without its text, and 0.20 then takes the item for a message with no role."""
+    return item.get("type") == "reasoning" and "content" not in item and not item.get("summary")
+
+
+def _flatten_namespaces(rewritten: RewrittenBody) -> RewrittenBody:
+    """0.20 shows a namespace to the model as one tool, and calls none of its members."""
+    body = dict(rewritten.body)
+    if isinstance(body["input"], list):
+        body["input"] = [_with_flat_name(item) for item in body["input"]]
+    declared = list(members(body.get("tools") or ()))
+    inside = [member for member in declared if member.namespace]
+    if not inside:
+        return replace(rewritten, body=body)
+    body["tools"] = [as_function(member) for member in declared]
+    if isinstance(choice := body.get("tool_choice"), dict):
+        body["tool_choice"] = _flat_choice(choice, Names(declared))
+    originals = {member.name: Original(member.own_name, member.namespace, custom=False) for member in inside}
+    return replace(rewritten, body=body, originals={**originals, **rewritten.originals})
+
+
+def _with_flat_name(item: Json) -> Json:
+    if item.get("type") != "function_call" or not item.get("namespace"):
+        return item
+    return {**item, "name": flat_name(item["namespace"], item["name"]), "namespace": None}
+
+
+def _flat_choice(choice: Json, names: Names) -> Json:
+    if choice["type"] == "allowed_tools":
+        allowed = sorted(names.allowed(choice["tools"]))
+        return {**choice, "tools": [{"type": "function", "name": name} for name in allowed]}
+    return {**choice, "name": names.chosen(choice)} if choice["type"] == "function" else choice
+
+
+BODY_REWRITES = (
+    BodyRewrite(CHAT, _drops_reasoning_content, _rename_reasoning),
+    BodyRewrite(MESSAGES, _lacks_system_role, _restate_system_messages),
+    BodyRewrite(RESPONSES, _requires_item_ids, _complete_items),
+    BodyRewrite(RESPONSES, _lacks_namespaces, _flatten_namespaces),
+)

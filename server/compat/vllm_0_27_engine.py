@@ -1,0 +1,130 @@
+"""Patches for vLLM 0.27 and before, which have one structured-output backend and an older model runner."""
+
+from copy import copy
+from functools import wraps
+from itertools import accumulate
+from typing import Any
+
+import torch
+import xgrammar
+from vllm import envs
+
+from hermes_xml.server import overrides, thinking_budget
+from hermes_xml.server.extra_args import has_our_grammar
+from hermes_xml.server.overrides.worker import apply_and_measure, report_with_sampled_tokens
+from hermes_xml.server.patch import Function, patch
+from hermes_xml.server.symbols import (
+    GRAMMAR_MANAGER,
+    XGRAMMAR_MODULE,
+    find,
+    is_loaded,
+)
+from hermes_xml.server.thinking_budget.worker import lift_after
+from hermes_xml.server.vocabulary import vocabulary_of
+
+_BACKEND = f"{XGRAMMAR_MODULE}:XgrammarBackend"
+_OLD_RUNNER_MODULE = "vllm.v1.worker.gpu_model_runner"
+_OLD_RUNNER = f"{_OLD_RUNNER_MODULE}:GPUModelRunner"
+_BUDGETS = "vllm.v1.sample.thinking_budget_state:ThinkingBudgetStateHolder"
+
+
+@patch(
+    f"{GRAMMAR_MANAGER}.grammar_init",
+    takes=("request",),
+    uses=(f"{GRAMMAR_MANAGER}.backend", f"{GRAMMAR_MANAGER}._grammar_bitmask", f"{_BACKEND}.compiler"),
+    provides="hidden special tokens",
+    stage="engine",
+    needed=lambda: find(f"{GRAMMAR_MANAGER}._get_backend") is None,
+    vital=True,
+    loss="masked requests fail beside another backend, and no value can spell a special token",
+)
+def _keep_own_backend(grammar_init: Function) -> Function:
+    """All requests get the first one's backend. Ours get a twin of the manager, which holds xgrammar for them."""
+
+    @wraps(grammar_init)
+    def init(manager: Any, request: Any) -> None:
+        params = request.sampling_params
+        if not has_our_grammar(params) or params.structured_outputs._backend != "xgrammar":
+            grammar_init(manager, request)
+            return
+        if not hasattr(manager, "hermes_xml_twin"):
+            manager.hermes_xml_twin = _twin_of(manager)
+        grammar_init(manager.hermes_xml_twin, request)
+        if manager._grammar_bitmask is None:  # the manager would ask its own backend, and may have none
+            backend = manager.hermes_xml_twin.backend
+            rows = manager.vllm_config.scheduler_config.max_num_seqs * (1 + backend.num_speculative_tokens)
+            manager._grammar_bitmask = backend.allocate_token_bitmask(rows)
+
+    return init
+
+
+def _twin_of(manager: Any) -> Any:
+    model = manager.vllm_config.model_config
+    twin = copy(manager)
+    twin.backend = find(_BACKEND)(manager.vllm_config, manager.tokenizer, model.get_vocab_size())
+    twin.backend.compiler = xgrammar.GrammarCompiler(
+        _tokenizer_info(manager.tokenizer, model), cache_limit_bytes=envs.VLLM_XGRAMMAR_CACHE_MB * 2**20
+    )
+    return twin
+
+
+def _tokenizer_info(tokenizer: Any, model: Any) -> Any:
+    """As in later versions, each of the model's stop tokens is one, and no special token matches as text."""
+    size, vocabulary = model.get_vocab_size(), vocabulary_of(tokenizer)
+    configured = model.try_get_generation_config().get("eos_token_id")  # none, one, or a list
+    stops = {tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])} - {None}
+    info = xgrammar.TokenizerInfo.from_huggingface(tokenizer, vocab_size=size, stop_token_ids=sorted(stops))
+    # To xgrammar, a token with no text fits nowhere.
+    texts = {token: text for text, token in tokenizer.get_vocab().items() if token not in vocabulary.markers}
+    shown = [texts.get(token, "") for token in range(size)]
+    return xgrammar.TokenizerInfo.from_vocab_and_metadata(shown, info.dump_metadata())
+
+
+@patch(
+    f"{_OLD_RUNNER_MODULE}:apply_grammar_bitmask",
+    takes=("scheduler_output", "grammar_output", "input_batch", "logits"),
+    stage="overrides",
+    needed=lambda: is_loaded(_OLD_RUNNER),
+    vital=False,
+    loss=overrides.LOSS,
+)
+def _measure_around_mask(apply: Function) -> Function:
+    @wraps(apply)
+    def apply_grammar_bitmask(scheduler_output: Any, grammar_output: Any, input_batch: Any, logits: Any) -> None:
+        def layout() -> tuple[list[str], Any]:
+            drafts = scheduler_output.scheduled_spec_decode_tokens
+            rows = [1 + len(drafts.get(name, ())) for name in input_batch.req_ids]
+            return input_batch.req_ids, torch.tensor([*accumulate(rows, initial=0)], device="cpu")
+
+        apply_and_measure(lambda: apply(scheduler_output, grammar_output, input_batch, logits), logits, layout)
+
+    return apply_grammar_bitmask
+
+
+@patch(
+    f"{_OLD_RUNNER}.sample_tokens",
+    stage="overrides",
+    needed=lambda: is_loaded(_OLD_RUNNER),
+    vital=False,
+    loss=overrides.LOSS,
+)
+def _report_overrides(sample_tokens: Function) -> Function:
+    return report_with_sampled_tokens(sample_tokens)
+
+
+@patch(
+    f"{_OLD_RUNNER}.execute_model",
+    takes=("scheduler_output",),
+    uses=(f"{_BUDGETS}._state", "vllm.v1.worker.gpu_input_batch:InputBatch.thinking_budget_state_holder"),
+    stage="thinking_budget",
+    needed=lambda: is_loaded(_OLD_RUNNER) and find(_BUDGETS) is not None,
+    vital=False,
+    loss=thinking_budget.LOSS,
+)
+def _lift_budgets(execute_model: Function) -> Function:
+    def lift(runner: Any, name: str) -> None:
+        batch = runner.input_batch
+        if batch.thinking_budget_state_holder is not None:
+            batch.thinking_budget_state_holder._state.pop(batch.req_id_to_index[name], None)
+
+    return lift_after(execute_model, lift)

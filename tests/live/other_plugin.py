@@ -1,0 +1,30 @@
+"""Another party's vLLM plugin, which wraps what we patch and hides each signature."""
+
+from vllm.entrypoints.openai.chat_completion.serving import OpenAIServingChat
+from vllm.parser import ParserManager
+from vllm.v1.engine.async_llm import AsyncLLM
+from vllm.v1.structured_output import StructuredOutputManager
+
+from hermes_xml.server.symbols import find
+
+_RENDERER = find(
+    "vllm.renderers.online_renderer:OnlineRenderer", "vllm.entrypoints.serve.render.serving:OpenAIServingRender"
+)
+_METHODS = [
+    (AsyncLLM, "generate"),
+    (_RENDERER, "preprocess_chat"),
+    (OpenAIServingChat, "chat_completion_full_generator"),
+    (OpenAIServingChat, "chat_completion_stream_generator"),
+    (StructuredOutputManager, "__init__"),
+    (StructuredOutputManager, "grammar_init"),
+]
+
+
+def passing_on(function):
+    return lambda self, *args, **kwargs: function(self, *args, **kwargs)
+
+
+def register():
+    for owner, name in _METHODS:
+        setattr(owner, name, passing_on(getattr(owner, name)))
+    ParserManager.get_parser = classmethod(passing_on(ParserManager.get_parser.__func__))

@@ -1,0 +1,30 @@
+"""A server on which another plugin has changed vLLM before us."""
+
+import pytest
+
+from benchmarks.scripted import scripted_server
+from tests.live.clients import ROUTES, ask, lines_with
+from tests.live.scenarios import SLIPS
+from tests.samples import GOOD, GOOD_CALL
+
+
+@pytest.fixture(scope="module")
+def patched(tmp_path_factory):
+    metadata = tmp_path_factory.mktemp("plugins") / "other-0.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: other\nVersion: 0\n")
+    (metadata / "entry_points.txt").write_text("[vllm.general_plugins]\nother = tests.live.other_plugin:register\n")
+    with scripted_server(env={"PYTHONPATH": str(metadata.parent)}) as running:
+        yield running
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("route", ROUTES)
+def test_calls_are_masked_behind_wrappers_that_hide_their_signatures(patched, route, stream):
+    texts = ["Hm.\n", "Hm.\n" + SLIPS["type"].text, "Hm.\n" + GOOD]
+    assert ask(patched, texts, route, stream, choice="required").calls == [GOOD_CALL]
+
+
+def test_no_patch_is_taken_for_missing(patched):
+    assert lines_with(patched, "is on")
+    assert not [line for line in lines_with(patched, "hermes-xml:") if "ERROR" in line]

@@ -1,0 +1,262 @@
+"""The shapes of request that agents send, and captures, on a server whose template is as fussy as Qwen's."""
+
+import json
+import re
+import time
+from functools import cache
+from importlib.metadata import version
+
+import httpx
+import openai
+import pytest
+from packaging.version import Version
+
+from benchmarks.scripted import MODEL, load_tokenizer, script, scripted_server
+from hermes_xml.cli.inputs.prompt import render_view
+from hermes_xml.cli.inputs.view import view_request
+from hermes_xml.protocol.capture import read_capture
+from hermes_xml.protocol.chat_template import ChatTemplate
+from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES
+from tests.live.clients import openai_client
+from tests.protocol.samples import (
+    FLAT_TIDE,
+    FUSSY_TEMPLATE,
+    MESSAGES_TIDE,
+    NOTE,
+    PATCH,
+    PATCH_TEXT,
+    SEA,
+    result,
+    say,
+    tide_call,
+)
+from tests.samples import GOOD, THOUGHT, TIDE, call
+
+NEWEST = Version(version("vllm")) >= Version("0.35")
+# The scripted model takes no notice, so the same server can show the check at start-up.
+TEMPLATE = 'Call tools as {"name": NAME, "arguments": ARGUMENTS}.\n{{ "" }}' + FUSSY_TEMPLATE
+TIDES = {CHAT: TIDE, RESPONSES: FLAT_TIDE, MESSAGES: MESSAGES_TIDE}
+streamed_and_not = pytest.mark.parametrize("stream", [False, True])
+on_every_route = pytest.mark.parametrize("route", ROUTES)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("intake")
+
+
+@pytest.fixture(scope="module")
+def fussy(folder):
+    (folder / "template.jinja").write_text(TEMPLATE)
+    environment = {"HERMES_XML_CAPTURE": str(folder / "captures")}
+    with scripted_server("--chat-template", str(folder / "template.jinja"), env=environment) as running:
+        yield running
+
+
+def asking(*texts):
+    return say("user", script(*(THOUGHT + text for text in texts)))
+
+
+def body_for(route, messages, limit=500, **more):
+    conversation, most = ("input", "max_output_tokens") if route == RESPONSES else ("messages", "max_tokens")
+    return {"model": MODEL, conversation: messages, most: limit, "tools": [TIDES[route]], **more}
+
+
+@cache
+def _client():
+    return httpx.Client(timeout=120)
+
+
+def post(server, route, body):
+    headers = {"Authorization": "Bearer secret-key", "X-Request-Id": "../secret-id"}
+    headers["Connection"] = "close"  # as old vLLMs do after some errors of their own
+    return _client().post(server.url + route, json=body, headers=headers)
+
+
+def prompt_length(reply):
+    assert reply.status_code == 200, reply.text
+    usage = reply.json()["usage"]
+    return usage.get("prompt_tokens") or usage["input_tokens"]
+
+
+USE = {"type": "tool_use", "id": "call00001", "name": "tide", "input": {"port": "Ely"}}
+FOUND = {"type": "tool_result", "tool_use_id": USE["id"], "content": [{"type": "tool_reference", "tool_name": "tide"}]}
+CODEX_HISTORY = [
+    {"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": "Hm."}]},
+    {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Noting it."}]},
+    {"type": "custom_tool_call", "call_id": "c", "namespace": "sea", "name": "note", "input": "Low."},
+    {"type": "custom_tool_call_output", "call_id": "c", "output": [{"type": "input_text", "text": "Kept."}]},
+]
+BARE_REASONING = {"type": "reasoning", "id": "rs_1", "summary": [], "status": "completed"}
+ADDITIONAL = {"type": "additional_tools", "role": "developer", "tools": [SEA, PATCH, NOTE]}
+SHAPES = {
+    "two system messages": (CHAT, [say("system", "A"), say("system", "B"), asking(GOOD)]),
+    "a late system message": (CHAT, [asking(GOOD), tide_call(), result("06:10"), say("system", "A")]),
+    "developer messages": (CHAT, [say("developer", "A"), asking(GOOD), say("developer", "B")]),
+    "Claude Code's system message": (MESSAGES, [asking(GOOD), say("system", "A")]),
+    "a tool search": (MESSAGES, [asking(GOOD), say("assistant", [USE]), say("user", [FOUND])]),
+    "LangChain's reasoning": (RESPONSES, [asking(GOOD), BARE_REASONING, say("assistant", "Six."), asking(GOOD)]),
+    "Codex's items": (RESPONSES, [ADDITIONAL, say("developer", "A"), asking(GOOD), *CODEX_HISTORY]),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_each_shape_is_served_with_the_prompt_that_the_commands_render(fussy, shape):
+    route, messages = SHAPES[shape]
+    body = body_for(route, messages)
+    reply = post(fussy, route, body)
+    length = prompt_length(reply)
+    assert "Ely" in reply.text
+    if NEWEST:
+        prompt = render_view(ChatTemplate(TEMPLATE), view_request(body))
+        assert length == len(load_tokenizer("small").encode(prompt).ids)
+
+
+def test_claude_codes_count_of_tokens_is_rewritten_too(fussy):
+    body = body_for(*SHAPES["Claude Code's system message"])
+    counted = post(fussy, f"{MESSAGES}/count_tokens", body).json()["input_tokens"]
+    assert counted == prompt_length(post(fussy, MESSAGES, body))
+
+
+def test_reasoning_content_stays_in_the_history(fussy):
+    def length(message):
+        return prompt_length(post(fussy, CHAT, body_for(CHAT, [asking(GOOD), message, result("06:10")])))
+
+    assert length(tide_call()) - length(tide_call() | {"reasoning_content": None}) == len("Look it up.")
+
+
+@on_every_route
+def test_a_providers_tool_is_left_out_and_logged_once(fussy, route):
+    search = {"type": "web_search_20250305", "name": "web_search"} if route == MESSAGES else {"type": "web_search"}
+    body = body_for(route, [asking(GOOD)])
+    beside = body | {"tools": [search, *body["tools"]]}
+    assert prompt_length(post(fussy, route, beside)) == prompt_length(post(fussy, route, body))
+    refused = post(fussy, route, beside | {"tool_choice": search | {"type": "tool"} if route == MESSAGES else search})
+    assert refused.status_code == 400
+    assert "web_search" in refused.json()["error"]["message"]
+    assert fussy.log_path.read_text().count("the tool 'web_search' is left out") == 1
+
+
+def respond(server, stream, texts, limit=500, tools=(SEA, PATCH, NOTE), **more):
+    """The items that a client would run, and the final response."""
+    request = {"model": MODEL, "input": [asking(*texts)], "tools": tools, "max_output_tokens": limit}
+    responses = openai_client(server.url).responses
+    if not stream:
+        response = responses.create(**request, **more)
+        return [item for item in response.output if item.type.endswith("_call")], response
+    with responses.stream(**request, **more) as streaming:
+        events = list(streaming)
+    assert [event.sequence_number for event in events] == list(range(len(events)))
+    done = [event for event in events if event.type == "response.output_item.done"]
+    for each in (event for event in done if event.item.type == "custom_tool_call"):
+        deltas = [e for e in events if e.type.endswith("input.delta") and e.output_index == each.output_index]
+        assert "".join(event.delta for event in deltas) == each.item.input
+    return [event.item for event in done if event.item.type.endswith("_call")], events[-1].response
+
+
+def described(item):
+    given = item.input if item.type == "custom_tool_call" else json.loads(item.arguments)
+    return item.type, item.namespace, item.name, given
+
+
+@streamed_and_not
+def test_calls_come_back_as_their_tools_were_declared(fussy, stream):
+    calls = [call("patch", input=PATCH_TEXT), call("sea__note", input="Low."), call("note", input="High.")]
+    items, response = respond(fussy, stream, ["\n".join([*calls, call("sea__tide", port="Ely")])])
+    expected = [
+        ("custom_tool_call", None, "patch", PATCH_TEXT),
+        ("custom_tool_call", "sea", "note", "Low."),
+        ("custom_tool_call", None, "note", "High."),
+        ("function_call", "sea", "tide", {"port": "Ely"}),
+    ]
+    assert list(map(described, items)) == expected
+    assert [described(item) for item in response.output if item.type.endswith("_call")] == expected
+    assert response.tools[1].format.definition == PATCH["format"]["definition"]
+
+
+@streamed_and_not
+@pytest.mark.parametrize("name", ["patch", "sea__note", "note"])
+def test_a_cut_custom_call_is_never_delivered(fussy, stream, name):
+    tools = {"patch": [PATCH], "sea__note": [SEA], "note": [NOTE]}[name]
+    items, response = respond(fussy, stream, [call(name, input=PATCH_TEXT * 20)], limit=100, tools=tools)
+    assert (items, response.status) == ([], "incomplete")
+    assert not any(item.type.endswith("_call") for item in response.output)
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {"type": "allowed_tools", "mode": "required", "tools": [{"type": "namespace", "name": "sea"}]},
+        {"type": "custom", "name": "note", "namespace": "sea"},
+    ],
+)
+def test_a_tool_choice_may_name_a_namespace(fussy, choice):
+    texts = [call("note", input="High."), call("sea__note", input="Low.")]
+    items, _ = respond(fussy, False, texts, tool_choice=choice)
+    assert list(map(described, items)) == [("custom_tool_call", "sea", "note", "Low.")]
+
+
+@pytest.mark.parametrize(("level", "expected"), [("form", "begin\n-wrong\nend"), ("schema", PATCH_TEXT)])
+def test_a_custom_tools_grammar_is_enforced_at_schema(fussy, level, expected):
+    texts = [call("patch", input="begin\n-wrong\nend"), call("patch", input=PATCH_TEXT)]
+    items, _ = respond(fussy, False, texts, extra_body={"vllm_xargs": {"hermes_xml_constrain": level}})
+    assert [item.input for item in items] == [expected]
+
+
+def test_a_template_that_teaches_json_is_an_error_at_start_up(fussy, server):
+    (line,) = [line for line in fussy.log_path.read_text().splitlines() if "template_teaches_json" in line]
+    assert all(word in line for word in ("ERROR", "JSON", "--chat-template"))
+    assert "at odds with the mask" not in server.log_path.read_text()
+
+
+def captures_of(server, folder, route, body):
+    """The reply, and the captures that the log names for it."""
+    logged = len(server.log_path.read_text())
+    reply = post(server, route, body)
+    paths = [
+        folder / "captures" / name for name in re.findall(r"capture='.*/(.+?)'", server.log_path.read_text()[logged:])
+    ]
+    deadline = time.monotonic() + 60
+    while not all(path.exists() for path in paths) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert not any("secret" in path.read_text() for path in paths)
+    return reply, [read_capture(json.loads(path.read_text())) for path in paths]
+
+
+@on_every_route
+@streamed_and_not
+def test_a_failed_turn_is_captured_with_its_request_as_sent(fussy, folder, route, stream):
+    assert captures_of(fussy, folder, route, body_for(route, [asking(GOOD)], stream=stream))[1] == []
+    text = call("tide", port="Ely", days=99)
+    body = body_for(route, [asking(text), say("system", "A")], stream=stream)
+    _, (capture,) = captures_of(fussy, folder, route, body)
+    assert (capture.route, capture.request, capture.versions["vllm"]) == (route, body, version("vllm"))
+    assert (capture.turn.output, capture.turn.finish_reason) == (THOUGHT + text, "stop")
+    assert [problem["key"] for problem in capture.turn.problems] == ["days"]
+
+
+@pytest.mark.parametrize(
+    ("texts", "limit", "code"),
+    [([GOOD], 45, "cut_call"), ([call("tide", port="Ely", days="ten"), GOOD], 500, "steered_value")],
+)
+def test_a_cut_or_steered_turn_is_captured(fussy, folder, texts, limit, code):
+    _, (capture,) = captures_of(fussy, folder, CHAT, body_for(CHAT, [asking(*texts)], limit, stream=True))
+    assert code in [problem["code"] for problem in capture.turn.problems]
+
+
+@on_every_route
+@pytest.mark.parametrize("fault", [{"temperature": "warm"}, {"top_p": 7}, {"tools": [{"type": "function"}, 3]}])
+def test_a_refused_request_is_captured(fussy, folder, route, fault):
+    body = body_for(route, [asking(GOOD)], **fault)
+    reply, (capture,) = captures_of(fussy, folder, route, body)
+    assert reply.status_code >= 400
+    assert (capture.request, capture.turn, capture.refusal.status) == (body, None, reply.status_code)
+    assert capture.refusal.message
+
+
+def test_a_hang_up_beside_a_custom_tool_is_no_error_and_saves_nothing(fussy):
+    logged = len(fussy.log_path.read_text())
+    with pytest.raises(openai.APITimeoutError):
+        respond(fussy, False, [call("note", input="Low." * 9999)], limit=50_000, tools=[NOTE], timeout=2)
+    assert respond(fussy, False, [call("note", input="Low.")], tools=[NOTE])[0]
+    assert not re.search(r"Traceback|capture=| 500 ", fussy.log_path.read_text()[logged:])
