@@ -1,29 +1,15 @@
-"""Say what a tag inside a raw value is, by what surrounds it. These rules are for values that have drifted.
+"""Where a value that has drifted ends: a table of rules that say what a tag inside the value is.
 
-- A closer ends the value if the call's next tag follows it.
-- A drifted opener is the call's next tag only if it names a declared key that is not yet given.
-- A closer that matches an opener inside the value is text.
-- A tag straight after a function's opener belongs to that other call.
+The first rule that applies decides, and a tag that none applies to is text. Each rule's example is also its test. It
+follows `<function=f>\\n<parameter=a>`, where `f` takes the strings `a` and `b`, and is misread without the rule.
 """
 
-import re
-from collections import Counter
+from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
-from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER
-from hermes_xml.parsing.call import Call
-from hermes_xml.parsing.cursor import BRACKETS, INDENT, LINE_END, WHITE_SPACE, Cursor, Reads
-from hermes_xml.parsing.tags import MAX_TAG, Kind, Tag, ends_in_tag, read_tag
-
-_ELEMENT = re.compile(r"<(/?)([A-Za-z_][\w.-]*)(?:[ =][^<>\n]*)?(?<!/)>")
-_FUNCTION_OPENER_AT_END = re.compile(
-    rf"""(?:{FUNCTION.open}|<(?:{FUNCTION.any_spelling}) name ?=|{CALL.open}\s*<(?:{FUNCTION.any_spelling})\b)"""
-    r"[^>\n]+>+\s*\Z"
-)
-_WORD = re.compile(r"[\w.-]+")
-_LABEL = re.compile(r"""(?<![\w.-])([\w.-]+)["' ]*[>=:]""")
-_MAX_DOUBLED = 4
+from hermes_xml.parsing.tags import Kind
+from hermes_xml.parsing.values.tag_context import TagContext
 
 
 class Verdict(Enum):
@@ -36,205 +22,228 @@ class Verdict(Enum):
     STRAY_CLOSER = auto()
     """A proper closer that has to be text, so the value needs another."""
     OTHER_CALL = auto()
+    """A tag of a call that the value quotes, or that begins where this one was given up."""
 
 
-class Sighting(NamedTuple):
-    """A tag in the value. The value would end at `end`, before the line break that leads the tag."""
-
-    end: int
-    lead: str
-    tag: Tag
-    on_first_line: bool
-
-    @property
-    def start(self) -> int:
-        return self.end + len(self.lead)
-
-    @property
-    def starts_line(self) -> bool:
-        return self.lead in ("\n", "\r\n")
-
-    @property
-    def stands_apart(self) -> bool:
-        """No text of the value is glued before it."""
-        return bool(self.lead) or self.on_first_line
+class Rule(NamedTuple):
+    name: str
+    reason: str
+    applies: Callable[[TagContext], bool]
+    verdict: Verdict
+    example: str
+    calls: list[dict[str, str]]
+    """The arguments of each call that the example gives."""
 
 
-class Opening(NamedTuple):
-    """How a value began."""
+_OPENER = (
+    Rule(
+        "element_of_missing_key",
+        "An element named after a key that the call lacks may be that parameter.",
+        lambda at: at.tag.kind is Kind.CHILD and at.opens_missing_key(at.tag) and at.seen.stands_apart,
+        Verdict.CHILD_MAY_BEGIN,
+        "\nx\n<b>y</b>\n</function>",
+        [{"a": "x", "b": "y"}],
+    ),
+    Rule(
+        "opener_of_other_call",
+        "A parameter straight after a function's opener belongs to that function.",
+        lambda at: at.may_open_parameter and at.follows_function_opener,
+        Verdict.OTHER_CALL,
+        "\n<function=g>\n<parameter=b>\ny\n</parameter>\n</function>\n</parameter>\n</function>",
+        [{"a": "<function=g>\n<parameter=b>\ny\n</parameter>\n</function>"}],
+    ),
+    Rule(
+        "strict_opener",
+        "No value can hold a line that begins with `<parameter=`, whatever key it names.",
+        lambda at: at.may_open_parameter and at.tag.exact and at.seen.starts_line,
+        Verdict.END,
+        "\nx\n<parameter=c>\ny\n</parameter>\n</function>",
+        [{"a": "x", "c": "y"}],
+    ),
+    Rule(
+        "opener_of_missing_key",
+        "A drifted opener is markup only if it names a key that the call lacks.",
+        lambda at: at.may_open_parameter and at.opens_missing_key(at.tag),
+        Verdict.END,
+        "\nx\n<parameter b>\ny\n</parameter>\n</function>",
+        [{"a": "x", "b": "y"}],
+    ),
+)
 
-    key: str
-    tag: Tag
-    start: int
-    """The offset of the value's first character."""
-    inline: bool
-    """It begins on its opener's line."""
-    crlf: bool
+_CALL_END = (
+    Rule(
+        "strict_call_end",
+        "No value can hold the two lines that end a call.",
+        lambda at: at.strict_call_end,
+        Verdict.END,
+        "\nx\n</function>\n</tool_call>\n</parameter>\n</function>",
+        [{"a": "x"}],
+    ),
+    Rule(
+        "function_closed_early",
+        "A parameter after `</function>` is the call's next, so the value ended before both.",
+        lambda at: at.parameter_follows,
+        Verdict.END,
+        "\nx</function>\n<parameter=b>\ny\n</parameter>\n</function>",
+        [{"a": "x", "b": "y"}],
+    ),
+    Rule(
+        "call_closer_ends_line",
+        "A call's closer that no sentence goes on from, and that the value did not open, may end the call.",
+        lambda at: at.nothing_follows and not at.quoted_call_end,
+        Verdict.CALL_MAY_END,
+        "\n<function id=1></function>\nA </function> ends it.\n</function>",
+        [{"a": "<function id=1></function>\nA </function> ends it."}],
+    ),
+)
 
-    @property
-    def is_child(self) -> bool:
-        return self.tag.kind is Kind.CHILD
+_CALL_CLOSER = (
+    Rule(
+        "closer_of_other_call",
+        "A call's end straight after a function's opener belongs to that function.",
+        lambda at: (at.strict_call_end or at.parameter_follows) and at.follows_function_opener,
+        Verdict.OTHER_CALL,
+        "\n<function=g>\n</function>\n</tool_call>\n</parameter>\n</function>",
+        [{"a": "<function=g>\n</function>\n</tool_call>"}],
+    ),
+    *_CALL_END,
+)
 
-    def is_closed_by(self, tag: Tag) -> bool:
-        if tag.exact and not self.is_child:  # a key may be called "function"
-            return tag.ends(Kind.PARAMETER)
-        if not tag.closes:  # the slash may be lost
-            return tag.kind is Kind.CHILD and tag.name == PARAMETER.name
-        return tag.kind is Kind.PARAMETER or tag.name == self.key
+_DOUBLED_CLOSER = (
+    Rule(
+        "inner_closer_then_own",
+        "Of two closers, the first belongs to an opener inside the value, if there is one.",
+        lambda at: at.doubled and at.matched,
+        Verdict.TEXT,
+        "<parameter k>x</parameter></parameter></function>",
+        [{"a": "<parameter k>x</parameter>"}],
+    ),
+    Rule(
+        "exact_closer_follows",
+        "In the strict form, a string may end with something like a closer.",
+        lambda at: at.exact_closer_follows and not at.certain,
+        Verdict.TEXT,
+        "\r\nx</a>\r\n</parameter>\r\n</function>\r\n</tool_call>",
+        [{"a": "x</a>"}],
+    ),
+)
 
-    def is_properly_closed_by(self, tag: Tag) -> bool:
-        return tag.name == self.key if self.is_child else tag.exact and tag.ends(Kind.PARAMETER)
+_CLOSER_THEN_CALL_CLOSER = (
+    *_DOUBLED_CLOSER,
+    Rule(
+        "closer_then_wrapper_end",
+        "A closer line and then `</tool_call>` end the call, even inside a function that the value has opened.",
+        lambda at: at.is_strict and at.next_tag.kind is Kind.CALL,
+        Verdict.END,
+        "\n<function g>, <parameter k>\n</parameter>\n</tool_call>\n</parameter>\n</function>",
+        [{"a": "<function g>, <parameter k>"}],
+    ),
+    Rule(
+        "closer_then_call_end",
+        "A proper closer before the call's own ends the value, unless both close what the value has opened.",
+        lambda at: at.certain and not (at.matched and at.in_quoted_function),
+        Verdict.END,
+        "x</parameter> </function> Done.",
+        [{"a": "x"}],
+    ),
+    *_CALL_END,
+    Rule(
+        "exact_closers",
+        "As in the mask, an exact closer with the call's own straight after it may always be the end.",
+        lambda at: at.tag.exact and at.next_tag.exact and (at.gap in ("", "\n") or at.is_strict),
+        Verdict.CALL_MAY_END,
+        "\nx</parameter></function> Done.",
+        [{"a": "x"}],
+    ),
+)
+
+_CLOSER = (
+    *_DOUBLED_CLOSER,
+    Rule(
+        "closer_then_strict_opener",
+        "The strict form goes on so, even if the value has opened a parameter.",
+        lambda at: at.strict_opener_follows and (at.gap.endswith("\n") or at.is_strict),
+        Verdict.END,
+        "\n<parameter k>x\n</parameter>\n<parameter=c>\ny\n</parameter>\n</function>",
+        [{"a": "<parameter k>x", "c": "y"}],
+    ),
+    Rule(
+        "closer_then_missing_key",
+        "A key that the call lacks follows, on a later line or after a closer that nothing else is waiting for.",
+        lambda at: at.opens_missing_key(at.next_tag) and ("\n" in at.gap or not at.matched),
+        Verdict.END,
+        "\nx</a> <b>y</b>\n</function>",
+        [{"a": "x", "b": "y"}],
+    ),
+    Rule(
+        "glued_pair",
+        "As in the mask, an exact opener glued to an exact closer begins the next parameter.",
+        lambda at: at.tag.exact and at.strict_opener_follows and not at.gap and at.opens_missing_key(at.next_tag),
+        Verdict.END,
+        "\n<parameter k>x</parameter><parameter=b>\ny\n</parameter>\n</function>",
+        [{"a": "<parameter k>x", "b": "y"}],
+    ),
+    Rule(
+        "inner_closer",
+        "Any other closer that matches an opener inside the value is text.",
+        lambda at: at.matched,
+        Verdict.TEXT,
+        "<parameter k>x</parameter><parameter m>y</parameter> <b>.</parameter></function>",
+        [{"a": "<parameter k>x</parameter><parameter m>y</parameter> <b>."}],
+    ),
+    Rule(
+        "closer_then_parameter",
+        "A parameter follows, though its key is undeclared or lost. It must not end up in this value.",
+        lambda at: at.strict_opener_follows or at.next_tag.is_keyless,
+        Verdict.END,
+        "\nx</a><parameter=c>y</parameter></function>",
+        [{"a": "x", "c": "y"}],
+    ),
+    Rule(
+        "closer_then_other_opener",
+        "Any opener will do after a proper closer, or where the tool is undeclared and so has no known keys.",
+        lambda at: at.other_opener_follows and (at.certain or at.call.signature is None),
+        Verdict.END,
+        "\nx\n</parameter>\n<parameter c>\ny\n</parameter>\n</function>",
+        [{"a": "x", "c": "y"}],
+    ),
+    Rule(
+        "closer_then_unknown_closer",
+        "Before `</tool_call>`, an unknown closer stands in for `</function>`.",
+        lambda at: at.wrapper_ends,
+        Verdict.END,
+        "\nx\n</parameter>\n</block>\n</tool_call>",
+        [{"a": "x"}],
+    ),
+    Rule(
+        "closer_then_unreadable_argument",
+        "An argument that we cannot read must fail the call, and not end up in this value.",
+        lambda at: at.is_strict and at.argument_follows,
+        Verdict.END,
+        "\nx\n</parameter>\nb: y\n</parameter>\n</function>",
+        [],
+    ),
+    Rule(
+        "stray_closer",
+        "A proper closer with no tag of the call after it is text. The call is then whole only with another.",
+        lambda at: at.certain and not at.text_ends,
+        Verdict.STRAY_CLOSER,
+        "\nx\n</parameter>\nand more\n</function>",
+        [],
+    ),
+)
+
+RULES: dict[str, tuple[Rule, ...]] = {
+    "opener": _OPENER,
+    "call closer": _CALL_CLOSER,
+    "closer, then call closer": _CLOSER_THEN_CALL_CLOSER,
+    "closer": _CLOSER,
+}
 
 
-class _Closer(NamedTuple):
-    """A closer of the value, and what is known of it before the next tag is read."""
-
-    seen: Sighting
-    matched: bool
-    """An opener inside the value is waiting for it."""
-    certain: bool
-    """It cannot be part of a string in the strict form."""
-
-    @property
-    def is_strict(self) -> bool:
-        return self.certain and self.seen.starts_line
-
-
-class TagClassifier:
-    """Classifies the tags of one value, in their order. It reads on from after a tag, and may stop anywhere."""
-
-    def __init__(self, cursor: Cursor, call: Call, opening: Opening, is_free_text: bool) -> None:
-        self._cursor = cursor
-        self._call = call
-        self._opening = opening
-        self._is_free_text = is_free_text
-        self._unclosed: Counter[str] = Counter()
-        self._counted = opening.start
-
-    def classify(self, seen: Sighting) -> Reads[Verdict]:
-        if self._opening.is_closed_by(seen.tag):
-            return (yield from self._closer(seen))
-        if seen.tag.ends_call:
-            verdict = yield from self._call_closer(seen, seen.tag, seen.starts_line)
-        else:
-            verdict = self._opener(seen)
-        if verdict is Verdict.END and self._follows_function_opener(seen):
-            return Verdict.OTHER_CALL
-        return verdict
-
-    def _opener(self, seen: Sighting) -> Verdict:
-        tag = seen.tag
-        lacking = self._call.lacks(tag.name_among(self._call.declared))
-        if tag.opens(Kind.CHILD) and lacking and seen.stands_apart:
-            return Verdict.CHILD_MAY_BEGIN
-        if not tag.opens(Kind.PARAMETER):
-            return Verdict.TEXT
-        if tag.exact and seen.starts_line:
-            return Verdict.END
-        may_be_markup = seen.stands_apart or self._opening.inline
-        if may_be_markup and (lacking or self._follows_function_opener(seen)):
-            return Verdict.END
-        return Verdict.TEXT
-
-    def _closer(self, seen: Sighting) -> Reads[Verdict]:
-        cursor, opening = self._cursor, self._opening
-        in_place = seen.starts_line or opening.inline or opening.is_child
-        certain = not self._is_free_text or (opening.is_properly_closed_by(seen.tag) and in_place)
-        closer = _Closer(seen, self._is_unclosed(seen.tag.name, seen.start), certain)
-        yield from cursor.skip(BRACKETS)
-        for _ in range(_MAX_DOUBLED):
-            gap = yield from cursor.skip(WHITE_SPACE)
-            next_line = cursor.offset
-            following = yield from read_tag(cursor, self._call.name)
-            if following is None or not self._doubles_closer(following):
-                break
-            is_own_closer = following.exact and gap.endswith("\n")
-            if closer.matched or (is_own_closer and not certain):
-                return Verdict.TEXT
-        verdict = None
-        if following and following.closes:
-            verdict = yield from self._before_closer(closer, following, gap)
-        elif following:
-            verdict = self._before_opener(closer, following, gap)
-        if verdict is not None:
-            return verdict
-        if closer.matched or not certain:
-            return Verdict.TEXT
-        cursor.seek(next_line)
-        return (yield from self._before_no_tag(seen))
-
-    def _doubles_closer(self, tag: Tag) -> bool:
-        return tag.closes and (self._opening.is_closed_by(tag) or tag.wraps_arguments)
-
-    def _before_closer(self, closer: _Closer, following: Tag, gap: str) -> Reads[Verdict | None]:
-        """Classify a closer by the closer after it; None if that is not the call's."""
-        seen = closer.seen
-        if not following.ends_call:
-            # An unknown closer may stand in for </function>.
-            yield from self._cursor.skip(WHITE_SPACE)
-            wrapper_ends = yield from self._cursor.sees(CALL.close)
-            return Verdict.END if wrapper_ends and closer.certain and not closer.matched else None
-        in_quoted_function = closer.matched and self._is_unclosed(FUNCTION.name, seen.start)
-        ends_wrapper = following.kind is Kind.CALL and seen.starts_line
-        if closer.certain and (ends_wrapper or not in_quoted_function):
-            return Verdict.END
-        verdict = yield from self._call_closer(seen, following, gap.endswith("\n"), closer.matched)
-        # As in the mask, an exact closer with the call's own straight after it may always be the end.
-        is_exact_pair = seen.tag.exact and following.exact and (gap in ("", "\n") or closer.is_strict)
-        return Verdict.CALL_MAY_END if verdict is Verdict.TEXT and is_exact_pair else verdict
-
-    def _before_opener(self, closer: _Closer, following: Tag, gap: str) -> Verdict | None:
-        """Classify a closer by the opener after it; None if that is no tag of the call."""
-        call = self._call
-        is_strict_opener = following.opens(Kind.PARAMETER) and following.exact
-        if is_strict_opener and (gap.endswith("\n") or closer.is_strict):
-            return Verdict.END
-        if following.kind is not Kind.FUNCTION and call.lacks(following.name_among(call.declared)):
-            is_glued_pair = closer.seen.tag.exact and is_strict_opener and not gap
-            return Verdict.END if "\n" in gap or is_glued_pair or not closer.matched else Verdict.TEXT
-        if closer.matched:
-            return Verdict.TEXT
-        if following.is_keyless or is_strict_opener:
-            return Verdict.END
-        if following.kind is Kind.CHILD and not (self._opening.is_child or following.wraps_arguments):
-            return None
-        return Verdict.END if closer.certain or call.signature is None else Verdict.TEXT
-
-    def _before_no_tag(self, seen: Sighting) -> Reads[Verdict]:
-        """What follows a proper closer may be an argument in a form that we cannot read, such as `days: 3`."""
-        line = yield from self._cursor.ahead_to(LINE_END, MAX_TAG)
-        keys = (_WORD if line.startswith("<") else _LABEL).findall(line)
-        if seen.starts_line and (line.startswith("{") or any(map(self._call.lacks, keys))):
-            return Verdict.END
-        return Verdict.TEXT if (yield from ends_in_tag(self._cursor)) else Verdict.STRAY_CLOSER
-
-    def _call_closer(self, seen: Sighting, closer: Tag, starts_line: bool, matched: bool = False) -> Reads[Verdict]:
-        """The cursor is just past `closer`, a </function> or </tool_call> at `seen` or next after it."""
-        cursor = self._cursor
-        if closer.kind is Kind.FUNCTION and closer.exact and starts_line:
-            for line_break in ("\n", "\r\n") if self._opening.crlf else ("\n",):
-                if (yield from cursor.sees(line_break + CALL.close)):
-                    return Verdict.END
-        if matched or self._is_unclosed(closer.name, seen.start):
-            return Verdict.TEXT
-        if closer.kind is Kind.FUNCTION and (yield from self._parameter_follows()):
-            return Verdict.END
-        yield from cursor.skip(INDENT)
-        ends_line = (yield from cursor.peek()) in ("", "\r", "\n", "<")
-        return Verdict.CALL_MAY_END if ends_line or (closer.exact and closer.kind is Kind.CALL) else Verdict.TEXT
-
-    def _parameter_follows(self) -> Reads[bool]:
-        cursor = self._cursor
-        return (yield from cursor.sees(PARAMETER.open)) or (yield from cursor.sees(f"\n{PARAMETER.open}"))
-
-    def _follows_function_opener(self, seen: Sighting) -> bool:
-        before = self._cursor.source.slice(max(self._opening.start, seen.end - MAX_TAG), seen.end)
-        return _FUNCTION_OPENER_AT_END.search(before) is not None
-
-    def _is_unclosed(self, element: str, offset: int) -> bool:
-        """Whether the value so far has opened `element` more often than it has closed it."""
-        if offset > self._counted:
-            for closes, name in _ELEMENT.findall(self._cursor.source.slice(self._counted, offset)):
-                self._unclosed[name] = max(0, self._unclosed[name] + (-1 if closes else 1))
-            self._counted = offset
-        return self._unclosed[element] > 0
+def classify(at: TagContext) -> Verdict:
+    if at.opening.is_closed_by(at.tag):
+        rules = RULES["closer, then call closer" if at.next_tag.ends_call else "closer"]
+    else:
+        rules = RULES["call closer" if at.tag.ends_call else "opener"]
+    return next((rule.verdict for rule in rules if rule.applies(at)), Verdict.TEXT)

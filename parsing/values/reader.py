@@ -11,8 +11,9 @@ from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER
 from hermes_xml.parsing.call import Call, Stretch, Zone
 from hermes_xml.parsing.cursor import BRACKETS, INDENT, AnyOf, Cursor, Reads
 from hermes_xml.parsing.tags import MAX_TAG, Tag, read_tag
-from hermes_xml.parsing.values.end_rules import Opening, Sighting, TagClassifier, Verdict
+from hermes_xml.parsing.values.end_rules import Verdict, classify
 from hermes_xml.parsing.values.strict import strict_end
+from hermes_xml.parsing.values.tag_context import ContextReader, Opening, Sighting
 from hermes_xml.parsing.values.typed import Value
 
 # Where a tag may begin, or the text so far does not yet show.
@@ -74,7 +75,7 @@ class _ValueReader:
         self._call = call
         self._opening = opening
         self._value = value
-        self._classifier = TagClassifier(cursor, call, opening, value.is_free_text)
+        self._contexts = ContextReader(cursor, call, opening, value.is_free_text)
         self._stop, self._leads = _STOP, ["\n"]
         if opening.crlf:
             self._stop, self._leads = _CRLF_STOP, ["\r\n", "\n"]
@@ -95,7 +96,7 @@ class _ValueReader:
                 return self._end(self._call_end) if self._call_end and not cursor.cut else Ending.CUT
             # A lost bracket leaves the next tag inside this one.
             resume = cursor.offset if seen.tag.closes else seen.start + 1
-            verdict = yield from self._classifier.classify(seen)
+            verdict = classify((yield from self._contexts.read(seen)))
             if verdict is Verdict.CALL_MAY_END and not self._needs_closer:
                 self._call_end = seen if seen.end == self._strict_end else self._call_end or seen
             if verdict is not Verdict.TEXT and (yield from self._is_strictly_text(seen)):
