@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _EPILOG = """\
 examples:
   hermes-xml grammar tools.json
+  hermes-xml grammar tools.json --standalone > tools.lark
   hermes-xml grammar request.json --level schema --ebnf
 
 exit code: 0 printed, 2 the input cannot be read or gets no grammar"""
@@ -31,7 +32,11 @@ def add_parser(subparsers: Subparsers) -> None:
         epilog=_EPILOG,
     )
     parser.add_argument("file", metavar="FILE", help="tools, a request or a capture; - for standard input")
-    parser.add_argument("--ebnf", action="store_true", help="print what vLLM gets (this loads xgrammar and torch)")
+    syntax = parser.add_mutually_exclusive_group()
+    syntax.add_argument(
+        "--standalone", action="store_true", help='print Lark that lark.Lark(text, lexer="dynamic_complete") loads'
+    )
+    syntax.add_argument("--ebnf", action="store_true", help="print what vLLM gets (this loads xgrammar and torch)")
     parser.add_argument("--level", choices=MASKED_LEVELS, help="default: the request's level, else types")
     parser.add_argument(
         "--reasoning",
@@ -49,6 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     from hermes_xml.cli.inputs.files import refuse_shared_stdin
     from hermes_xml.cli.inputs.requests import read_request
     from hermes_xml.grammar import ToolError, specialise
+    from hermes_xml.grammar.rules.listing import standalone_grammar
 
     refuse_shared_stdin(arguments.file, arguments.template)
     request = read_request(arguments.file)
@@ -59,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not request.view.tool_choice.tools:
         raise CommandError(f"{request.place}: the request's tool_choice is `none` or allows no tool, so no grammar")
     try:
-        grammar = specialise(toolset, turn)
+        grammar = standalone_grammar(toolset, turn) if arguments.standalone else specialise(toolset, turn)
         text, relaxed = grammar.lark, grammar.relaxed
         if arguments.ebnf:
             from hermes_xml.logits import build_mask

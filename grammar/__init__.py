@@ -4,7 +4,7 @@ from hermes_xml.grammar.format.markup import reasoning_after, render_call
 from hermes_xml.grammar.format.override import Override
 from hermes_xml.grammar.format.reference import FormatError, StrictCall, parse_strict
 from hermes_xml.grammar.format.turn import LEVELS, Level, ReasoningState, Turn
-from hermes_xml.grammar.rules.request import RequestGrammar, specialise
+from hermes_xml.grammar.rules.listing import RequestGrammar, specialise
 from hermes_xml.grammar.rules.schema_location import Relaxed
 from hermes_xml.grammar.schema.toolset import ToolError, Toolset, read_tools
 

@@ -9,8 +9,10 @@ from functools import cache
 import xgrammar
 from cachetools import LRUCache
 
-from hermes_xml.grammar import Relaxed, ToolError, Toolset, Turn, specialise
+from hermes_xml.grammar import Relaxed, ToolError, Toolset, Turn
+from hermes_xml.grammar.format.lark_files import source
 from hermes_xml.grammar.format.markup import SPECIAL_TOKEN_PREFIXES
+from hermes_xml.grammar.rules.request import request_rules
 from hermes_xml.logits.free_text import free_text_rules
 
 _CACHE_CHARS = 64_000_000
@@ -50,14 +52,15 @@ def build_mask(
     with _lock:
         if key in _masks:
             return _masks[key]
-    grammar = specialise(
+    rules = request_rules(
         toolset, turn, formatted_answer=answer is not None, counts_characters=counts_characters(), cost_limit=cost_limit
     )
     named = free_text_rules(kept_out, reasons=turn.reasoning != "closed") | (
         {} if answer is None else {"answer": xgrammar.Grammar.from_ebnf(answer)}
     )
     try:
-        mask = Mask(to_ebnf(xgrammar.Grammar.from_lark(grammar.lark, named_grammars=named)), grammar.relaxed)
+        grammar = xgrammar.Grammar.from_lark(source(rules.bodies), named_grammars=named)
+        mask = Mask(to_ebnf(grammar), rules.functions.relaxed)
     except RuntimeError as error:
         raise ToolError(f"xgrammar cannot read the grammar for these tools: {error!s:.300}") from error
     if not toolset.timed_out:  # one request's slow moment must not loosen the next one's mask

@@ -46,7 +46,8 @@ class Function(NamedTuple):
 class Choices(NamedTuple):
     """The choices for a whole function, and for one that the reasoning gives up."""
 
-    whole: list[str]
+    whole: dict[str | None, str]
+    """By the tool's name. None stands for any undeclared one."""
     unfinished: list[str]
 
 
@@ -82,14 +83,14 @@ class FunctionWriter:
         """Each function with its name. With `open_names`, any other name too, with any parameters."""
         if open_names:
             functions = [function for function in functions if not function.like_undeclared]
-        choices = Choices([], [])
+        choices = Choices({}, [])
         for function in functions:
             name = self.rules.shared("name", literal(function.name + NAME_END))
-            choices.whole.append(f"{name} {function.parameters}")
+            choices.whole[function.name] = f"{name} {function.parameters}"
             choices.unfinished.extend(f"{name} {start}" for start in function.unfinished)
         if open_names:
             name = other_word(self.rules, (function.name for function in functions), TOOL_NAMES)
-            choices.whole.append(f"{name} {self._free.bare()}")
+            choices.whole[None] = f"{name} {self._free.bare()}"
             if self._with_unfinished:
                 choices.unfinished.append(f"{name} {self._free.unfinished()}")
         return choices

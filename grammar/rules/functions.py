@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from hermes_xml.grammar.format.lark_files import load
 from hermes_xml.grammar.format.turn import Turn
 from hermes_xml.grammar.rules.budget import COST_LIMIT, SPARE_KEY_SETS, STRICT_KEYS, limit_beside, within_budget
 from hermes_xml.grammar.rules.function_writer import STEP_OF_LEVEL, Choices, Function, FunctionWriter, Step
@@ -22,6 +21,8 @@ _MAX_UNBUDGETED_STRICT = 10 * COST_LIMIT
 class Functions(NamedTuple):
     rules: dict[str, str]
     """`function`, and the rules that it is made of."""
+    choices: dict[str | None, str]
+    """The choices of `function`, by the tool's name. None stands for any undeclared one."""
     unfinished: list[str]
     """The starts of a function that end just after a string's opener, where the reasoning may give a call up."""
     relaxed: tuple[Relaxed, ...]
@@ -45,7 +46,7 @@ def function_rules(toolset: Toolset, turn: Turn, counts_characters: bool, cost_l
     writer = new_writer(writer.strict_keys, SPARE_KEY_SETS)
     plan = within_budget(writer, wanted, open_names)
     choices = writer.join(plan.functions, plan.open_names)
-    used = writer.rules.used_by([*choices.whole, *choices.unfinished])
+    used = writer.rules.used_by([*choices.whole.values(), *choices.unfinished])
     bodies = {name: body for name, body in writer.rules.bodies.items() if name in used}
     return _assembled(bodies, plan.functions, choices)
 
@@ -69,9 +70,9 @@ def _write_strict(
 
 
 def _assembled(bodies: dict[str, str], functions: list[Function], choices: Choices) -> Functions:
-    rules = {"function": "\n    | ".join(choices.whole)} | bodies | load("json.lark")
+    rules = {"function": "\n    | ".join(choices.whole.values())} | bodies
     relaxed = tuple(item for function in functions for item in function.relaxed)
-    return Functions(rules, choices.unfinished, relaxed)
+    return Functions(rules, choices.whole, choices.unfinished, relaxed)
 
 
 def _chosen(toolset: Toolset, turn: Turn) -> list[Signature]:

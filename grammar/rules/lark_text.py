@@ -1,6 +1,7 @@
 """Write Lark rules. Text from a request enters a grammar only through `literal` and `char_class`."""
 
 import json
+import re
 from collections.abc import Iterable
 
 Ranges = tuple[tuple[int, int], ...]
@@ -8,6 +9,9 @@ Ranges = tuple[tuple[int, int], ...]
 
 LAST_CODE_POINT = 0x10FFFF
 EMPTY = ""
+
+TEXT = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|/[^/\\]*(?:\\.[^/\\]*)*/')
+"""Finds the strings and regular expressions in a rule's body."""
 
 # xgrammar ends a string at NUL, and turns a class of one character into a string.
 _NUL = r"[\u0000\u0000]"

@@ -7,11 +7,12 @@ import math
 import re
 from collections.abc import Iterable
 
+from hermes_xml.grammar.rules.lark_text import TEXT
+
 _COST_OF_RULE = 3
 _SYMBOLS_PER_COST = 8
 _COST_OF_COUNTED_RUN = 20
 
-_TEXT = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|/[^/\\]*(?:\\.[^/\\]*)*/')
 _REPEAT = re.compile(r"(\w?)\{(\d+),(\d*)\}")
 _NAME = re.compile(r"\b[a-z_]+_\d+\b")
 
@@ -76,7 +77,7 @@ class Rules:
     def used_by(self, choices: Iterable[str]) -> set[str]:
         """The names of the rules that the choices are made of."""
         used: set[str] = set()
-        waiting = [_TEXT.sub("", choice) for choice in choices]
+        waiting = [TEXT.sub("", choice) for choice in choices]
         while waiting:
             new = set(_NAME.findall(waiting.pop())) - used
             used |= new
@@ -84,7 +85,7 @@ class Rules:
         return used
 
     def _keep(self, name: str, body: str, extra_cost: int) -> None:
-        symbols = _TEXT.sub("", body)
+        symbols = TEXT.sub("", body)
         cost = _cost(body, symbols) + extra_cost
         self.charge(cost)
         self.costs[name] = cost
@@ -102,7 +103,7 @@ def _cost(body: str, symbols: str) -> int:
     cost = _COST_OF_RULE + symbols.count(" ") // _SYMBOLS_PER_COST
     if len(symbols) == len(body) and "{" not in symbols:
         return cost
-    for text in _TEXT.findall(body):
+    for text in TEXT.findall(body):
         # An expression spends a few characters on each state: [0-9].
         cost += len(text.encode()) - 2 if text.startswith('"') else len(text) // 2
     for after_rule, low, high in _REPEAT.findall(symbols):

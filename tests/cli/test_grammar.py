@@ -1,8 +1,9 @@
+import lark
 import pytest
 
 from hermes_xml.cli.arguments import MASKED_LEVELS
 from hermes_xml.cli.launch import CHAT_TEMPLATE
-from hermes_xml.grammar import LEVELS, Turn, read_tools, specialise
+from hermes_xml.grammar import LEVELS, Turn, read_tools, render_call, specialise
 from hermes_xml.logits import build_mask
 from tests.cli.samples import TIDES, user
 from tests.samples import CLOCK, TIDE
@@ -16,6 +17,13 @@ def request(**settings):
 
 def test_tools_give_the_default_grammar(run, save):
     assert run("grammar", save([TIDES, CLOCK])).out.strip() == specialise(TOOLSET, Turn(needs_answer=True)).lark.strip()
+
+
+def test_lark_loads_the_standalone_grammar(run, save):
+    parser = lark.Lark(run("grammar", save([TIDES]), "--standalone").out, lexer="dynamic_complete")
+    parser.parse("Looking.\n" + render_call("tide_table", {"harbour": "Port Ellery", "days": 3}))
+    with pytest.raises(lark.UnexpectedInput):
+        parser.parse(render_call("tide_table", {"harbour": "Port Ellery", "days": "three"}))
 
 
 def test_a_tool_that_is_left_out_is_named(run, save):

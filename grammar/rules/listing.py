@@ -1,0 +1,144 @@
+"""A request's grammar for a person to read: its own rules first, in groups with comments, and none that is unused.
+
+The server compiles the bare rules. A request's text enters a comment only as ASCII JSON, so it cannot end one.
+"""
+
+import json
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hermes_xml.grammar.format.lark_files import source
+from hermes_xml.grammar.format.markup import SPECIAL_TOKEN_PREFIXES
+from hermes_xml.grammar.format.turn import Turn
+from hermes_xml.grammar.rules import standalone
+from hermes_xml.grammar.rules.free_text import JSON_STRING, free_texts
+from hermes_xml.grammar.rules.lark_text import TEXT
+from hermes_xml.grammar.rules.request import RequestRules, request_rules
+from hermes_xml.grammar.rules.schema_location import Relaxed
+from hermes_xml.grammar.schema.toolset import Toolset
+
+_SYMBOL = re.compile(r"@?[A-Za-z_]\w*")
+_WIDTH = 120
+
+_FOR_XGRAMMAR = """One request's grammar, in xgrammar's dialect of Lark. The last group says what each @name is.
+`hermes-xml grammar --standalone` prints it for lark."""
+_FOR_LARK = """One request's grammar. Load it with lark.Lark(text, lexer="dynamic_complete").
+Each at_name is what xgrammar is given as @name; the last group defines them."""
+_FUNCTIONS = """The tools: a choice for each, from its name to its last parameter.
+Below, a keys_N rule is what may follow one set of keys, which is how they can come in any order. A rule that several
+tools use stands under the first. A rule that only names another makes xgrammar compile that one once."""
+_UNDECLARED = """Any other tool, with any parameters. Its name must leave the trie of the names above: a prefix_N is a
+node, and an exit_N a way out."""
+_TURN = "The turn, from `start`: its reasoning, its prose, and how many calls it may make."
+_GIVEN_UP = "The starts of a call that the reasoning may give up inside a string."
+_FORMAT = "The format, which every request shares. hermes_xml.lark and mask.lark give each rule's reason."
+_JSON = "JSON, for every value but a raw string. From json.lark."
+
+
+@dataclass(frozen=True)
+class RequestGrammar:
+    """Lark in xgrammar's dialect. `logits` supplies the free-text rules that it names with `@`."""
+
+    lark: str
+    relaxed: tuple[Relaxed, ...]
+
+
+class _Group(NamedTuple):
+    comment: str
+    rules: dict[str, str]
+
+
+def specialise(
+    toolset: Toolset,
+    turn: Turn,
+    *,
+    formatted_answer: bool = False,
+    counts_characters: bool = True,
+    cost_limit: bool = True,
+) -> RequestGrammar:
+    """The grammar of a whole turn, reasoning included.
+
+    With `formatted_answer`, a turn that makes no call must fit the rule `@answer`. `counts_characters` says
+    whether the engine can count a string's length cheaply. With `cost_limit`, tools that would take too long to
+    compile are relaxed.
+    """
+    rules = request_rules(
+        toolset, turn, formatted_answer=formatted_answer, counts_characters=counts_characters, cost_limit=cost_limit
+    )
+    used = _reached(["start"], rules.bodies)
+    named = (_Group(group.comment, {}) for group in _named_groups(turn, used))
+    return RequestGrammar(_text([_Group(_FOR_XGRAMMAR, {}), *_groups(rules, used), *named]), rules.functions.relaxed)
+
+
+def standalone_grammar(toolset: Toolset, turn: Turn, *, counts_characters: bool = True) -> RequestGrammar:
+    """The same language as the mask's, in Lark that lark loads."""
+    rules = request_rules(toolset, turn, counts_characters=counts_characters)
+    used = _reached(["start"], rules.bodies)
+    groups = (_Group(comment, standalone.for_lark(bodies)) for comment, bodies in _groups(rules, used))
+    return RequestGrammar(_text([_Group(_FOR_LARK, {}), *groups, *_named_groups(turn, used)]), rules.functions.relaxed)
+
+
+def _groups(rules: RequestRules, used: Mapping[str, None]) -> list[_Group]:
+    unlisted = dict(rules.functions.rules)
+
+    def take(names: Iterable[str]) -> dict[str, str]:
+        return {name: unlisted.pop(name) for name in names if name in unlisted}
+
+    def in_use(bodies: Mapping[str, str]) -> dict[str, str]:
+        return {name: body for name, body in bodies.items() if name in used}
+
+    groups = [_Group(_FUNCTIONS, take(["function"]))]
+    for tool, choice in rules.functions.choices.items():
+        comment = _UNDECLARED if tool is None else f"The tool {json.dumps(tool)}."
+        groups.append(_Group(comment, take(_reached(_symbols(choice), unlisted))))
+    groups += [
+        _Group(_TURN, in_use(rules.turn)),
+        _Group(_GIVEN_UP, take(used)),
+        _Group(_FORMAT, in_use(rules.format)),
+        _Group(_JSON, in_use(rules.json)),
+    ]
+    return [group for group in groups if group.rules]
+
+
+def _named_groups(turn: Turn, used: Mapping[str, None]) -> Iterator[_Group]:
+    """What each `@name` in use is, with the rules that state it for lark."""
+    for name, text in free_texts(SPECIAL_TOKEN_PREFIXES, reasons=turn.reasoning != "closed").items():
+        if f"@{name}" in used:
+            comment = f"@{name} is {text.meaning}. It is any text that holds none of {_quoted(text.excludes)}."
+            yield _Group(_wrapped(comment), standalone.free_text_rules(name, text.excludes))
+    if f"@{JSON_STRING}" in used:
+        comment = f"@{JSON_STRING} is the rest of a JSON string, with its closing quote. It holds none of "
+        rules = standalone.json_string_rules(JSON_STRING, SPECIAL_TOKEN_PREFIXES)
+        yield _Group(_wrapped(f"{comment}{_quoted(SPECIAL_TOKEN_PREFIXES)}."), rules)
+    if "@answer" in used:
+        yield _Group("@answer is a reply with no call. It fits the request's response format.", {})
+
+
+def _reached(roots: list[str], bodies: Mapping[str, str]) -> dict[str, None]:
+    """The symbols that the roots lead to through these rules, each after a rule that names it."""
+    reached: dict[str, None] = {}
+    waiting = roots[::-1]
+    while waiting:
+        if (name := waiting.pop()) not in reached:
+            reached[name] = None
+            waiting += reversed(_symbols(bodies.get(name, "")))
+    return reached
+
+
+def _symbols(body: str) -> list[str]:
+    return _SYMBOL.findall(TEXT.sub(" ", body))
+
+
+def _quoted(texts: Iterable[str]) -> str:
+    return ", ".join(json.dumps(text).replace(" ", "\xa0") for text in texts)  # so that no line breaks inside one
+
+
+def _wrapped(comment: str) -> str:
+    return textwrap.fill(comment, _WIDTH - len("// "), break_on_hyphens=False).replace("\xa0", " ")
+
+
+def _text(groups: Iterable[_Group]) -> str:
+    return "\n".join(textwrap.indent(comment, "// ") + "\n" + source(rules) for comment, rules in groups)
