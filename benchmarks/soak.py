@@ -11,7 +11,6 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPException
 from itertools import pairwise
 
 import psutil
@@ -81,7 +80,7 @@ def _soak(server: SoakServer, pid: int, count: int, concurrency: int) -> Json:
     def attempt(number: int) -> str | None:
         try:
             fault = send(server, kinds[number], number)
-        except (OSError, HTTPException) as error:
+        except ConnectionError as error:
             fault = repr(error)
         return fault and f"request {number} ({kinds[number]}): {fault}"
 

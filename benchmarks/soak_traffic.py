@@ -7,13 +7,14 @@ import random
 import threading
 import time
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from benchmarks.scripted import MODEL, script
 from hermes_xml.cli.chat_shapes import chat_tool
 from hermes_xml.cli.client.completion import Completion, arguments_of
 from hermes_xml.cli.client.faults import exchange_fault
-from hermes_xml.cli.client.server import Server
+from hermes_xml.cli.client.server import Server, events
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.samples.generated import generate_code, generate_tools
@@ -34,7 +35,7 @@ MIX = {
     "oversized": 2,
 }
 
-_LINES_UNTIL_STEADY = 40
+_EVENTS_UNTIL_STEADY = 20
 _KNOWN_TOOLSETS = [generate_tools(count, seed=count) for count in (0, 2, 8)]
 _ECHO = chat_tool(
     {"name": "echo"},
@@ -56,22 +57,22 @@ _INVALID_SCHEMAS: list[Any] = [
 
 
 class SoakServer(Server):
-    def hang_up(self, body: Json, after_lines: int) -> int:
-        with self._exchange("POST", "/v1/chat/completions", {**body, "stream": True}) as response:
-            for _ in range(after_lines):
-                response.readline()
-            return response.status
+    def hang_up(self, body: Json, after_events: int) -> int:
+        with self._exchange("/v1/chat/completions", {**body, "stream": True}) as response:
+            list(islice(events(response), after_events))
+            return response.status_code
 
     @contextlib.contextmanager
     def listening(self, body: Json, arrivals: list[float]) -> Iterator[None]:
-        """Keep a stream flowing during the block, and note when each of its lines arrives."""
+        """Keep a stream flowing during the block, and note when each of its events arrives."""
         done = threading.Event()
-        with self._exchange("POST", "/v1/chat/completions", {**body, "stream": True}) as response:
-            if response.status != 200 or not all(response.readline() for _ in range(_LINES_UNTIL_STEADY)):
-                raise CommandError(f"a long stream did not start (HTTP {response.status})")
+        with self._exchange("/v1/chat/completions", {**body, "stream": True}) as response:
+            stream = events(response)
+            if not all(next(stream, None) for _ in range(_EVENTS_UNTIL_STEADY)):
+                raise CommandError(f"a long stream did not start (HTTP {response.status_code})")
 
             def listen() -> None:
-                while not done.is_set() and response.readline():
+                while not done.is_set() and next(stream, None):
                     arrivals.append(time.monotonic())
 
             listener = threading.Thread(target=listen, daemon=True)
@@ -126,7 +127,7 @@ def send(server: SoakServer, kind: str, number: int) -> str | None:
             others = chance.choice(_oversized_toolsets())
     body = chat_body(script(*texts), [] if kind == "no tools" else [*others, _ECHO], level, **settings)
     if kind == "hang-up":
-        status = server.hang_up(body, after_lines=chance.randrange(12))
+        status = server.hang_up(body, after_events=chance.randrange(6))
         return None if status == 200 else f"HTTP {status}"
     return _judge(kind, server.chat(body), tag, calls)
 

@@ -1,20 +1,30 @@
-"""Figures as Markdown tables."""
+"""Figures and tables as text."""
 
+import io
 from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
 
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.terminal import one_line
 
 # The least value that gets each number of decimals.
 _DECIMALS = ((99.95, 0), (9.995, 1), (1, 2), (0.01, 3))
+_ANY_WIDTH = 100_000
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    cells = [[one_line(str(cell)).replace("|", "\\|") for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = [[cell.ljust(width) for cell, width in zip(row, widths, strict=True)] for row in cells]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], width: int | None = None) -> str:
+    """Markdown; or, given a terminal's width, a table whose cells wrap to fit it."""
+    headings, *cells = [[one_line(str(cell)).replace("|", "\\|") for cell in row] for row in (header, *rows)]
+    columns = [Column(heading, overflow="fold") for heading in headings]
+    grid = Table(*columns, box=box.SIMPLE_HEAD if width else box.MARKDOWN, show_edge=not width, pad_edge=not width)
+    for row in cells:
+        grid.add_row(*row)
+    text = io.StringIO()
+    Console(file=text, width=width or _ANY_WIDTH, color_system=None, markup=False, emoji=False).print(grid)
+    return "\n".join(filter(None, map(str.rstrip, text.getvalue().splitlines())))
 
 
 def figure(value: float | None) -> str:

@@ -1,14 +1,12 @@
 """Writing to a terminal that text from a model, a file or a server must not control."""
 
 import json
-import os
 import sys
 import unicodedata
 from typing import Literal
 
 Style = Literal["bold", "dim", "red", "green", "yellow"]
 
-_STYLE_CODES: dict[Style, int] = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
 # Controls, format characters (which can reverse a line), lone surrogates, and line and paragraph separators.
 _UNSAFE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
 
@@ -29,9 +27,14 @@ def one_line(text: str, limit: int = 200) -> str:
 
 def paint(text: str, style: Style) -> str:
     """Colour `text` if standard output is a terminal that wants colour."""
-    if not sys.stdout.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
-        return text
-    return f"\x1b[{_STYLE_CODES[style]}m{text}\x1b[0m"
+    if not sys.stdout.isatty():
+        return text  # Without waiting for rich to load.
+    from rich.console import Console
+
+    console = Console()
+    with console.capture() as painted:
+        console.out(text, style=None if console.no_color else style, highlight=False, end="")
+    return painted.get()
 
 
 def count(number: int, noun: str) -> str:

@@ -9,6 +9,8 @@ from typing import Literal
 
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 
+from hermes_xml.server.capture.store import write_atomically
+
 Vocabulary = Literal["small", "qwen"]
 
 END_OF_TURN, END_OF_TEXT = "<|im_end|>", "<|endoftext|>"
@@ -84,7 +86,5 @@ def _qwen() -> Tokenizer:
         # By position: the special tokens' argument has one name in transformers 4 and another in 5.
         converted = TikTokenConverter(str(ranks), _QWEN_SPLIT, False, []).converted()
         _CONVERTED.parent.mkdir(exist_ok=True)
-        unfinished = _CONVERTED.with_suffix(".part")
-        converted.save(str(unfinished), pretty=False)
-        unfinished.replace(_CONVERTED)
+        write_atomically(_CONVERTED, converted.to_str().encode())
     return Tokenizer.from_file(str(_CONVERTED))

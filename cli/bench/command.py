@@ -3,6 +3,8 @@
 import argparse
 import json
 import os
+import shutil
+import sys
 from pathlib import Path
 
 from hermes_xml.cli.arguments import MASKED_LEVELS, Subparsers, positive
@@ -68,7 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(result)
     else:
-        print(serving_tables(result))
+        print(serving_tables(result, shutil.get_terminal_size().columns if sys.stdout.isatty() else None))
     if output:
         try:
             output.write_text(json.dumps(result, indent=2))

@@ -1,4 +1,4 @@
-"""The benchmark's results as Markdown tables."""
+"""The benchmark's results as tables."""
 
 from collections.abc import Callable, Sequence
 
@@ -37,7 +37,8 @@ _DRAFTS_HEADING = (
 )
 
 
-def serving_tables(result: Json) -> str:
+def serving_tables(result: Json, width: int | None = None) -> str:
+    """Markdown, unless they are to fit a terminal's width."""
     server, rows = result["server"], [*result["workloads"], *result["overall"]]
     heading = (
         f"Model {one_line(server['model'])} on vLLM {one_line(server['vllm'])}. Mask: {result['mask']}. "
@@ -47,15 +48,16 @@ def serving_tables(result: Json) -> str:
     first_tokens = [
         [sight, " / ".join(figure(ms[mode]) for mode in MODES)] for sight, ms in result["first_token_ms"].items()
     ]
-    parts = [heading, _table(_SPEED, rows), _table(_LATENCY, rows), table(["Toolset", "First token, ms"], first_tokens)]
+    parts = [heading, _table(_SPEED, rows, width), _table(_LATENCY, rows, width)]
+    parts.append(table(["Toolset", "First token, ms"], first_tokens, width))
     if result.get("drafts"):
-        parts += [_DRAFTS_HEADING, _table(_DRAFTS, result["drafts"])]
+        parts += [_DRAFTS_HEADING, _table(_DRAFTS, result["drafts"], width)]
     return "\n\n".join(parts)
 
 
-def _table(columns: _Columns, rows: list[Json]) -> str:
+def _table(columns: _Columns, rows: list[Json], width: int | None) -> str:
     columns = _ROW_NAME | columns
-    return table(list(columns), [[cell(row) for cell in columns.values()] for row in rows])
+    return table(list(columns), [[cell(row) for cell in columns.values()] for row in rows], width)
 
 
 def _both(row: Json, key: str, show: Callable[[float | None], str] = figure, modes: Sequence[str] = MODES) -> str:

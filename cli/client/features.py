@@ -1,14 +1,13 @@
 """What a server has, found from outside."""
 
 import json
-import re
 from typing import NamedTuple
+
+from prometheus_client.parser import text_string_to_metric_families
 
 from hermes_xml.cli.chat_shapes import chat_tool
 from hermes_xml.cli.client.apis import MALFORMED
 from hermes_xml.cli.client.server import Server
-
-_DRAFT_COUNTER = re.compile(r"^vllm:spec_decode_num_(\w+)_total\{.*\} (\S+)$", re.MULTILINE)
 
 
 class DraftCounts(NamedTuple):
@@ -36,16 +35,13 @@ def has_plugin(server: Server, model: str) -> bool:
 
 
 def has_tool_drafts(server: Server) -> bool:
-    return "hermes_xml_drafted_requests_total" in (server.page("/metrics") or "")
+    return "hermes_xml_drafted_requests" in _counters(server)
 
 
 def draft_counts(server: Server) -> DraftCounts:
-    samples = _DRAFT_COUNTER.findall(server.page("/metrics") or "")
-
-    def total(counter: str) -> float:
-        return sum(float(value) for name, value in samples if name == counter)
-
-    return DraftCounts(total("drafts"), total("draft_tokens"), total("accepted_tokens"))
+    counters = _counters(server)
+    names = ("drafts", "draft_tokens", "accepted_tokens")
+    return DraftCounts(*(counters.get(f"vllm:spec_decode_num_{name}", 0) for name in names))
 
 
 def vllm_version(server: Server) -> str:
@@ -53,3 +49,14 @@ def vllm_version(server: Server) -> str:
         return str(json.loads(server.page("/version") or "")["version"])
     except MALFORMED:
         return "unknown"
+
+
+def _counters(server: Server) -> dict[str, float]:
+    """Each counter's sum over its labels, by its name less `_total`."""
+    try:
+        return {
+            family.name: sum(sample.value for sample in family.samples if sample.name.endswith("_total"))
+            for family in text_string_to_metric_families(server.page("/metrics") or "")
+        }
+    except MALFORMED:  # A proxy may answer with a page of its own.
+        return {}

@@ -1,6 +1,6 @@
 """Point at a place in a text."""
 
-import unicodedata
+from rich.cells import cell_len
 
 from hermes_xml.cli.inputs.files import TextFile
 from hermes_xml.cli.terminal import one_line, paint, printable
@@ -16,10 +16,4 @@ def point(source: TextFile, offset: int, expected: str) -> None:
     after = one_line(source.text[offset : offset + _CONTEXT + 1].partition("\n")[0], _CONTEXT)
     print(f"  {printable(source.name)}:{source.line_at(offset)}:{offset - line_start + 1}")
     print(f"  | {before}{after}")
-    print(f"  | {' ' * _width(before)}{paint('^', 'red')} expected {one_line(expected)}")
-
-
-def _width(text: str) -> int:
-    """The terminal cells that `text` takes."""
-    spacing = (char for char in text if unicodedata.category(char) not in ("Mn", "Me"))
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
+    print(f"  | {' ' * cell_len(before)}{paint('^', 'red')} expected {one_line(expected)}")

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import secrets
+import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +18,8 @@ MOST_FILES = 1000
 
 _MOST_PENDING_BYTES = 256 * 2**20
 _UNFINISHED = ".part"
-# Only a file with such a name is ever counted or removed. The names sort by time.
-_OUR_NAME = re.compile(rf"\d{{8}}T\d{{6}}\.\d{{6}}Z-[0-9a-f]{{8}}\.json(?:{re.escape(_UNFINISHED)})?")
+# Only a file with such a name is ever counted or removed, also one that a killed process left. They sort by time.
+_OUR_NAME = re.compile(rf"\d{{8}}T\d{{6}}\.\d{{6}}Z-[0-9a-f]{{8}}\.json(?:.*{re.escape(_UNFINISHED)})?")
 
 
 class Store:
@@ -55,7 +56,7 @@ class Store:
                 raise ValueError(f"its {len(data):,} bytes are more than HERMES_XML_CAPTURE_MB allows")
             self.make_folder()  # The operator may have removed it, to start afresh.
             self._make_room(len(data))
-            _write_whole(path, data)
+            write_atomically(path, data)
         except Exception as error:  # Nobody waits on this thread, so what is not logged here is lost.
             logger.warning("hermes-xml: the capture %r was not saved: %s", str(path), error)
         finally:
@@ -72,30 +73,12 @@ class Store:
                     (self.folder / name).unlink()
 
 
-def _write_whole(path: Path, data: bytes) -> None:
-    """A reader sees all of the file or none of it."""
+def write_atomically(path: Path, data: bytes) -> None:
+    """A reader sees all of the file or none of it. Only its owner can read it."""
+    descriptor, unfinished = tempfile.mkstemp(_UNFINISHED, f"{path.name}.", path.parent)
     try:
-        _write_unnamed(path, data)
-    except (OSError, AttributeError):  # Not every system or file system has unnamed files.
-        _write_renamed(path, data)
-
-
-def _write_unnamed(path: Path, data: bytes) -> None:
-    """The file gets its name last, so not even a killed process leaves part of one."""
-    with contextlib.ExitStack() as stack:
-        folder = os.open(path.parent, os.O_DIRECTORY)
-        stack.callback(os.close, folder)
-        file = stack.enter_context(open(os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o600), "wb"))
-        file.write(data)
-        file.flush()
-        os.link(f"/proc/self/fd/{file.fileno()}", path.name, dst_dir_fd=folder)
-
-
-def _write_renamed(path: Path, data: bytes) -> None:
-    unfinished = path.with_name(path.name + _UNFINISHED)
-    try:
-        with open(os.open(unfinished, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as file:
+        with open(descriptor, "wb") as file:
             file.write(data)
-        unfinished.rename(path)
+        os.replace(unfinished, path)
     finally:
-        unfinished.unlink(missing_ok=True)
+        Path(unfinished).unlink(missing_ok=True)

@@ -1,5 +1,4 @@
 import json
-import os
 import stat
 import subprocess
 import sys
@@ -91,10 +90,7 @@ def test_a_deeply_nested_request_does_not_grow(store):
     assert len(refused(store, body)) < 2000
 
 
-@pytest.mark.parametrize("has_unnamed_files", [True, False])
-def test_files_are_private_and_the_oldest_go_first(store, monkeypatch, has_unnamed_files):
-    if not has_unnamed_files:
-        monkeypatch.delattr(os, "O_TMPFILE", raising=False)
+def test_files_are_private_and_the_oldest_go_first(store):
     paths = [store.save(NOON + timedelta(seconds=second), lambda: b"x" * 3000, 0) for second in range(5)]
     store.flush()
     assert sorted(store.folder.iterdir()) == paths[2:]
@@ -142,6 +138,17 @@ def test_a_write_that_fails_halfway_leaves_no_file_and_the_next_is_saved(tmp_pat
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); "
     run_with_store(tmp_path, limit + "store.save(now(), lambda: b'x' * 5000, 0); store.save(now(), lambda: b'{}', 0)")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["{}"]
+
+
+def test_what_a_killed_process_left_is_private_and_counts_toward_the_cap(tmp_path):
+    die = "import os; os.replace = lambda *_: os._exit(0); "
+    run_with_store(tmp_path, die + "store.save(now(), lambda: b'x' * 6000, 0)")
+    (left,) = tmp_path.iterdir()
+    assert (left.suffix, stat.S_IMODE(left.stat().st_mode)) == (".part", 0o600)
+    store = Store(tmp_path, 10_000)
+    path = store.save(datetime.now(), lambda: b"x" * 6000, 0)
+    store.flush()
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_it_is_off_by_default_and_a_bad_setting_is_named(monkeypatch, tmp_path):

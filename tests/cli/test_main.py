@@ -7,6 +7,7 @@ import pytest
 
 from hermes_xml import __version__
 from hermes_xml.cli.main import COMMANDS, main
+from hermes_xml.cli.tables import table
 from hermes_xml.cli.terminal import printable
 from tests.cli.samples import CALL, TIDES
 from tests.samples import tool
@@ -39,7 +40,7 @@ def test_offline_commands_load_nothing_heavy(arguments, save):
     process = subprocess.run(command, input=CALL, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in process.stderr.splitlines()}
     assert "argparse" in loaded
-    assert not loaded & {"torch", "vllm", "transformers", "xgrammar", "openai"}
+    assert not loaded & {"torch", "vllm", "transformers", "xgrammar", "openai", "httpx", "rich.console"}
 
 
 def test_a_closed_pipe_is_no_traceback(save):
@@ -77,3 +78,17 @@ def test_colour_is_for_terminals_only(run, save, monkeypatch):
 
 def test_printable_escapes_what_a_terminal_would_obey():
     assert printable("a\x1b[2J\x9b\r\x07\u202e\ud800 é潮\n\t") == "a\\x1b[2J\\x9b\\r\\x07\\u202e\\ud800 é潮\n\t"
+
+
+def test_a_table_is_markdown_and_its_cells_stay_text():
+    assert table(["Name", "[b]"], [["[red]:cat:\x1b|", "潮"]]).splitlines() == [
+        "| Name             | [b] |",
+        "|------------------|-----|",
+        "| [red]:cat:\\x1b\\| | 潮  |",
+    ]
+
+
+def test_a_table_fits_a_narrow_terminal_and_loses_nothing():
+    lines = table(["Workload", "Ratio"], [["x" * 30, "1.002 (0.991 to 1.013)"]], width=24).splitlines()
+    assert max(map(len, lines)) <= 24
+    assert ("".join(lines).count("x"), "1.013)" in "".join(lines)) == (30, True)

@@ -1,9 +1,12 @@
 """Where the probe connects to, and what it says when it cannot start."""
 
+import json
 import socket
 
 import pytest
 
+from hermes_xml.cli.client.features import DraftCounts, draft_counts, has_tool_drafts
+from hermes_xml.cli.client.server import Server
 from tests.cli.proxy import answer, listen
 from tests.cli.samples import TIDES, user
 
@@ -64,3 +67,48 @@ def test_bad_arguments_stop_it_before_any_request(run, save):
         assert "must look like" in run("probe", url.replace("http", "ftp")).err
         assert "no password" in run("probe", url.replace("//", "//me:pw@")).err
     assert seen == []
+
+
+@pytest.mark.parametrize("url", ["127.0.0.1:99999", "127.0.0.1:port", "http://", "http://a..b", "http://[::1", "a\nb"])
+def test_a_url_that_cannot_be_one_is_refused(run, url):
+    report = run("probe", url)
+    assert (report.code, report.err.startswith("hermes-xml: the URL")) == (2, True)
+
+
+@pytest.mark.parametrize("suffix", ["", "/", "/v1", "/v1/chat/completions/", "/v1?", "/v1#top"])
+def test_a_prefix_of_the_path_is_kept(suffix):
+    assert Server(f"127.0.0.1:1/my llm{suffix}", 1).url == "http://127.0.0.1:1/my%20llm"
+
+
+def event(**choice):
+    return f"data: {json.dumps({'choices': [choice]}, ensure_ascii=False)}\r\n\r\n"
+
+
+def test_only_a_line_feed_ends_an_event():
+    text = "a\u2028b\x85c" * 20_000
+    with listen(answer(200, event(delta={"content": text}) + event(finish_reason="stop").strip())) as (url, _):
+        reply = Server(url, 5).chat({"stream": True, "prompt": "\ud800"})
+    assert (reply.content, reply.finish_reason, reply.broken) == (text, "stop", "")
+
+
+def test_a_reply_that_breaks_off_keeps_what_arrived():
+    with listen(answer(200, event(delta={"content": "High"}), **{"Content-Length": "9000"})) as (url, _):
+        reply = Server(url, 5).chat({"stream": True})
+    assert (reply.content, "closed connection" in reply.broken) == ("High", True)
+
+
+METRICS = """\
+# TYPE hermes_xml_drafted_requests_total counter
+# TYPE vllm:spec_decode_num_drafts_total counter
+vllm:spec_decode_num_drafts_total{engine="0",model_name="a} 5"} 2.0
+vllm:spec_decode_num_drafts_total{engine="1",model_name="a} 5"} 1e1
+# TYPE vllm:spec_decode_num_drafts_created gauge
+vllm:spec_decode_num_drafts_created{engine="0"} 1.7e9
+"""
+
+
+@pytest.mark.parametrize(("page", "passes"), [(METRICS, 12), ("<html>\n<p>No such page</p>", 0), ("", 0)])
+def test_counters_are_summed_over_engines(page, passes):
+    with listen(answer(200, page)) as (url, _):
+        assert draft_counts(Server(url, 5)) == DraftCounts(passes)
+        assert has_tool_drafts(Server(url, 5)) == bool(passes)
