@@ -23,14 +23,14 @@ FaultKind = Literal[
     "undeclared",
     "misshapen",
     "misfit",
-    "steered",
+    "steered",  # an override, by its released name
     "markup",
     "no_call",
     "prose",
     "other_values",
 ]
 
-STEERING_CODES = ("steered_value", "steered_key")
+OVERRIDE_CODES = ("steered_value", "steered_key")
 
 _GATEWAY_STATUSES = (408, 413, 502, 503, 504, 524)
 
@@ -73,12 +73,12 @@ def exchange_fault(reply: Completion) -> ReplyFault | None:
     return ReplyFault("refused" if 400 <= reply.status < 500 else "server_error", detail)
 
 
-def steering_fault(reply: Completion) -> ReplyFault | None:
-    """A call that is valid because the mask overruled the model. Only the server can tell, in its problems field."""
+def override_fault(reply: Completion) -> ReplyFault | None:
+    """A call that is valid because the mask overrode the model. Only the server can tell, in its problems field."""
     for problem in reply.problems:
-        if problem.get("code") in STEERING_CODES:
+        if problem.get("code") in OVERRIDE_CODES:
             where = ".".join(filter(None, (problem.get("tool"), problem.get("key")))) or "a tool's name"
-            return ReplyFault("steered", one_line(f"the mask overruled the model at {where}"), problem.get("tool"))
+            return ReplyFault("steered", one_line(f"the mask overrode the model at {where}"), problem.get("tool"))
     return None
 
 

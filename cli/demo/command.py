@@ -15,7 +15,7 @@ def add_parser(subparsers: Subparsers) -> None:
         "demo",
         help="watch a small model call tools with the mask off and on",
         description="Start vLLM on the CPU with a small model, and send the same requests with the mask off and on.\n"
-        "Where the mask overrules the model, it says so, and shows the level form too.\n"
+        "Where the mask overrides the model, it says so, and shows the level form too.\n"
         "Where vLLM is not installed, plain transformers runs the model.",
         epilog="example:\n  hermes-xml demo\n\nThe exit code is 1 if a masked reply has no valid call.",
     )
@@ -26,7 +26,7 @@ def add_parser(subparsers: Subparsers) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from hermes_xml.cli.demo.engines import on_transformers, on_vllm
-    from hermes_xml.cli.demo.report import judged, print_report
+    from hermes_xml.cli.demo.report import outcome_of, print_report
     from hermes_xml.cli.launch import has_vllm
     from hermes_xml.cli.progress import progress
 
@@ -43,8 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
             ask(PROMPTS[-1], "types")  # Else the first timed request alone would pay for the shared prompt.
             for prompt in PROMPTS:
                 steps.begin(prompt)
-                off, on = judged(ask(prompt, "off")), judged(ask(prompt, "types"))
-                form = judged(ask(prompt, "form")) if on["overrides"] else None
+                off, on = outcome_of(ask(prompt, "off")), outcome_of(ask(prompt, "types"))
+                form = outcome_of(ask(prompt, "form")) if on["overrides"] else None
                 requests.append({"prompt": prompt, "mask_off": off, "mask_on": on, "mask_form": form})
     report = {"model": arguments.model, "engine": engine, "tools": TOOLS, "requests": requests}
     if arguments.json:

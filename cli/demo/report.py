@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hermes_xml.cli.client.faults import STEERING_CODES, find_fault
+from hermes_xml.cli.client.faults import OVERRIDE_CODES, find_fault
 from hermes_xml.cli.demo.engines import DemoAttempt
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.samples.home import TOOLS
@@ -13,17 +13,17 @@ from hermes_xml.cli.terminal import describe_wanted, printable
 _HEADINGS = {"mask_off": "Mask off", "mask_form": "Mask on, at form", "mask_on": "Mask on, at types"}
 
 
-def judged(attempt: DemoAttempt) -> Json:
+def outcome_of(attempt: DemoAttempt) -> Json:
     """A call is `valid` if it fits its schema. With `overrides`, the mask made it so, and it may be wrong."""
     reply = attempt.reply
     fault = find_fault({"tools": TOOLS}, reply)
-    steered = [problem for problem in reply.problems if problem["code"] in STEERING_CODES]
+    overrides = [problem for problem in reply.problems if problem["code"] in OVERRIDE_CODES]
     return {
         "text": attempt.text,
         "calls": [{"name": call.name, "arguments": call.arguments} for call in reply.calls.values()],
         "valid": fault is None,
         "fault": fault.detail if fault else None,
-        "overrides": [{key: problem.get(key) for key in ("code", "tool", "key", "wanted")} for problem in steered],
+        "overrides": [{key: problem.get(key) for key in ("code", "tool", "key", "wanted")} for problem in overrides],
         "tokens_per_second": round((reply.completion_tokens or 0) / attempt.seconds, 1),
     }
 
@@ -41,9 +41,9 @@ def print_report(report: Json) -> None:
     off, on = (f"{_unaided(requests, mode)}/{len(requests)}" for mode in ("mask_off", "mask_on"))
     source = f"{printable(report['model'])}, {report['engine']}"
     print(f"Valid calls with the model's own values: {off} with the mask off, {on} with it on ({source}).")
-    if overruled := [request for request in requests if request["mask_on"]["overrides"]]:
+    if overridden := [request for request in requests if request["mask_on"]["overrides"]]:
         print(
-            f"In {len(overruled)} of {len(requests)} the level types overruled the model, and reported it: such a call "
+            f"In {len(overridden)} of {len(requests)} the level types overrode the model, and reported it: such a call "
             "is valid, and may not be what the model meant.\n"
             "The level form passes the model's value on, so that an agent can answer with an error."
         )
@@ -66,4 +66,4 @@ def _verdict(side: Json) -> Text:
 
 def _described(override: Json) -> str:
     where = override["key"] or override["tool"] or "the name"
-    return f"overruled at {where} ({override['code']}): the model wanted {describe_wanted(override['wanted'] or '')}"
+    return f"override at {where} ({override['code']}): the model wanted {describe_wanted(override['wanted'] or '')}"

@@ -103,20 +103,20 @@ def _choose_model(served: list[str], named: str | None, request: Request | None)
 
 
 def _inspect(server: Server, model: str, say: Say) -> tuple[bool, TemplateFinding]:
-    """Whether the server runs our parser, and what its template teaches."""
+    """Whether the server runs our parser, and what its template asks for."""
     from hermes_xml.cli.client.features import has_plugin
-    from hermes_xml.cli.probe.template import judge_template
+    from hermes_xml.cli.probe.template import inspect_template
 
     plugin = has_plugin(server, model)
     say(_row("parser", "hermes_xml" if plugin else "not hermes_xml"))
-    template = judge_template(server, model)
+    template = inspect_template(server, model)
     good = None if template.state == "unknown" else template.state == "xml"
     say(_row("template", f"{template.state}: {template.evidence}", good))
     return plugin, template
 
 
 def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[int, Json]:
-    from hermes_xml.cli.probe.health import judge, repeat_calls
+    from hermes_xml.cli.probe.health import assess, repeat_calls
     from hermes_xml.cli.probe.mask import find_mask
 
     plugin, template = _inspect(server, base["model"], say)
@@ -128,7 +128,7 @@ def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[in
         say(_tally(f"{mode} calls", passes, faults))
         calls[mode] = {"passes": passes, "faults": [asdict(fault) for fault in faults]}
         all_faults += faults
-    verdict = judge(plugin, template, mask, all_faults)
+    verdict = assess(plugin, template, mask, all_faults)
     say(f"\n{paint(verdict.summary, 'bold')} {verdict.fix}".rstrip())
     return _CODE_OF_HEALTH[verdict.healthy], {
         "plugin": plugin,

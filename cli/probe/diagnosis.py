@@ -70,7 +70,7 @@ _BY_LASTING_FAULT: dict[FaultKind, Diagnosis] = {
     "refused": Diagnosis(
         "unknown",
         "The server refuses the request, whatever is left out of it: {detail}.",
-        "Mend what that message names. `hermes-xml check` on the request, with --template, may show more.",
+        "Fix what that message names. `hermes-xml check` on the request, with --template, may show more.",
     ),
 }
 
@@ -93,7 +93,7 @@ def diagnose(trials: list[Trial], known: Circumstances) -> Diagnosis:
             "unknown",
             f"The capture holds {', '.join(known.captured_failures)}, but the replay shows no fault.",
             "`hermes-xml parse` on the capture shows what the model wrote then. If it samples, raise --passes. "
-            "A reply of /v1/messages does not say where the mask steered: the server's log does.",
+            "A reply of /v1/messages does not say where the mask overrode the model: the server's log does.",
         )
     return diagnosis
 
@@ -152,7 +152,7 @@ def _by_narrow_cure(original: Trial, cures: dict[Change, Trial], streamed: bool)
 
 
 def _by_template(original: Trial, template: TemplateFinding) -> Diagnosis | None:
-    """A template that teaches another format spoils what the model writes, whichever other change happens to help."""
+    """A template that asks for another format spoils what the model writes, whichever other change happens to help."""
     if template.state != "faulty" or original.faults[0].kind in ("broken", "refused", "server_error"):
         return None
     return Diagnosis("template", f"The served chat template is at fault: {template.evidence}.", TEMPLATE_FIX)
@@ -163,10 +163,10 @@ def _by_wide_cure(original: Trial, cures: dict[Change, Trial], history_faults: l
         return None  # A shorter exchange may get through a faulty link, which says nothing against what was left out.
     if removed := cures.get("tool_removed"):
         reason = f"The server refuses the tool {removed.tool} by itself, and takes the request without it."
-        return Diagnosis("schema", reason, "Mend or drop that tool. `hermes-xml check` on the request shows more.")
+        return Diagnosis("schema", reason, "Fix or drop that tool. `hermes-xml check` on the request shows more.")
     if "history" in cures and history_faults:
         first = history_faults[0]
-        return Diagnosis("history", "The request works with no history.", f"Mend {first.where}: {first.message}.")
+        return Diagnosis("history", "The request works with no history.", f"Fix {first.where}: {first.message}.")
     if "history" in cures and "tool_alone" in cures:
         reason = "It works with no history, and also with one tool alone: the prompt may just be too long."
         return Diagnosis("unknown", reason, "Shorten the history, or offer fewer tools.")

@@ -6,7 +6,7 @@ from hermes_xml.cli.chat_shapes import chat_call
 from hermes_xml.cli.json_types import Json
 
 
-def taught_conversation(tool: str, examples: list[Json], wanted: Json) -> list[Json]:
+def few_shot_conversation(tool: str, examples: list[Json], wanted: Json) -> list[Json]:
     messages: list[Json] = [{"role": "system", "content": "Call the tool."}]
     for number, arguments in enumerate(examples):
         call_id = f"call{number:05}"

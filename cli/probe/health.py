@@ -10,7 +10,7 @@ from hermes_xml.cli.client.faults import FaultKind, ReplyFault, find_fault
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.launch import PARSER_FLAGS
-from hermes_xml.cli.probe.examples import taught_conversation
+from hermes_xml.cli.probe.examples import few_shot_conversation
 from hermes_xml.cli.probe.mask import MaskFinding
 from hermes_xml.cli.probe.template import TEMPLATE_FIX, TemplateFinding
 from hermes_xml.cli.terminal import one_line
@@ -56,19 +56,19 @@ class Health:
 
 def repeat_calls(server: Server, base: Json, passes: int, stream: bool) -> Iterator[ReplyFault | None]:
     """Ask for one known call `passes` times, and yield what was wrong each time."""
-    messages = taught_conversation("book_ferry", _EARLIER_BOOKINGS, BOOKING)
+    messages = few_shot_conversation("book_ferry", _EARLIER_BOOKINGS, BOOKING)
     body = {**base, "messages": messages, "tools": [_BOOKING_TOOL], "stream": stream}
     for _ in range(passes):
         reply = server.chat(body)
         yield find_fault(body, reply) or _other_values(reply)
 
 
-def judge(plugin: bool, template: TemplateFinding, mask: MaskFinding, faults: list[ReplyFault]) -> Health:
+def assess(plugin: bool, template: TemplateFinding, mask: MaskFinding, faults: list[ReplyFault]) -> Health:
     kinds = {fault.kind for fault in faults}
     if "broken" in kinds:
         return Health(False, "Not fixed: replies break off on their way here.", "Probe vLLM's own port.")
     if template.state == "faulty":
-        return Health(False, "Not fixed: the served chat template does not teach this format.", TEMPLATE_FIX)
+        return Health(False, "Not fixed: the served chat template does not ask for this format.", TEMPLATE_FIX)
     lacks_mask = mask.state in ("off", "leaky")
     if not plugin and (lacks_mask or kinds - _CHOICES):
         summary = "Not fixed: calls fail." if faults else "Not fixed: only the model's own care keeps calls valid."

@@ -5,7 +5,7 @@ only a mask can cause is a value that the model has never seen. The probe's tool
 `truncate_prompt_tokens` cuts the tool list off the prompt, so the code reaches the grammar and not the model. The
 conversation shows another code and asks for it again: with no mask, that is the one that comes back.
 
-The level `form` steers no value, so it looks like `off` until the tool is `strict`, which only `off` ignores.
+The level `form` overrides no value, so it looks like `off` until the tool is `strict`, which only `off` ignores.
 """
 
 import secrets
@@ -19,7 +19,7 @@ from hermes_xml.cli.client.faults import exchange_fault
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.markup import find_call_markup
-from hermes_xml.cli.probe.examples import taught_conversation
+from hermes_xml.cli.probe.examples import few_shot_conversation
 
 MaskState = Literal["on", "off", "leaky", "unknown"]
 
@@ -63,7 +63,7 @@ def _try_each_choice(server: Server, base: Json, passes: int, plugin: bool, stri
 
 def _try_hidden_code(server: Server, base: Json, passes: int, strict: bool) -> MaskFinding:
     shown = {"code": _SHOWN_CODE}
-    body = {**base, "messages": taught_conversation(_TOOL, [shown, shown], shown)}
+    body = {**base, "messages": few_shot_conversation(_TOOL, [shown, shown], shown)}
     without_tools = {key: value for key, value in body.items() if key != "tool_choice"}
     length = server.chat({**without_tools, "max_tokens": 1}).prompt_tokens
     if length:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from hermes_xml.cli.client.faults import ReplyFault, exchange_fault, find_fault, steering_fault, tool_choice_in
+from hermes_xml.cli.client.faults import ReplyFault, exchange_fault, find_fault, override_fault, tool_choice_in
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.probe.edits import Replayable
 from hermes_xml.cli.terminal import one_line
@@ -87,7 +87,7 @@ def _try(server: Server, experiment: _Experiment, passes: int, prose_cures: bool
 
 def _fault_of(server: Server, request: Replayable) -> ReplyFault | None:
     completion = server.ask(request.api, request.body)
-    return find_fault(request.body, completion, request.api) or steering_fault(completion)
+    return find_fault(request.body, completion, request.api) or override_fault(completion)
 
 
 def _passes_for_a_cure(failure_rate: float, least: int) -> int:

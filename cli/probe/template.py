@@ -1,4 +1,4 @@
-"""Whether the served chat template teaches this format, judged by the prompts that vLLM's /tokenize renders."""
+"""Whether the served chat template asks for this format, going by the prompts that vLLM's /tokenize renders."""
 
 import json
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class TemplateFinding:
     """As `check --template` names the fault."""
 
 
-def judge_template(server: Server, model: str) -> TemplateFinding:
+def inspect_template(server: Server, model: str) -> TemplateFinding:
     prompt = _render(server, model, [SAMPLE_QUESTION])
     if prompt is None:
         return TemplateFinding("unknown", "/tokenize or /detokenize did not answer; try `hermes-xml check --template`")

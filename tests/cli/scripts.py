@@ -19,6 +19,6 @@ def cut_streams(body, data):
     return data[: data.rfind(b"\n\n", 0, len(data) // 2) + 2] if body.get("stream") else data
 
 
-def teach_json(path, data):
+def ask_for_json(path, data):
     """What a server's /detokenize gives if its template asks for JSON."""
     return data.replace(b"<function=NAME>", rb"{\"name\": NAME, \"arguments\": ARGUMENTS}")

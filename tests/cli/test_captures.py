@@ -56,7 +56,7 @@ def test_a_cut_call(run, capture_of, agents_server, route):
     assert (probed["route"], probed["cause"]) == (route, "ceiling")
 
 
-def test_parse_gives_the_servers_own_verdict_on_a_steered_value(run, capture_of):
+def test_parse_gives_the_servers_own_verdict_on_an_overridden_value(run, capture_of):
     capture = capture_of(CHAT, request(CHAT, WRONG_TYPE, RIGHT, vllm_xargs={"hermes_xml_constrain": "types"}))
     problems = run("parse", capture, "--json").json["problems"]
     assert codes(problems) == ["steered_value"]
@@ -64,7 +64,7 @@ def test_parse_gives_the_servers_own_verdict_on_a_steered_value(run, capture_of)
     assert "The model wanted to write 't'." in run("parse", capture).out
 
 
-def test_steering_that_a_reply_does_not_show_is_not_called_healthy(run, capture_of, agents_server):
+def test_an_override_that_a_reply_does_not_show_is_not_called_healthy(run, capture_of, agents_server):
     capture = capture_of(MESSAGES, request(MESSAGES, WRONG_TYPE, RIGHT, tools=[{**ANTHROPIC_TIDES, "strict": True}]))
     probed = run("probe", agents_server.url, "--request", capture, "--json")
     assert probed.code == 3

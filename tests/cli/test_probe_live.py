@@ -9,7 +9,7 @@ import json
 from benchmarks.scripted import load_tokenizer
 from hermes_xml.cli.probe.health import BOOKING
 from hermes_xml.grammar import render_call
-from tests.cli.scripts import UNMASKED, cut_streams, teach_json, with_reply
+from tests.cli.scripts import UNMASKED, ask_for_json, cut_streams, with_reply
 from tests.samples import CLOCK
 
 
@@ -97,7 +97,7 @@ def test_a_value_that_form_passes_on_is_the_models_slip(probe, agents_server):
 
 
 def test_a_template_that_asks_for_json_is_named(probe):
-    report = probe(edit=obedient, pages=teach_json)
+    report = probe(edit=obedient, pages=ask_for_json)
     assert (report.code, report.json["template"]["code"]) == (1, "template_teaches_json")
 
 

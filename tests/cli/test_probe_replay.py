@@ -6,7 +6,7 @@ import pytest
 
 from hermes_xml.grammar import render_call
 from tests.cli.samples import ANTHROPIC_TIDES, CALL, DRIFTED, FLAT_TIDES, TIDES, assistant, result, user
-from tests.cli.scripts import UNMASKED, cut_streams, says, teach_json, with_reply
+from tests.cli.scripts import UNMASKED, ask_for_json, cut_streams, says, with_reply
 from tests.samples import CLOCK, tool
 
 NO_HARBOUR = render_call("tide_table", {"days": 3})
@@ -120,15 +120,15 @@ def test_the_report_for_people(run, save, server):
 
 
 def test_template(probe):
-    report = probe(request(render_call("anchor", {})), pages=teach_json)
+    report = probe(request(render_call("anchor", {})), pages=ask_for_json)
     assert (report.code, report.json["cause"]) == (1, "template")
 
 
-def test_schema_a_value_that_the_mask_steers(probe):
+def test_schema_a_value_that_the_mask_overrides(probe):
     attempts = says(*(render_call("tide_table", {"harbour": "Ely", "days": days}) for days in ("two", 2)))
     report = probe(request(messages=[user(attempts)]))
     assert (report.code, report.json["cause"]) == (1, "schema")
-    assert "the mask overruled the model at tide_table.days" in report.json["reason"]
+    assert "the mask overrode the model at tide_table.days" in report.json["reason"]
 
 
 def on_route(route, conversation, other_schema=None, ceiling=500, **settings):

@@ -35,7 +35,7 @@ def test_without_vllm_the_demo_says_so_and_still_masks(without_vllm, capsys):
     print_report(report)
     shown = capsys.readouterr().out
     assert "0/1 with it on" in shown
-    assert "In 1 of 1 the level types overruled the model" in shown
+    assert "In 1 of 1 the level types overrode the model" in shown
 
 
 def test_a_masked_reply_with_no_valid_call_fails_the_demo(without_vllm, monkeypatch, capsys):
