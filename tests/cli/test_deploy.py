@@ -32,5 +32,5 @@ def test_the_image_gets_all_that_the_package_is_built_from():
     config = tomllib.loads((ROOT / "pyproject.toml").read_text())
     needed = [config["project"]["readme"], *config["project"]["license-files"], "pyproject.toml"]
     linked = [path.resolve().name for path in (ROOT / "src/hermes_xml").iterdir() if path.is_symlink()]
-    assert len(linked) == 5
+    assert "server" in linked
     assert copied >= {*needed, *linked, "src"}
