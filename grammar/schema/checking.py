@@ -19,6 +19,8 @@ from hermes_xml.grammar.schema.text_grammars import NoPattern, as_pattern
 # A step is one keyword on one value. One costly call leaves the others of its request as many again.
 _STEPS_FOR_CALL = 30_000
 _STEPS_FOR_REQUEST = 2 * _STEPS_FOR_CALL
+_STEPS_FOR_ERROR = 10
+_STEPS_FOR_OVERFLOWED_STACK = 2_000
 _MAX_TAGS = 64
 _MAX_MISFITS = 8
 _MAX_LISTED_KEYS = 20
@@ -70,8 +72,11 @@ def check(signature: Signature, arguments: dict[str, Any], budget: CheckBudget |
     try:
         for error in islice(_validator()(run.schema).iter_errors(declared), _MAX_MISFITS):
             misfits += _describe(error)
-    except (_OutOfSteps, RecursionError, OverflowError):
+    except (_OutOfSteps, OverflowError):
         run.complete = False
+    except RecursionError:
+        run.complete = False
+        run.budget.steps -= _STEPS_FOR_OVERFLOWED_STACK
     finally:
         _run.reset(token)
     misfits = list(dict.fromkeys(misfits))[:_MAX_MISFITS]
@@ -109,7 +114,7 @@ def _wanted_types(error: Any) -> list[str]:
     errors = error.context if error.validator == "anyOf" else [error]
     if any(inner.validator != "type" for inner in errors):
         return []
-    return [name for inner in errors for name in inner.validator_value]
+    return list(dict.fromkeys(name for inner in errors for name in inner.validator_value))
 
 
 @cache
@@ -180,7 +185,7 @@ def _reference(validator: Any, reference: str, instance: Any, _: Any) -> Iterato
     if key not in run.errors:
         errors = validator.descend(instance, referent(reference, run.schema["$defs"]))
         run.errors[key] = [_innermost(error) for error in islice(errors, _MAX_MISFITS)]
-    _spend(len(run.errors[key]))
+    _spend(_STEPS_FOR_ERROR * len(run.errors[key]))
     yield from map(_detached, run.errors[key])
 
 

@@ -59,6 +59,7 @@ def test_a_misfit_is_told_from_the_branch_that_the_tag_picks():
     assert misfits(UNIONS["tagged"], nested(2, {"op": "eq"})) == [
         ("missing_key", "filter", "the key 'args' (4 deep in the value)")
     ]
+    assert misfits(UNIONS["tagged"], 7) == [("wrong_type", "filter", "object or string")]
     assert [misfit.code for misfit in misfits(UNIONS["tagged"], {"op": "xor", "args": []})] == ["invalid_value"]
 
 
