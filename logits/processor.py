@@ -1,7 +1,7 @@
 """The mask for transformers' `generate`."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -10,7 +10,9 @@ from transformers import LogitsProcessor, PreTrainedTokenizerBase
 
 from hermes_xml.grammar import Override, Toolset, Turn, read_tools
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER, THINK
+from hermes_xml.logits.closing_matcher import ClosingMatcher
 from hermes_xml.logits.mask import build_mask
+from hermes_xml.logits.reasoning import Limits, Reason, ReasoningCloser, Spelling
 
 __all__ = ["ToolCallLogitsProcessor"]
 
@@ -26,7 +28,7 @@ _Wanted = dict[_Tokens, int]
 
 
 class ToolCallLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
-    """Lets `generate` write only replies whose calls fit `toolset`, and remembers where that overruled the model.
+    """Lets `generate` write only replies whose calls fit `toolset`, and remembers where that overrode the model.
 
     It follows each row by its tokens and not by its position, so beam search and assisted decoding work. It starts
     afresh on a new prompt, so one instance can serve many calls of `generate`, one at a time.
@@ -39,11 +41,18 @@ class ToolCallLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
         turn: Turn = _DEFAULT_TURN,
         *,
         stop_tokens: int | Iterable[int] | None = None,
+        close_loops: bool = True,
+        max_new_tokens: int | None = None,
+        thinking_token_budget: int | None = None,
     ) -> None:
+        if thinking_token_budget is not None and thinking_token_budget < 0:
+            raise ValueError(f"thinking_token_budget must be at least 0, not {thinking_token_budget}")
         if not isinstance(toolset, Toolset):
             toolset = read_tools(list(toolset))
         self._tokenizer = tokenizer
         self._stop_tokens = _stop_tokens(tokenizer, stop_tokens)
+        self._reasoning = turn.reasoning
+        self._limits = Limits(close_loops=close_loops, max_tokens=max_new_tokens, thinking_budget=thinking_token_budget)
         self._grammar = None
         if turn.level != "off":
             compiler = _compiler(tokenizer, len(tokenizer), self._stop_tokens)
@@ -76,7 +85,8 @@ class ToolCallLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
         allowed[ended, self._stop_tokens[0]] = True
         masked = scores.masked_fill(~allowed, -torch.inf)
         for index, token in enumerate(_forbidden_top_tokens(scores[:, :width], masked)):
-            self._rows[index].note(tuple(replies[index]), None if index in ended else token)
+            row = self._rows[index]
+            row.note(tuple(replies[index]), None if index in ended or row.is_forced else token)
         # Where an earlier processor has banned all that the grammar allows, the grammar wins.
         return masked.masked_fill(allowed & masked.isneginf().all(dim=1, keepdim=True), 0.0)
 
@@ -88,16 +98,39 @@ class ToolCallLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
         """
         if self._grammar is None:
             return []
-        row = torch.as_tensor(sequence)
-        tokens = tuple(row.tolist()) if row.dim() == 1 else ()
-        prompt, reply = tokens[: self._prompts.shape[1]], tokens[self._prompts.shape[1] :]
-        if prompt not in self._wanted_by_prompt:
-            raise ValueError("expected one row of the last `generate`'s output, with its prompt, such as output[0]")
+        prompt, reply = self._split(sequence)
         return [
             Override(self._offset_after(before), "" if token in self._stop_tokens else self._tokenizer.decode([token]))
             for before, token in sorted(self._wanted_by_prompt[prompt].items())
             if len(before) < len(reply) and reply[: len(before)] == before
         ]
+
+    def close_reason(self, sequence: torch.Tensor | Sequence[int]) -> Reason | None:
+        """Why the mask closed the reasoning in `sequence`, if it did. That is a row, as for `overrides`."""
+        if self._grammar is None or self._reasoning == "closed":
+            return None
+        closer = self._closer()
+        for position, token in enumerate(self._split(sequence)[1]):
+            if reason := closer.reason_at(position):
+                return reason
+            closer.push(token)
+        return None
+
+    def _split(self, sequence: torch.Tensor | Sequence[int]) -> tuple[_Tokens, _Tokens]:
+        row = torch.as_tensor(sequence)
+        tokens = tuple(row.tolist()) if row.dim() == 1 else ()
+        prompt, reply = tokens[: self._prompts.shape[1]], tokens[self._prompts.shape[1] :]
+        if prompt not in self._wanted_by_prompt:
+            raise ValueError("expected one row of the last `generate`'s output, with its prompt, such as output[0]")
+        return prompt, reply
+
+    def _closer(self) -> ReasoningCloser:
+        spelling = _spelling(self._tokenizer, len(self._tokenizer), self._stop_tokens)
+        return ReasoningCloser(spelling, self._limits, self._reasoning)
+
+    def _matcher(self) -> Any:
+        matcher = xgrammar.GrammarMatcher(self._grammar)
+        return matcher if self._reasoning == "closed" else ClosingMatcher(matcher, self._closer(), self._reasoning)
 
     def _offset_after(self, tokens: _Tokens) -> int:
         """A character that the tokens leave unfinished belongs to what follows."""
@@ -108,7 +141,7 @@ class ToolCallLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
         self._prompts = prompts.clone()
         keys = list(map(tuple, prompts.tolist()))
         self._wanted_by_prompt = {key: {} for key in keys}
-        self._rows = [_Row(self._grammar, self._wanted_by_prompt[key]) for key in keys]
+        self._rows = [_Row(self._matcher(), self._wanted_by_prompt[key]) for key in keys]
 
     def _continues(self, input_ids: torch.Tensor) -> bool:
         """Within one `generate` the prompts stay, and no step is more than a token longer than the last."""
@@ -122,10 +155,15 @@ class ToolCallLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
 class _Row:
     """A matcher, and the tokens that it has accepted."""
 
-    def __init__(self, grammar: xgrammar.CompiledGrammar, wanted: _Wanted) -> None:
-        self.matcher = xgrammar.GrammarMatcher(grammar)
+    def __init__(self, matcher: Any, wanted: _Wanted) -> None:
+        self.matcher = matcher
         self._wanted = wanted
         self._accepted: list[int] = []
+
+    @property
+    def is_forced(self) -> bool:
+        """Whether the next token closes the reasoning, which is no override."""
+        return isinstance(self.matcher, ClosingMatcher) and bool(self.matcher.forced_tokens(len(self._accepted), 1))
 
     def follow(self, reply: list[int]) -> bool:
         """Move to the end of `reply`. False if it cannot go on: it has ended, is being padded, or is a dead beam."""
@@ -153,8 +191,8 @@ class _Row:
 def _forbidden_top_tokens(scores: torch.Tensor, masked: torch.Tensor) -> list[int | None]:
     """Each row's top token, if no allowed token is as likely."""
     best, tokens = scores.max(dim=1)
-    overruled = best > masked.max(dim=1).values
-    return [None if token < 0 else token for token in tokens.masked_fill(~overruled, -1).tolist()]
+    overridden = best > masked.max(dim=1).values
+    return [None if token < 0 else token for token in tokens.masked_fill(~overridden, -1).tolist()]
 
 
 def _stop_tokens(tokenizer: PreTrainedTokenizerBase, given: int | Iterable[int] | None) -> _Tokens:
@@ -176,7 +214,7 @@ def _unpack(bitmask: torch.Tensor) -> torch.Tensor:
 
 
 @lru_cache(maxsize=4)
-def _compiler(tokenizer: PreTrainedTokenizerBase, size: int, stop_tokens: _Tokens) -> xgrammar.GrammarCompiler:
+def _vocabulary(tokenizer: PreTrainedTokenizerBase, size: int, stop_tokens: _Tokens) -> xgrammar.TokenizerInfo:
     """Reading a vocabulary takes up to seconds. `size` is in the key because tokens can be added to a tokenizer.
 
     xgrammar would match a special token as the text that spells it. With no text it never fits, and that text is free.
@@ -186,5 +224,16 @@ def _compiler(tokenizer: PreTrainedTokenizerBase, size: int, stop_tokens: _Token
     for token_id, token in tokenizer.added_tokens_decoder.items():
         if token.special and token.content not in _TAGS and token_id < len(texts):
             texts[token_id] = b""
-    vocabulary = xgrammar.TokenizerInfo(texts, stop_token_ids=list(stop_tokens), add_prefix_space=read.add_prefix_space)
+    return xgrammar.TokenizerInfo(texts, stop_token_ids=list(stop_tokens), add_prefix_space=read.add_prefix_space)
+
+
+@lru_cache(maxsize=4)
+def _compiler(tokenizer: PreTrainedTokenizerBase, size: int, stop_tokens: _Tokens) -> xgrammar.GrammarCompiler:
+    vocabulary = _vocabulary(tokenizer, size, stop_tokens)
     return xgrammar.GrammarCompiler(vocabulary, cache_limit_bytes=_COMPILED_GRAMMAR_BYTES)
+
+
+@lru_cache(maxsize=4)
+def _spelling(tokenizer: PreTrainedTokenizerBase, size: int, stop_tokens: _Tokens) -> Spelling:
+    pieces = _vocabulary(tokenizer, size, stop_tokens).decoded_vocab
+    return Spelling(pieces, partial(tokenizer.encode, add_special_tokens=False))

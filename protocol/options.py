@@ -19,6 +19,8 @@ class Options:
     max_calls: int = DEFAULT_MAX_CALLS
     whole_calls: bool = False
     needs_answer: bool = True
+    close_loops: bool = True
+    close_at_limit: bool = True
     report_overrides: bool = True
     drafts: bool = True
     cost_limit: bool = True
@@ -41,14 +43,13 @@ class Options:
                 raise ValueError(f"vllm_xargs has no option {name!r:.80}: use one of {', '.join(_BY_XARG)}")
         return options
 
-    def turn(self, tool_choice: ToolChoice, *, parallel: bool, budgeted: bool) -> Turn:
+    def turn(self, tool_choice: ToolChoice, *, parallel: bool) -> Turn:
         """What a request asks of its turn, before it is known where the prompt leaves the model."""
         return Turn(
             level=self.level,
             required=tool_choice.required,
             tool=tool_choice.named,
             max_calls=self.max_calls if parallel else 1,
-            budgeted=budgeted,
             needs_answer=self.needs_answer,
         )
 
@@ -80,6 +81,8 @@ SETTINGS = (
     OptionSource("level", _read_level, "HERMES_XML_CONSTRAIN", "hermes_xml_constrain"),
     OptionSource("whole_calls", read_switch, "HERMES_XML_WHOLE_CALLS", "hermes_xml_whole_calls"),
     OptionSource("needs_answer", read_switch, "HERMES_XML_NEEDS_ANSWER", "hermes_xml_needs_answer"),
+    OptionSource("close_loops", read_switch, "HERMES_XML_CLOSE_LOOPS", "hermes_xml_close_loops"),
+    OptionSource("close_at_limit", read_switch, "HERMES_XML_CLOSE_AT_LIMIT", "hermes_xml_close_at_limit"),
     OptionSource("report_overrides", read_switch, "HERMES_XML_REPORT_OVERRIDES", "hermes_xml_report_overrides"),
     OptionSource("drafts", read_switch, None, "hermes_xml_drafts"),
     OptionSource("max_calls", _read_count, "HERMES_XML_MAX_CALLS"),

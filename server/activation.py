@@ -4,13 +4,11 @@ from functools import cache, wraps
 from importlib import import_module
 from typing import Any
 
-from hermes_xml.server import NAME, overrides, thinking_budget
+from hermes_xml.server import NAME, overrides, reasoning
 from hermes_xml.server.compat import compat_modules
 from hermes_xml.server.extra_args import has_our_grammar
 from hermes_xml.server.log import logger
 from hermes_xml.server.patch import Function, Stage, apply_patches, patch
-
-_BOTH_LOSSES = f"{overrides.LOSS}, and {thinking_budget.LOSS}"
 
 
 @patch(
@@ -44,14 +42,13 @@ def _start_in_api_server(get_parser: Function) -> Function:
     takes=("request",),
     stage="plugin",
     vital=True,
-    loss=_BOTH_LOSSES,
+    loss="runaway reasoning is not closed, and a thinking budget is ignored",
 )
 def _start_in_engine(make_request: Function) -> Function:
     @wraps(make_request)
     def from_engine_core_request(cls: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         if has_our_grammar(request.sampling_params):
-            _start("engine")
-        _start_what_is_asked(request.sampling_params, "engine")
+            _start("engine", f"{reasoning.__name__}.engine", f"{overrides.__name__}.engine")
         return make_request(cls, request, *args, **kwargs)
 
     return from_engine_core_request
@@ -62,28 +59,24 @@ def _start_in_engine(make_request: Function) -> Function:
     takes=("scheduler_output",),
     stage="plugin",
     vital=True,
-    loss=_BOTH_LOSSES,
+    loss="a thinking budget may force its closing tag into an argument, and overrides are not reported",
 )
 def _start_in_worker(execute: Function) -> Function:
     @wraps(execute)
     def execute_model(worker: Any, scheduler_output: Any, *args: Any, **kwargs: Any) -> Any:
         for request in scheduler_output.scheduled_new_reqs:
-            _start_what_is_asked(request.sampling_params, "worker")
+            if overrides.is_watched(request.sampling_params):
+                _start("worker", f"{overrides.__name__}.worker")
+            if reasoning.is_closed_by_mask(request.sampling_params):
+                reasoning.hide_budget_from_sampler(request.sampling_params)
         return execute(worker, scheduler_output, *args, **kwargs)
 
     return execute_model
 
 
-def _start_what_is_asked(params: Any, process: str) -> None:
-    """The engine and the workers are not told which parser the API server uses, so a request says what it needs."""
-    if overrides.is_watched(params):
-        _start("overrides", f"{overrides.__name__}.{process}")
-    if thinking_budget.is_guarded(params):
-        _start("thinking_budget", f"{thinking_budget.__name__}.{process}")
-
-
 @cache
 def _start(stage: Stage, *modules: str) -> None:
+    """The engine and the workers are not told which parser the API server uses, so they wait for a request of ours."""
     try:
         apply_patches(stage, *map(import_module, modules), *compat_modules("engine"))
     except Exception as error:  # the engine must outlive a vLLM that we do not know

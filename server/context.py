@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
+from hermes_xml.grammar.schema.checking import CheckBudget
 from hermes_xml.protocol.xargs import CONTEXT_ID
 from hermes_xml.server.capture.recorder import Recorder
 from hermes_xml.server.reply.choice import ChoiceReader
@@ -43,6 +44,7 @@ class RequestContext:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.connection = current_connection.get()
+        self._budget = CheckBudget()
         self.begin(plan.request_id, token_limit=None)
 
     def attach_to(self, request: Any) -> None:
@@ -88,7 +90,7 @@ class RequestContext:
 
     def loose_choice(self, *, streamed: bool) -> ChoiceReader:
         """A reader for text that did not come through the relay."""
-        return ChoiceReader(self.plan, self._request_id, self.connection.recorder, streamed=streamed)
+        return ChoiceReader(self.plan, self._request_id, self.connection.recorder, self._budget, streamed=streamed)
 
     def read_whole(self, text: str, looks_cut: bool) -> FinishedTurn:
         """The next choice, as the routes ask for them in the engine's order. `looks_cut` counts only with no engine."""

@@ -4,6 +4,9 @@ from typing import Any
 
 from hermes_xml.protocol.xargs import CONTEXT_ID
 
+PLACEHOLDER = "hermes_xml_placeholder"
+"""An instruction: the request's grammar allows everything, and is only there to make the engine ask for a mask."""
+
 
 def context_id(params: Any) -> str:
     """The id of the request's context, or an empty one. It begins with what our grammar covers."""
@@ -12,11 +15,15 @@ def context_id(params: Any) -> str:
 
 
 def has_our_grammar(params: Any) -> bool:
-    return context_id(params).startswith(("turn:", "answer:")) and params.structured_outputs is not None
+    return is_masked_from_first_token(params) or _has_scope(params, "answer")
 
 
 def is_masked_from_first_token(params: Any) -> bool:
-    return has_our_grammar(params) and context_id(params).startswith("turn:")
+    return _has_scope(params, "turn") or instruction(params, PLACEHOLDER) is not None
+
+
+def _has_scope(params: Any, scope: str) -> bool:
+    return context_id(params).startswith(f"{scope}:") and params.structured_outputs is not None
 
 
 def instruct(params: Any, key: str, value: str) -> None:

@@ -23,10 +23,9 @@ ALLOW_MISSING = "HERMES_XML_ALLOW_MISSING_PATCHES"
 
 Function = Callable[..., Any]
 
-Stage = Literal["plugin", "api", "engine", "worker", "overrides", "thinking_budget"]
+Stage = Literal["plugin", "api", "engine", "worker"]
 """When a patch is applied. `plugin`: in every process of any server, as vLLM loads its plugins. `api`: in an API server
-that uses our tool parser, as it starts. `engine` and `worker`: in those processes, when first needed. The last two:
-in both of those, at the first request that asks for that package.
+that uses our tool parser, as it starts. `engine` and `worker`: in those processes, when first needed.
 """
 
 

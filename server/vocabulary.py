@@ -43,6 +43,12 @@ class Vocabulary:
         last_turn = next((count for count, token in backwards if token in self.markers), 0)
         return reasoning_after(self.tail(prompt_ids, max(last_turn, _TAIL_TOKENS)))
 
+    def reasoning_in_prompt(self, prompt_ids: Sequence[int]) -> int:
+        """The tokens after the last `<think>` of a prompt that ends inside the reasoning."""
+        if not self.has_think_tokens:
+            return 0
+        return next((count for count, token in enumerate(reversed(prompt_ids)) if token == self._think), 0)
+
     def looks_cut(self, output_ids: Sequence[int]) -> bool:
         """For callers that are not told the finish reason: a turn that the model ended stops on a special token."""
         return bool(output_ids) and output_ids[-1] not in self.markers

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 from benchmarks.scripted.vocabulary import END_OF_TURN
 from benchmarks.scripted.way_out import WayOut
+from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.server.cpu.sequence import MaskRow, unpack
 
 _LONGEST_PIECE = 32
@@ -64,6 +65,7 @@ class ScriptedSource:
     def __init__(self, lexicon: Lexicon, texts: list[str], last_draft_misses: bool = False) -> None:
         self._lexicon = lexicon
         self._places = [(lexicon.read(text), 0) for text in texts]
+        self._last_places = self._places
         self._last_draft_misses = last_draft_misses
         self._way_out = WayOut()
         self._said: list[int] = []
@@ -101,8 +103,10 @@ class ScriptedSource:
         self._said.append(token)
         piece = self._lexicon.pieces[token]
         fitting = [(text, at + len(piece)) for text, at in self._places if text.spelling.startswith(piece, at)]
-        if forced and not fitting:
-            for text, at in self._places:
+        self._last_places = self._places or self._last_places
+        # A sampler says that it forced the closer. Of a mask, the model only sees that it was led off its text.
+        if not fitting and (forced or (piece == THINK.close and self._said.count(token) == 1)):
+            for text, at in self._last_places:
                 own = text.spelling.find(piece, at)
                 fitting.append((text, at if own < 0 else own + len(piece)))
         self._places = fitting

@@ -71,8 +71,7 @@ class Request:
 
     def turn(self, level: Level | None = None) -> Turn:
         """The turn that the request asks for, at `level` if one is given. A capture knows the server's settings."""
-        budgeted = self.body.get("thinking_token_budget") is not None
-        turn = self._options().turn(self.view.tool_choice, parallel=self.view.parallel, budgeted=budgeted)
+        turn = self._options().turn(self.view.tool_choice, parallel=self.view.parallel)
         if captured := self.captured_turn:
             turn = replace(turn, level=captured.level, max_calls=captured.max_calls, reasoning=captured.reasoning)
         return replace(turn, level=level or turn.level)

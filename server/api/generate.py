@@ -3,13 +3,14 @@
 from functools import wraps
 from typing import Any
 
+from hermes_xml.protocol.options import Options
 from hermes_xml.server.api.relay import relay
 from hermes_xml.server.context import context_by_id
 from hermes_xml.server.extra_args import context_id, has_our_grammar, instruct, is_masked_from_first_token
-from hermes_xml.server.overrides import WATCH
+from hermes_xml.server.overrides import ALL, REPORT
 from hermes_xml.server.patch import Function, is_patched, patch
+from hermes_xml.server.reasoning.api import close_masked_turn, close_unmasked_turn
 from hermes_xml.server.request.plan import Plan
-from hermes_xml.server.thinking_budget import REASONING_AT_START
 
 
 @patch(
@@ -43,14 +44,18 @@ def _relay_outputs(generate: Function) -> Function:
     def generate_and_relay(
         self: Any, prompt: Any, sampling_params: Any, request_id: str, *args: Any, **kwargs: Any
     ) -> Any:
-        if is_masked_from_first_token(sampling_params):  # it may come from `/render`, with no context here
-            kwargs["reasoning_ended"] = True
         context = context_by_id(context_id(sampling_params))
+        if context is not None:
+            _instruct_engine(sampling_params, context.plan)
+        elif is_masked_from_first_token(sampling_params):  # it was rendered elsewhere, by `/render`
+            close_masked_turn(sampling_params, Options.from_environment().for_request(sampling_params.extra_args))
+        if is_masked_from_first_token(sampling_params):
+            kwargs["reasoning_ended"] = True
+        results = generate(self, prompt, sampling_params, request_id, *args, **kwargs)
         if context is None:
-            return generate(self, prompt, sampling_params, request_id, *args, **kwargs)
-        _instruct_engine(sampling_params, context.plan)
+            return results
         context.begin(request_id, sampling_params.max_tokens)
-        return relay(context, generate(self, prompt, sampling_params, request_id, *args, **kwargs))
+        return relay(context, results)
 
     return generate_and_relay
 
@@ -58,9 +63,9 @@ def _relay_outputs(generate: Function) -> Function:
 def _instruct_engine(params: Any, plan: Plan) -> None:
     if plan.toolset is None or not plan.sees_reasoning:
         return
-    if plan.masked and plan.options.report_overrides and is_patched("overrides"):
-        instruct(params, WATCH, "on")
-    if plan.turn.budgeted and plan.turn.reasoning == "closed":
-        params.thinking_token_budget = None  # it could only be spent inside the answer
-    elif plan.turn.budgeted:
-        instruct(params, REASONING_AT_START, plan.turn.reasoning)
+    if not plan.masked:
+        close_unmasked_turn(params)
+        return
+    close_masked_turn(params, plan.options)
+    if is_patched("overrides"):
+        instruct(params, REPORT, ALL if plan.options.report_overrides else "")

@@ -1,9 +1,11 @@
 """Around the rendering of a prompt: rewrite and plan the request before it, and build the grammar after it."""
 
 import asyncio
+from dataclasses import replace
 from functools import wraps
 from typing import Any
 
+from hermes_xml.protocol.repeats import repeated_call
 from hermes_xml.protocol.routes import RequestError
 from hermes_xml.protocol.tools import for_prompt
 from hermes_xml.server.api.chat_template import rewrite_for_template
@@ -45,7 +47,8 @@ def _plan_around_rendering(preprocess: Function) -> Function:
         context.attach_to(request)  # so that `adjust_request`, which runs on the event loop, leaves it alone
         conversation, prompts = await preprocess(self, request, messages, *args, **kwargs)
         vocabulary = vocabulary_of(self.renderer.get_tokenizer())
-        context.plan = context.plan.starting(vocabulary.reasoning_after(prompts[0].get("prompt_token_ids")))
+        reasoning = vocabulary.reasoning_after(prompts[0].get("prompt_token_ids"))
+        context.plan = replace(context.plan.starting(reasoning), repeated_call=repeated_call(conversation))
         await _off_loop(constrain, request, context.plan, vocabulary)
         return conversation, prompts
 

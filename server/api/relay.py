@@ -4,12 +4,17 @@ Only here is it known how a choice ended, and only here can one engine step beco
 delta's text before its calls, so text that follows a call must travel alone or it would split that call in two.
 """
 
+import asyncio
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from copy import copy
 from typing import Any
 
 from hermes_xml.server.context import RequestContext, StreamStep
+from hermes_xml.server.reply.finished import ChoiceEnd
+
+_LONG_REPLY = 4096
+"""In characters. To parse more, or to check its calls, could hold up the other streams."""
 
 
 async def relay(context: RequestContext, results: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
@@ -18,7 +23,7 @@ async def relay(context: RequestContext, results: AsyncGenerator[Any, None]) -> 
         async for result in results:
             if not context.plan.streamed:
                 for output in result.outputs:
-                    context.note(output)
+                    await _read_if_long(context, context.note(output))
                 yield result
                 continue
             for output in result.outputs:
@@ -27,6 +32,12 @@ async def relay(context: RequestContext, results: AsyncGenerator[Any, None]) -> 
                     yield part
             if context.connection.keep_alive and context.plan.toolset is not None:
                 await context.connection.keep_alive()
+
+
+async def _read_if_long(context: RequestContext, ending: ChoiceEnd | None) -> None:
+    """vLLM asks for a whole reply on its event loop, and then finds it read."""
+    if ending is not None and context.plan.sees_reasoning and len(ending.text) > _LONG_REPLY:
+        await asyncio.to_thread(context.choice(ending.index).read_whole, ending.text, ending)
 
 
 def _parts(context: RequestContext, result: Any, output: Any) -> Iterator[tuple[Any, StreamStep]]:

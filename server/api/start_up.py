@@ -13,6 +13,7 @@ from hermes_xml.server.compat import compat_modules
 from hermes_xml.server.log import logger
 from hermes_xml.server.overrides import api as overrides_api
 from hermes_xml.server.patch import apply_patches, require_vital_patches, vital_failures
+from hermes_xml.server.reasoning import engine as reasoning_engine
 from hermes_xml.server.request.plan import Splitter
 from hermes_xml.server.request.planner import Planner
 
@@ -27,7 +28,7 @@ def start(composed: Any, reasoning_parser: str | None) -> Any:
     planner = Planner(options, _splitter(reasoning_parser), reads_every_request=reasoning_parser == NAME)
     preprocess.use_planner(planner)
     # The engine's go in here too, so that start-up checks them and the grammar can count on them.
-    apply_patches("engine", *compat_modules("engine"))
+    apply_patches("engine", reasoning_engine, *compat_modules("engine"))
     apply_patches("api", overrides_api, generate, *compat_modules("api"), preprocess, routes, chat_template, http)
     require_vital_patches()
     _announce(options.level, reasoning_parser)
@@ -49,8 +50,8 @@ def _announce(level: str, reasoning_parser: str | None) -> None:
     if _splitter(reasoning_parser) == "vllm":
         logger.warning(
             "hermes-xml: beside --reasoning-parser %s, the mask starts only when the reasoning ends, calls inside it "
-            "are lost, and overrides are not reported. For a model that reasons in %s tags, use "
-            "--reasoning-parser %s.",
+            "are lost, runaway reasoning is not closed, and overrides are not reported. For a model that reasons in "
+            "%s tags, use --reasoning-parser %s.",
             reasoning_parser,
             THINK.open,
             NAME,

@@ -21,7 +21,7 @@ FOLDER_VARIABLE = "HERMES_XML_CAPTURE"
 SIZE_VARIABLE = "HERMES_XML_CAPTURE_MB"
 
 _DEFAULT_MEGABYTES = "256"
-_TELLING_REPAIRS = ("steered_key", "steered_value")
+_TELLING_REPAIRS = ("reasoning_loop", "reasoning_limit")
 _UNFINISHED = ("length", "error")
 _LONGEST_MESSAGE = 4000
 _NOT_AN_OBJECT = "the body is not a JSON object"
@@ -54,7 +54,7 @@ class Recorder:
     body: bytes
 
     def save_turn(self, turn: Generation) -> Path | None:
-        """Only if it failed, was cut or was overridden. The caller names the file in its line about the problems."""
+        """Only if it failed, was cut or ran away. The caller names the file in its line about the problems."""
         went_wrong = any(not problem["repaired"] or problem["code"] in _TELLING_REPAIRS for problem in turn.problems)
         if not (went_wrong or turn.finish_reason in _UNFINISHED):
             return None

@@ -9,7 +9,7 @@ import torch
 import xgrammar
 from vllm import envs
 
-from hermes_xml.server import overrides, thinking_budget
+from hermes_xml.server import overrides
 from hermes_xml.server.extra_args import has_our_grammar
 from hermes_xml.server.overrides.worker import apply_and_measure, report_with_sampled_tokens
 from hermes_xml.server.patch import Function, patch
@@ -19,13 +19,11 @@ from hermes_xml.server.symbols import (
     find,
     is_loaded,
 )
-from hermes_xml.server.thinking_budget.worker import lift_after
 from hermes_xml.server.vocabulary import vocabulary_of
 
 _BACKEND = f"{XGRAMMAR_MODULE}:XgrammarBackend"
 _OLD_RUNNER_MODULE = "vllm.v1.worker.gpu_model_runner"
 _OLD_RUNNER = f"{_OLD_RUNNER_MODULE}:GPUModelRunner"
-_BUDGETS = "vllm.v1.sample.thinking_budget_state:ThinkingBudgetStateHolder"
 
 
 @patch(
@@ -83,7 +81,7 @@ def _tokenizer_info(tokenizer: Any, model: Any) -> Any:
 @patch(
     f"{_OLD_RUNNER_MODULE}:apply_grammar_bitmask",
     takes=("scheduler_output", "grammar_output", "input_batch", "logits"),
-    stage="overrides",
+    stage="worker",
     needed=lambda: is_loaded(_OLD_RUNNER),
     vital=False,
     loss=overrides.LOSS,
@@ -103,28 +101,10 @@ def _measure_around_mask(apply: Function) -> Function:
 
 @patch(
     f"{_OLD_RUNNER}.sample_tokens",
-    stage="overrides",
+    stage="worker",
     needed=lambda: is_loaded(_OLD_RUNNER),
     vital=False,
     loss=overrides.LOSS,
 )
 def _report_overrides(sample_tokens: Function) -> Function:
     return report_with_sampled_tokens(sample_tokens)
-
-
-@patch(
-    f"{_OLD_RUNNER}.execute_model",
-    takes=("scheduler_output",),
-    uses=(f"{_BUDGETS}._state", "vllm.v1.worker.gpu_input_batch:InputBatch.thinking_budget_state_holder"),
-    stage="thinking_budget",
-    needed=lambda: is_loaded(_OLD_RUNNER) and find(_BUDGETS) is not None,
-    vital=False,
-    loss=thinking_budget.LOSS,
-)
-def _lift_budgets(execute_model: Function) -> Function:
-    def lift(runner: Any, name: str) -> None:
-        batch = runner.input_batch
-        if batch.thinking_budget_state_holder is not None:
-            batch.thinking_budget_state_holder._state.pop(batch.req_id_to_index[name], None)
-
-    return lift_after(execute_model, lift)

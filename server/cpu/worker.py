@@ -22,7 +22,6 @@ from hermes_xml.server.drafts import has_no_head
 from hermes_xml.server.drafts.offer import offers_in
 from hermes_xml.server.overrides import is_watched
 from hermes_xml.server.overrides.output import ALLOWED, with_overrides
-from hermes_xml.server.thinking_budget import past_reasoning
 
 _WANTS_INDEX = any(field.name == "req_id_to_index" for field in dataclasses.fields(ModelRunnerOutput))
 
@@ -132,8 +131,6 @@ class CpuWorker:
             self._requests[new.req_id] = _RunningRequest(
                 source, budget, params.logprobs, list(prompt), is_watched(params)
             )
-        for name in past_reasoning(scheduled):
-            self._requests[name].budget = None
         if not scheduled.total_num_scheduled_tokens:
             return EMPTY_MODEL_RUNNER_OUTPUT
         for name, offer in offers_in(scheduled).items():

@@ -8,14 +8,15 @@ from typing import Any
 
 from hermes_xml.server.extra_args import instruction
 
-LOSS = "overrides are not reported"
+LOSS = "overrides and closed reasoning are not reported"
 
-WATCH = "hermes_xml_watch"
-"""An instruction: the API server wants to hear of its overrides."""
+REPORT = "hermes_xml_report"
+"""An instruction: the API server wants to hear where the reasoning was closed, and with `ALL` of every override."""
+ALL = "all"
 
 CARRIER_KEY = "hermes_xml_overrides"
 """In `EngineCoreOutput.kv_transfer_params`, the one field of every version that takes any data."""
 
 
 def is_watched(params: Any) -> bool:
-    return instruction(params, WATCH) is not None
+    return instruction(params, REPORT) == ALL

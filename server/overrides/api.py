@@ -53,7 +53,7 @@ class _OverriddenStep:
     """Follows one request's detokenizer through the tokens of one step."""
 
     def __init__(self, processor: Any, output: Any, payload: Any) -> None:
-        context_id, self._overrides = payload
+        context_id, self._overrides, self._forced = payload
         self._tokenizer = processor.tokenizer
         self._token_count = len(output.new_token_ids)
         self._state = processor.request_states.get(output.request_id)
@@ -73,9 +73,13 @@ class _OverriddenStep:
             return
         detokenizer = self._state.detokenizer
         del detokenizer.decode_next
-        offsets = self._offsets[: self._token_count]
+        # A token limit, a stop token or a stop string may have ended the turn before a token.
+        offsets = [offset for offset in self._offsets[: self._token_count] if offset <= len(detokenizer.output_text)]
+        choice = self._context.choice(self._state.request_index)
         for position, token in self._overrides:
-            # A token limit, a stop token or a stop string may have ended the turn before it.
-            if position < len(offsets) and offsets[position] <= len(detokenizer.output_text):
+            if position < len(offsets):
                 wanted = "" if token is None else self._tokenizer.decode([token], skip_special_tokens=False)
-                self._context.choice(self._state.request_index).add_override(Override(offsets[position], wanted))
+                choice.add_override(Override(offsets[position], wanted))
+        for position, reason in self._forced:
+            if position < len(offsets):
+                choice.add_forced_token(offsets[position], reason)

@@ -1,13 +1,15 @@
-"""In the engine: send a worker's overrides to the API server, each with the tokens that it belongs to."""
+"""In the engine: tell the API server where the mask overrode the model, with the tokens that it happened at."""
 
 from functools import wraps
 from typing import Any
 
-from hermes_xml.server.extra_args import context_id
-from hermes_xml.server.overrides import CARRIER_KEY, LOSS, is_watched
+from hermes_xml.logits.closing_matcher import ClosingMatcher
+from hermes_xml.server.extra_args import context_id, instruction
+from hermes_xml.server.overrides import CARRIER_KEY, LOSS, REPORT, is_watched
 from hermes_xml.server.overrides.breaker import breaker
-from hermes_xml.server.overrides.output import OutputWithOverrides
+from hermes_xml.server.overrides.output import OutputWithOverrides, Overrides
 from hermes_xml.server.patch import Function, patch
+from hermes_xml.server.reasoning.engine import closing_matcher_of
 from hermes_xml.server.symbols import SCHEDULER
 
 
@@ -15,7 +17,7 @@ from hermes_xml.server.symbols import SCHEDULER
     f"{SCHEDULER}.update_from_output",
     takes=("scheduler_output", "model_runner_output"),
     uses=(f"{SCHEDULER}.requests", "vllm.v1.engine:EngineCoreOutput.kv_transfer_params"),
-    stage="overrides",
+    stage="engine",
     vital=False,
     loss=LOSS,
 )
@@ -25,31 +27,47 @@ def _send_overrides(update: Function) -> Function:
         scheduler: Any, scheduler_output: Any, model_runner_output: Any, *args: Any, **kwargs: Any
     ) -> Any:
         # Before the update, which forgets a request that has finished.
-        payloads = breaker.run(_payloads, scheduler, model_runner_output)
+        steps = breaker.run(_steps, scheduler, model_runner_output)
         by_client = update(scheduler, scheduler_output, model_runner_output, *args, **kwargs)
-        if payloads:
-            breaker.run(_load, by_client, payloads)
+        if steps:
+            breaker.run(_load, by_client, steps)
         return by_client
 
     return update_from_output
 
 
-def _payloads(scheduler: Any, step: Any) -> dict[str, Any]:
-    """For each watched request: its context's id, and the token wanted at each position. A stop token is None."""
-    if not isinstance(step, OutputWithOverrides):
-        return {}
-    payloads = {}
-    for name, overrides in step.overrides.items():
-        params = getattr(scheduler.requests.get(name), "sampling_params", None)
-        if params is not None and is_watched(params):
-            stops = params.all_stop_token_ids
-            wanted = [(position, None if token in stops else token) for position, token in overrides.items()]
-            payloads[name] = context_id(params), wanted
-    return payloads
+class _Step:
+    """One request's share of a step."""
+
+    def __init__(self, params: Any, overrides: Overrides, matcher: ClosingMatcher | None) -> None:
+        self._params = params
+        self._overrides = overrides if is_watched(params) else {}
+        self._matcher = matcher
+        self._start = matcher.length if matcher else 0
+
+    def payload(self, token_count: int) -> Any:
+        """The context's id, and by position: each wanted token (None for a stop token), and why each was forced."""
+        forced = self._matcher.forced_tokens(self._start, token_count) if self._matcher else {}
+        if not (forced or self._overrides):
+            return None
+        stops = self._params.all_stop_token_ids
+        wanted = [(at, None if token in stops else token) for at, token in self._overrides.items() if at not in forced]
+        return context_id(self._params), wanted, list(forced.items())
 
 
-def _load(by_client: Any, payloads: dict[str, Any]) -> None:
+def _steps(scheduler: Any, output: Any) -> dict[str, _Step]:
+    overrides = output.overrides if isinstance(output, OutputWithOverrides) else {}
+    steps = {}
+    for name in output.req_ids:
+        request = scheduler.requests.get(name)
+        if request is not None and instruction(request.sampling_params, REPORT) is not None:
+            steps[name] = _Step(request.sampling_params, overrides.get(name, {}), closing_matcher_of(request))
+    return steps
+
+
+def _load(by_client: Any, steps: dict[str, _Step]) -> None:
     for outputs in by_client.values():
         for output in outputs.outputs:
-            if payload := payloads.get(output.request_id):
+            step = steps.get(output.request_id)
+            if step and (payload := step.payload(len(output.new_token_ids))):
                 output.kv_transfer_params = {**(output.kv_transfer_params or {}), CARRIER_KEY: payload}

@@ -95,7 +95,7 @@ class _AsyncOutputWithOverrides(AsyncModelRunnerOutput):  # type: ignore[misc]
 @patch(
     "vllm.v1.worker.gpu.structured_outputs:StructuredOutputsWorker.apply_grammar_bitmask",
     takes=("logits", "input_batch"),
-    stage="overrides",
+    stage="worker",
     needed=lambda: is_loaded(MODEL_RUNNER),
     vital=False,
     loss=LOSS,
@@ -114,7 +114,7 @@ def _measure_around_mask(apply: Function) -> Function:
 
 @patch(
     f"{MODEL_RUNNER}.sample_tokens",
-    stage="overrides",
+    stage="worker",
     needed=lambda: is_loaded(MODEL_RUNNER),
     vital=False,
     loss=LOSS,

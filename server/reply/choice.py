@@ -3,8 +3,14 @@
 import time
 from typing import Any
 
-from hermes_xml.parsing import ArgumentFragment, Event, Override, Parser
+from hermes_xml.grammar.format.tags import FUNCTION, THINK
+from hermes_xml.grammar.schema.checking import CheckBudget
+from hermes_xml.logits.reasoning import Reason
+from hermes_xml.parsing import ArgumentFragment, Event, Override, Parser, Reply
+from hermes_xml.parsing.causes import Finding
+from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.parser import collect
+from hermes_xml.protocol.repeats import call_key
 from hermes_xml.server.capture.recorder import Recorder
 from hermes_xml.server.reply.deltas import DeltaMessage, deltas_of
 from hermes_xml.server.reply.finished import ChoiceEnd, FinishedTurn
@@ -18,7 +24,9 @@ QUIET_SECONDS = 0.5
 class ChoiceReader:
     """A parser set up by the plan. Its turn is reported once, when it ends."""
 
-    def __init__(self, plan: Plan, request_id: str, recorder: Recorder | None, *, streamed: bool) -> None:
+    def __init__(
+        self, plan: Plan, request_id: str, recorder: Recorder | None, budget: CheckBudget, *, streamed: bool
+    ) -> None:
         self._plan = plan
         self._request_id = request_id
         self._recorder = recorder
@@ -28,9 +36,11 @@ class ChoiceReader:
             whole_calls=plan.options.whole_calls or not streamed,
             split_reasoning=plan.splitter == "plugin",
             max_calls=plan.turn.max_calls if plan.masked else None,
+            budget=budget,
         )
         self._events: list[Event] = []
         self._overrides: list[Override] = []
+        self._forced_close: Finding | None = None
         self._last_delta_at: float | None = None
         self.turn: FinishedTurn | None = None
 
@@ -38,6 +48,11 @@ class ChoiceReader:
         """Give it before the text of its token."""
         self._overrides.append(override)
         self._parser.overruled(override)
+
+    def add_forced_token(self, offset: int, reason: Reason) -> None:
+        """The mask forced a token, to close the reasoning. A budget is the client's own wish, and so no problem."""
+        if self._forced_close is None and reason != "thinking_budget":
+            self._forced_close = Finding(reason, offset, THINK.close)
 
     def read_whole(self, text: str, ending: ChoiceEnd) -> FinishedTurn:
         self._keep(self._parser.feed(text) + self._parser.finish(cut=ending.cut))
@@ -69,12 +84,24 @@ class ChoiceReader:
         self._events += [event for event in events if not isinstance(event, ArgumentFragment)]
 
     def _finish(self, ending: ChoiceEnd) -> FinishedTurn:
+        reply = collect(self._events)
+        source = Source()
+        source.append(ending.text)
+        findings = filter(None, (self._forced_close, self._repeated_turn(reply, ending.text)))
+        reply.problems.extend(finding.locate(source, source.length) for finding in findings)
         self.turn = FinishedTurn(
             plan=self._plan,
             request_id=self._request_id,
             ending=ending,
             overrides=tuple(self._overrides),
-            reply=collect(self._events),
+            reply=reply,
         )
         report_turn(self.turn, self._recorder)
         return self.turn
+
+    def _repeated_turn(self, reply: Reply, text: str) -> Finding | None:
+        repeated = self._plan.repeated_call
+        if not (repeated and reply.calls and call_key(reply.calls[0].name, reply.calls[0].arguments) == repeated):
+            return None
+        offset = max(0, text.rfind(FUNCTION.opener(repeated.name)))
+        return Finding("repeated_turn", offset, "another call than the last two", repeated.name)

@@ -2,7 +2,6 @@
 
 import json
 import time
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -48,7 +47,7 @@ def _keep_special_tokens_in_text(request: Any) -> None:
 
 def _build(toolset: Toolset, plan: Plan, vocabulary: Vocabulary, answer: str | None) -> Mask:
     start = time.perf_counter()
-    turn = replace(plan.turn, budgeted=False) if plan.turn.reasoning == "closed" else plan.turn
+    turn = plan.turn
     hidden = features.hides_special_tokens(in_structural_tag=vocabulary.has_special_tags)
     mask = build_mask(
         toolset,

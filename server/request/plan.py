@@ -5,6 +5,7 @@ from typing import Literal
 
 from hermes_xml.grammar import ReasoningState, Toolset, Turn
 from hermes_xml.protocol.options import Options
+from hermes_xml.protocol.repeats import CallKey
 
 Splitter = Literal["plugin", "vllm", "nobody"]
 """Who splits the reasoning from the answer: our parser; a reasoning parser with other tags; or, with none, nobody."""
@@ -24,6 +25,8 @@ class Plan:
     streamed: bool
     send_every_step: bool
     """A step with nothing to say still sends an empty delta."""
+    repeated_call: CallKey | None = None
+    """The history's last call, if the one before it was the same and had the same result."""
 
     @property
     def masked(self) -> bool:

@@ -31,8 +31,7 @@ class Planner:
             raise ValueError(f"tool_choice names {named!r:.80}, which is not among the usable tools")
         if required and toolset is None:
             raise ValueError("tool_choice requires a call, but the request has no function tool")
-        budgeted = getattr(request, "thinking_token_budget", None) is not None
-        turn = options.turn(tool_choice, parallel=request.parallel_tool_calls is not False, budgeted=budgeted)
+        turn = options.turn(tool_choice, parallel=request.parallel_tool_calls is not False)
         plan = Plan(
             toolset=toolset,
             turn=replace(turn, reasoning="optional"),

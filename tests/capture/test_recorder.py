@@ -3,7 +3,7 @@ import stat
 import subprocess
 import sys
 import threading
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 
 import pytest
@@ -161,3 +161,11 @@ def test_it_is_off_by_default_and_a_bad_setting_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("HERMES_XML_CAPTURE_MB", "1 GB")
     with pytest.raises(ValueError, match="HERMES_XML_CAPTURE_MB must be"):
         store_from_environment()
+
+
+@pytest.mark.parametrize("code", ["reasoning_loop", "reasoning_limit"])
+def test_closed_reasoning_is_saved_though_it_is_a_repair(store, code):
+    turn = replace(captured(store, "It was a dark and", "length").turn, finish_reason="stop", cut=False)
+    recorder = Recorder(store, CHAT, b"{}")
+    assert recorder.save_turn(turn) is None
+    assert recorder.save_turn(replace(turn, problems=[{"code": code, "repaired": True}]))

@@ -1,11 +1,14 @@
-"""Another party's vLLM plugin, which wraps what we patch and hides each signature."""
+"""Another party's vLLM plugin, which hides the signatures of what we patch, and gives each request a budget."""
 
+from vllm import SamplingParams
 from vllm.entrypoints.openai.chat_completion.serving import OpenAIServingChat
 from vllm.parser import ParserManager
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.structured_output import StructuredOutputManager
 
 from hermes_xml.server.symbols import find
+
+THINKING_BUDGET = 50
 
 _RENDERER = find(
     "vllm.renderers.online_renderer:OnlineRenderer", "vllm.entrypoints.serve.render.serving:OpenAIServingRender"
@@ -24,7 +27,17 @@ def passing_on(function):
     return lambda self, *args, **kwargs: function(self, *args, **kwargs)
 
 
+def with_budget(post_init):
+    def set_budget(params):
+        post_init(params)
+        if params.thinking_token_budget is None:
+            params.thinking_token_budget = THINKING_BUDGET
+
+    return set_budget
+
+
 def register():
+    SamplingParams.__post_init__ = with_budget(SamplingParams.__post_init__)
     for owner, name in _METHODS:
         setattr(owner, name, passing_on(getattr(owner, name)))
     ParserManager.get_parser = classmethod(passing_on(ParserManager.get_parser.__func__))

@@ -175,10 +175,14 @@ for length in range(8):
         [lead + SLIPS["type"].text, lead + GOOD], [GOOD_CALL], reasoning=f"H{'m' * length}.", causes="steered_value"
     )
 
-# The budget runs out in a draft of another call, and the model then makes the real one.
-_DRAFT = f"Let me see.\n{call('tide', port='Wells-next-the-Sea', days=12)}\nOr not.\n</think>\n\n{GOOD}"
+# The budget runs out in a call in the reasoning, and the model then makes the real one.
+_SECOND_THOUGHTS = f"Let me see.\n{call('tide', port='Wells-next-the-Sea', days=12)}\nOr not.\n</think>\n\n{GOOD}"
 for place, budget in {"prose": 5, "markup": 20, "a key": 44, "a string": 55, "a number": 96}.items():
     for choice in ("auto", "required"):
         ON_CHAT[f"a budget that ends in {place}, {choice}"] = Scenario(
-            [_DRAFT], [GOOD_CALL], {"thinking_token_budget": budget, "choice": choice}, reasoning=None, causes=None
+            [_SECOND_THOUGHTS],
+            [GOOD_CALL],
+            {"thinking_token_budget": budget, "choice": choice},
+            reasoning=None,
+            causes=None,
         )

@@ -73,5 +73,5 @@ def test_start_up_warns_of_async_ngram_drafts_where_vllm_has_that_fault(server, 
 
 
 def test_every_patch_is_in_place(server):
-    ask(server, answer(GOOD), thinking_token_budget=99)  # the engine's and the worker's go in on demand
+    ask(server, answer(GOOD))  # the engine's and the worker's go in on demand
     assert not [line for line in lines_with(server, "hermes-xml:") if "ERROR" in line]

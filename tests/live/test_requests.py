@@ -117,10 +117,10 @@ def test_a_response_format_with_no_tools_starts_after_the_reasoning(server):
 
 @pytest.mark.skipif(OLDER_VLLM, reason="/v1/messages takes no budget")
 @streamed_and_not
-def test_a_budget_on_messages_may_end_inside_a_value(drafting_server, stream):
+def test_a_budget_on_messages_waits_for_the_end_of_a_call(drafting_server, stream):
     text = f"Hm.\n{call('tide', port='Wells' * 300)}\nOr not.\n</think>\n\n{GOOD}"
     got = ask(drafting_server, [text], "messages", stream, thinking={"type": "enabled", "budget_tokens": 1024})
-    assert got.calls == [GOOD_CALL] and "Or not" not in got.reasoning
+    assert got.calls == [GOOD_CALL] and "</tool_call>" in got.reasoning and "Or not" not in got.reasoning
 
 
 def test_allowed_tools_narrow_the_choice(server):

@@ -63,7 +63,9 @@ def generate(tokenizer, model):
         start = inputs["input_ids"].shape[1]
         paddings = (inputs["attention_mask"] == 0).sum(dim=1).repeat_interleave(len(output) // len(questions))
         for processor, (row, padding) in product(processors, zip(output, paddings.tolist(), strict=True)):
-            assert processor.overrides(row) == overruled_by_hand(model, tokenizer, row[padding:], start - padding) != []
+            assert (
+                processor.overrides(row) == overridden_by_hand(model, tokenizer, row[padding:], start - padding) != []
+            )
         return tokenizer.batch_decode(output[:, start:], skip_special_tokens=True)
 
     return generate
@@ -86,7 +88,7 @@ def allowed_after(processor, tokenizer, text, width=None, scores=None):
     return set(masked[0].isfinite().nonzero().flatten().tolist())
 
 
-def overruled_by_hand(model, tokenizer, sequence, start):
+def overridden_by_hand(model, tokenizer, sequence, start):
     """One forward pass over a finished row gives the top tokens, and a new processor says which were forbidden."""
     with torch.no_grad():
         tops = model(sequence[None]).logits[0, :, : len(tokenizer)].argmax(dim=1).tolist()
@@ -168,3 +170,15 @@ def test_the_example_in_the_docs(capsys):
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     expected = r"""set_lamp \{"state": "(on|off)"\}\n"""
     assert re.fullmatch(expected, capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("options", [{}, {"prompt_lookup_num_tokens": 3}])
+def test_a_budget_closes_the_reasoning_which_is_no_override(tokenizer, model, options):
+    turn = Turn(required=True, max_calls=1, reasoning="open")
+    mask = ToolCallLogitsProcessor(tokenizer, TOOLS, turn, thinking_token_budget=6)
+    inputs = tokenizer("<think>\nThe lamp is on, the lamp is on, and the", return_tensors="pt")
+    (row,) = model.generate(**inputs, logits_processor=[mask], max_new_tokens=60, **options)
+    text = tokenizer.decode(row[inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+    assert mask.close_reason(row) == "thinking_budget"
+    assert [call.name for call in parse(text, read_tools(TOOLS), reasoning="open").calls] == ["lamp"]
+    assert min(offset for offset, _ in mask.overrides(row)) >= text.index("</think>") + len("</think>")

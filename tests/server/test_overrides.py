@@ -15,11 +15,13 @@ from hermes_xml.parsing import Override
 from hermes_xml.protocol.xargs import CONTEXT_ID
 from hermes_xml.server.context import context_of
 from hermes_xml.server.extra_args import instruct
-from hermes_xml.server.overrides import CARRIER_KEY, WATCH, engine, is_watched, worker
+from hermes_xml.server.overrides import CARRIER_KEY, REPORT, engine, is_watched, worker
 from hermes_xml.server.overrides.breaker import breaker
+from hermes_xml.server.reasoning import CLOSE, is_closed_by_mask
 from hermes_xml.server.reply.finished import ChoiceEnd
-from hermes_xml.server.thinking_budget import REASONING_AT_START, is_guarded
 from tests.server.parsers import adjusted, encode, parser_class, tokenizer
+
+STOP = 0
 
 
 @pytest.fixture(autouse=True)
@@ -71,7 +73,9 @@ def delivered(steps, kv_transfer_params=None, **sampling):
         output = EngineCoreOutput("r", tokens)
         if step is steps[-1]:
             output.finish_reason, output.kv_transfer_params = FinishReason.STOP, kv_transfer_params
-        engine._load({0: EngineCoreOutputs(outputs=[output])}, {"r": (request.vllm_xargs[CONTEXT_ID], overrides)})
+        watched = SamplingParams(extra_args={CONTEXT_ID: request.vllm_xargs[CONTEXT_ID]}, stop_token_ids=[STOP])
+        instruct(watched, REPORT, "all")
+        engine._load({0: EngineCoreOutputs(outputs=[output])}, {"r": engine._Step(watched, dict(overrides), None)})
         assert CARRIER_KEY in output.kv_transfer_params
         results = processor.process_outputs([output]).request_outputs
     return list(context_of(request).choice(0).read_whole("", ChoiceEnd(cut=False)).overrides), results[-1]
@@ -79,7 +83,7 @@ def delivered(steps, kv_transfer_params=None, **sampling):
 
 def test_a_token_inside_a_character_is_placed_at_that_character():
     tokens, (x,) = encode("aé潮b<|im_end|>"), encode("x")
-    steps = [(tokens[:2], [(1, x)]), (tokens[2:5], [(0, x), (2, None)]), (tokens[5:], [(1, x), (2, x), (3, x)])]
+    steps = [(tokens[:2], [(1, x)]), (tokens[2:5], [(0, x), (2, STOP)]), (tokens[5:], [(1, x), (2, x), (3, x)])]
     overrides, _ = delivered(steps)
     assert overrides == [Override(1, "x"), Override(1, "x"), Override(2, ""), Override(3, "x"), Override(4, "x")]
 
@@ -92,14 +96,14 @@ def test_marks_past_a_stop_string_are_dropped():
 
 @pytest.mark.parametrize("connector_params", [None, {"do_remote_prefill": True, "remote_block_ids": [1, 2]}])
 def test_a_kv_connectors_parameters_arrive_as_it_made_them(connector_params):
-    _, result = delivered([(encode("a<|im_end|>"), [(0, None)])], connector_params)
+    _, result = delivered([(encode("a<|im_end|>"), [(0, STOP)])], connector_params)
     assert result.kv_transfer_params == connector_params
 
 
-@pytest.mark.parametrize(("key", "is_asked_for"), [(WATCH, is_watched), (REASONING_AT_START, is_guarded)])
-@pytest.mark.parametrize("from_client", [1, "on", "open", ["on"]])
-def test_only_the_plugin_can_start_the_engines_hooks(key, is_asked_for, from_client):
+@pytest.mark.parametrize(("key", "is_asked_for"), [(REPORT, is_watched), (CLOSE, is_closed_by_mask)])
+@pytest.mark.parametrize("from_client", [1, "all", ["all"]])
+def test_only_the_plugin_can_start_the_engines_patches(key, is_asked_for, from_client):
     params = SamplingParams(extra_args={key: from_client})
     assert not is_asked_for(params)
-    instruct(params, key, "open")
+    instruct(params, key, "all")
     assert is_asked_for(MsgpackDecoder(SamplingParams).decode(MsgpackEncoder().encode(params)))

@@ -1,0 +1,26 @@
+"""The mask closes reasoning that loops, nears the token limit or has spent its thinking budget.
+
+`api` asks for that with a request, and `engine` wraps the request's matcher. A worker only has to leave the budget be.
+"""
+
+from typing import Any
+
+from hermes_xml.server.extra_args import instruction
+
+CLOSE = "hermes_xml_close"
+"""An instruction: the mask closes this request's reasoning. Its value has a word for each switch that is on."""
+
+LOOPS = "loops"
+AT_LIMIT = "at_limit"
+
+
+def is_closed_by_mask(params: Any) -> bool:
+    return instruction(params, CLOSE) is not None
+
+
+def hide_budget_from_sampler(params: Any) -> None:
+    """vLLM's sampler would force `</think>` with no regard for a call, and again after a `<think>` in an argument.
+
+    Only a worker can do this: a patched `SamplingParams.__post_init__` sets the budget anew in each process.
+    """
+    params.thinking_token_budget = None

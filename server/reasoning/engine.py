@@ -1,0 +1,100 @@
+"""In the engine: put a `ClosingMatcher` in the place of a request's matcher."""
+
+from functools import partial, wraps
+from typing import Any
+
+from hermes_xml.grammar.format.tags import THINK
+from hermes_xml.logits.closing_matcher import ClosingMatcher, log_fault
+from hermes_xml.logits.reasoning import Limits, ReasoningCloser, Spelling
+from hermes_xml.server.extra_args import PLACEHOLDER, instruction
+from hermes_xml.server.patch import Function, patch
+from hermes_xml.server.reasoning import AT_LIMIT, CLOSE, LOOPS
+from hermes_xml.server.symbols import GRAMMAR_MANAGER, XGRAMMAR_MODULE
+from hermes_xml.server.vocabulary import vocabulary_of
+
+_MATCHER = "hermes_xml_matcher"
+_spellings: dict[Any, Spelling] = {}
+
+
+@patch(
+    f"{GRAMMAR_MANAGER}._create_grammar",
+    takes=("request",),
+    uses=(f"{XGRAMMAR_MODULE}:XgrammarGrammar.matcher", f"{XGRAMMAR_MODULE}:XgrammarGrammar.ctx"),
+    stage="engine",
+    vital=True,
+    loss="runaway reasoning is not closed, and a thinking budget is ignored",
+)
+def _wrap_matcher(create: Function) -> Function:
+    @wraps(create)
+    def create_grammar(*args: Any, **kwargs: Any) -> Any:
+        grammar = create(*args, **kwargs)
+        # Beside the request, one version passes the manager and another the backend. Both know the model.
+        arguments = (*args, *kwargs.values())
+        request = next(each for each in arguments if hasattr(each, "sampling_params"))
+        if (words := instruction(request.sampling_params, CLOSE)) is None:
+            return grammar
+        if instruction(request.sampling_params, PLACEHOLDER) is not None:
+            grammar.matcher = _AnyText()
+        try:
+            owner = next(each for each in arguments if hasattr(each, "vllm_config"))
+            _close_reasoning(grammar, request, words.split(), owner.tokenizer, owner.vllm_config)
+        except Exception as error:
+            log_fault(error)
+        return grammar
+
+    return create_grammar
+
+
+def closing_matcher_of(request: Any) -> ClosingMatcher | None:
+    return getattr(request, _MATCHER, None)
+
+
+def _close_reasoning(grammar: Any, request: Any, words: list[str], tokenizer: Any, config: Any) -> None:
+    vocabulary, prompt = vocabulary_of(tokenizer), request.prompt_token_ids
+    reasoning = vocabulary.reasoning_after(prompt)
+    if reasoning == "closed":
+        return
+    budget = request.sampling_params.thinking_token_budget
+    spent = vocabulary.reasoning_in_prompt(prompt) if reasoning == "open" else 0
+    room = config.model_config.max_model_len - request.num_prompt_tokens
+    limits = Limits(
+        close_loops=LOOPS in words,
+        max_tokens=min(request.max_tokens, room) if AT_LIMIT in words else None,
+        thinking_budget=None if budget is None or budget < 0 else max(0, budget - spent),
+    )
+    if tokenizer not in _spellings:
+        encode = partial(tokenizer.encode, add_special_tokens=False)
+        _spellings[tokenizer] = Spelling(grammar.ctx.tokenizer_info.decoded_vocab, encode, _closer_in(config))
+    prompt_end = vocabulary.tail(prompt or (), count=1).encode()
+    closer = ReasoningCloser(_spellings[tokenizer], limits, reasoning, prompt_end)
+    grammar.matcher = ClosingMatcher(grammar.matcher, closer, reasoning)
+    setattr(request, _MATCHER, grammar.matcher)
+
+
+def _closer_in(config: Any) -> str:
+    """With `--reasoning-config`, an operator may put a sentence before the tag."""
+    text = getattr(config.reasoning_config, "reasoning_end_str", None) or ""
+    return text if THINK.close in text else THINK.close
+
+
+class _AnyText:
+    """A matcher that allows every token, special ones too, as if there were no mask."""
+
+    def accept_token(self, _: object) -> bool:
+        return True
+
+    accept_string = accept_token
+
+    def fill_next_token_bitmask(self, bitmask: Any, row: int) -> None:
+        bitmask[row] = -1
+
+    def is_terminated(self) -> bool:
+        return False
+
+    def fork(self) -> "_AnyText":
+        return self
+
+    def rollback(self, count: int = 0) -> None:
+        """It has no state."""
+
+    reset = rollback

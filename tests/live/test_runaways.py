@@ -1,0 +1,103 @@
+"""Reasoning that loops, nears the limit or spends its budget; and an agent that repeats itself."""
+
+import json
+import random
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+
+import pytest
+
+from benchmarks.scripted import MODEL, load_tokenizer
+from tests.live.clients import ROUTES, ask, lines_with, metrics, openai_client, user
+from tests.live.scenarios import answer, level
+from tests.samples import GOOD, GOOD_CALL, THOUGHT, TOOLS, call
+
+LOOP = "Wait, let me check that again.\n" * 45
+_chance = random.Random(0)
+RAMBLE = "\n".join("".join(_chance.choices("abcdefgh ", k=20)) for _ in range(105))
+ENDING = f"The end.\n</think>\n\n{GOOD}"
+RUNAWAYS = {"reasoning_loop": (LOOP, 3000), "reasoning_limit": (RAMBLE, 4096)}
+RUNS = list(product(RUNAWAYS, ROUTES, (False, True)))
+
+
+@pytest.fixture(scope="module")
+def answers(drafting_server):
+    def run(code, route, stream):
+        text, limit = RUNAWAYS[code]
+        return ask(drafting_server, [text + ENDING], route, stream, limit=limit)
+
+    with ThreadPoolExecutor(len(RUNS)) as pool:
+        return {each: pool.submit(run, *each) for each in RUNS}
+
+
+@pytest.mark.parametrize(("code", "route", "stream"), RUNS)
+def test_runaway_reasoning_is_closed_after_a_line_and_the_turn_ends_in_a_call(answers, code, route, stream):
+    got, (text, _) = answers[code, route, stream].result(), RUNAWAYS[code]
+    assert (got.calls, got.cut) == ([GOOD_CALL], False)
+    assert got.reasoning.rstrip("\n") + "\n" in text
+    assert got.problems == ([] if route == "messages" else [code])
+
+
+def test_each_choice_is_closed_counted_and_logged_by_itself(drafting_server):
+    before = metrics(drafting_server)["problems_total", "reasoning_loop"]
+    choices = ask(drafting_server, [LOOP + ENDING], n=2, vllm_xargs={"hermes_xml_report_overrides": 0})
+    assert [(each.calls, each.problems) for each in choices] == [([GOOD_CALL], ["reasoning_loop"])] * 2
+    assert metrics(drafting_server)["problems_total", "reasoning_loop"] == before + 2
+    assert ["reasoning_loop (repaired)" in line for line in lines_with(drafting_server, choices[0].raw.id)] == [
+        True
+    ] * 2
+
+
+@pytest.mark.parametrize(("code", "switch"), [("reasoning_loop", "close_loops"), ("reasoning_limit", "close_at_limit")])
+def test_each_has_a_switch(drafting_server, code, switch):
+    text, limit = RUNAWAYS[code]
+    got = ask(drafting_server, [text + ENDING], limit=limit, vllm_xargs={f"hermes_xml_{switch}": 0})
+    assert (got.reasoning.strip(), got.calls, got.problems) == (text + "The end.", [GOOD_CALL], [])
+
+
+@pytest.mark.parametrize("name", ["off", "types"])
+def test_a_budget_is_no_problem_and_stays_out_of_the_arguments(drafting_server, name):
+    value = f"Templates write <think> and go on: {RAMBLE[:99]}"
+    got = ask(drafting_server, [RAMBLE + THOUGHT + call("tide", port=value)], thinking_token_budget=50, **level(name))
+    assert (got.reasoning.strip(), got.calls, got.problems) == (RAMBLE[:62].strip(), [("tide", {"port": value})], [])
+
+
+def test_a_budget_leaves_the_level_off_unmasked(drafting_server):
+    got = ask(drafting_server, answer(call("tide", port="Ely", days="x")), thinking_token_budget=50, **level("off"))
+    assert got.calls == [("tide", {"port": "Ely", "days": "x"})]
+
+
+def test_a_rendered_request_keeps_its_budget(drafting_server):
+    body = {"model": MODEL, "messages": [user(RAMBLE + ENDING)], "tools": TOOLS, "thinking_token_budget": 50}
+    client = openai_client(drafting_server.url)
+    rendered = client.post("/chat/completions/render", body=body | {"max_tokens": 300}, cast_to=object)
+    reply = client.post(f"{drafting_server.url}/inference/v1/generate", body=rendered, cast_to=object)
+    assert load_tokenizer("small").decode(reply["choices"][0]["token_ids"]) == f"{RAMBLE[:63]}</think>\n\n{GOOD}"
+
+
+def history(route, results):
+    name, arguments = GOOD_CALL
+    items = [{"role": "user", "content": "When is high water?"}]
+    for index, result in enumerate(results):
+        function, call_id = {"name": name, "arguments": json.dumps(arguments)}, f"call_{index}"
+        items += {
+            "chat": [
+                {"role": "assistant", "tool_calls": [{"id": call_id, "type": "function", "function": function}]},
+                {"role": "tool", "tool_call_id": call_id, "content": result},
+            ],
+            "responses": [
+                {"type": "function_call", "call_id": call_id, **function},
+                {"type": "function_call_output", "call_id": call_id, "output": result},
+            ],
+        }[route]
+    return items
+
+
+@pytest.mark.parametrize("route", ["chat", "responses"])
+@pytest.mark.parametrize(
+    ("results", "text", "problems"),
+    [(["Six.", "Six."], GOOD, ["repeated_turn"]), (["Six.", "Ten."], GOOD, []), (["Six.", "Six."], call("clock"), [])],
+)
+def test_a_third_equal_call_is_reported_and_passed_on(server, route, results, text, problems):
+    got = ask(server, answer(text), route, history=history(route, results))
+    assert (len(got.calls), got.problems) == (1, problems)
