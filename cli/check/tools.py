@@ -23,7 +23,9 @@ DEEP_NESTING = 4
 HUGE_ENUM = 100
 
 _SCHEMA_LEVEL_KEYWORDS = [
-    name for name, row in KEYWORDS.items() if row.level == "schema" and row.narrow and not row.escapes_mask
+    name
+    for name, row in KEYWORDS.items()
+    if row.level == "schema" and row.narrow and (name == "format" or not row.escapes_mask)
 ]
 _PLAIN_KEYWORDS = [name for name, row in KEYWORDS.items() if not isinstance(row.read, Holds)]
 _SCHEMA_MAPS = ("properties", "patternProperties", "$defs", "definitions")
@@ -111,8 +113,8 @@ def _check_keyword(where: str, keyword: str, value: Any, signature: Signature) -
     if keyword == "description" and isinstance(value, str) and _shows_a_call(value, signature):
         advice = "models copy it in place of the template's format, so describe the values in words"
         return CheckFinding("warning", "format_example", where, f"the description shows a call; {advice}")
-    if keyword == "format":
-        return CheckFinding("note", "not_enforced", where, "`format` is not enforced: JSON Schema makes it a hint")
+    if keyword == "format" and keyword not in tidy([{keyword: value}])[0]:
+        return CheckFinding("note", "not_enforced", where, "this `format` is neither enforced nor checked")
     if keyword in _PLAIN_KEYWORDS and not _says_nothing(keyword, value) and keyword not in tidy([{keyword: value}])[0]:
         message = f"`{keyword}` is ignored, because it cannot be {one_line(json.dumps(value), 40)}"
         return CheckFinding("warning", "ignored_keyword", where, message)

@@ -27,9 +27,9 @@ def passing_on(function):
     return lambda self, *args, **kwargs: function(self, *args, **kwargs)
 
 
-def with_budget(post_init):
+def with_budget(verify):
     def set_budget(params):
-        post_init(params)
+        verify(params)
         if params.thinking_token_budget is None:
             params.thinking_token_budget = THINKING_BUDGET
 
@@ -37,7 +37,8 @@ def with_budget(post_init):
 
 
 def register():
-    SamplingParams.__post_init__ = with_budget(SamplingParams.__post_init__)
+    # msgspec keeps the `__post_init__` that a class was made with, so this goes in a method which that calls.
+    SamplingParams._verify_args = with_budget(SamplingParams._verify_args)
     for owner, name in _METHODS:
         setattr(owner, name, passing_on(getattr(owner, name)))
     ParserManager.get_parser = classmethod(passing_on(ParserManager.get_parser.__func__))
