@@ -7,7 +7,7 @@ import time
 import tracemalloc
 
 from hermes_xml.grammar import read_tools
-from hermes_xml.grammar.format.tags import CALL, CALL_END, CALL_START, FUNCTION, PARAMETER, VALUE_END
+from hermes_xml.grammar.format.tags import CALL, CALL_END, CALL_START, FUNCTION, PARAMETER, THINK, VALUE_END
 from hermes_xml.parsing import Parser
 
 TOOLS = read_tools([{"name": "f", "parameters": {"properties": {"s": {"type": "string"}, "a": {"type": "array"}}}}])
@@ -33,13 +33,26 @@ TEXTS = {
     "unfinished examples": ("", f"```\n{STRING}a\n```\n", ""),
     "drifted openers in a string": (STRING, f"{PARAMETER.stem} a>\n", END),
     "calls with glued closers": ("", f"{STRING}a{PARAMETER.close}{FUNCTION.close}{CALL.close}", ""),
+    "nested fences": ("", f"```md\n{STRING}a{END}\n", ""),
+    "list items and quotes": ("", "- > 1. ", ""),
+    "indented examples": ("", f"So:\n\n    {OPENER}{FUNCTION.close}\n", ""),
+    "openers in a block quote": ("> ", OPENER, ""),
+    "bodies with no head": ("", f"THO<x>\n{PARAMETER.opener('s')}\n", ""),
+    "unclosed bodies after a lost head": ("", f"THOfunction=f>\n{PARAMETER.opener('s')}\n", ""),
+    "functions with no closer": ("", f"{OPENER}\n{PARAMETER.opener('s')}\na{VALUE_END}", ""),
+    "pairs in a string": (STRING, f"x{PARAMETER.opener('k')}7{PARAMETER.close}\n{PARAMETER.stem} k>", END),
+    "stubs": (STRING + "a" + VALUE_END, "<\n", CALL_END),
+    "quoted `</think>`": (THINK.open, f"`{THINK.close}` ", ""),
+    "`</think>` lines": (THINK.open, f"{THINK.close}\n", ""),
+    "a long path": (ARRAY + '["C:', "\\Maps\\n", '"]' + END),
+    "many paths": (ARRAY + '["', "C:\\Maps\\n ", '"]' + END),
     "deep brackets": (ARRAY, "[", END),
     "a huge integer": (ARRAY + "[", "9", "]" + END),
 }
 
 
 def feed(text: str) -> None:
-    parser = Parser(TOOLS)
+    parser = Parser(TOOLS, reasoning="optional")
     for start in range(0, len(text), TOKEN):
         parser.feed(text[start : start + TOKEN])
     parser.finish()

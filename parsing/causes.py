@@ -24,10 +24,12 @@ _ANSWER = "Answer the call with an error, so that the model tries again."
 _OVERRIDDEN = "Do not trust the call. The level `form` lets the model's own call through, to be answered with an error."
 
 CAUSES: dict[Code, Cause] = {
-    "drifted_opener": Cause(True, "An opening tag was garbled, as in `<parameter key>`.", _MASK),
+    "drifted_opener": Cause(
+        True, "An opening tag was garbled, as in `<parameter key>`, or a call lost its head.", _MASK
+    ),
     "drifted_closer": Cause(True, "A closing tag was garbled, or named after the key.", _NOTHING),
     "missing_closer": Cause(True, "A closing tag was left out.", _NOTHING),
-    "extra_tag": Cause(True, "A tag was doubled or out of place.", _MASK),
+    "extra_tag": Cause(True, "A tag was doubled, out of place or only begun, or `</think>` came twice.", _MASK),
     "closer_in_value": Cause(
         True, "A `</parameter>` line had no tag of the call after it, and was kept as text.", "Check the value."
     ),
@@ -36,7 +38,9 @@ CAUSES: dict[Code, Cause] = {
     "child_tag": Cause(True, "A parameter was written as an element named after its key.", _MASK),
     "json_body": Cause(True, "The arguments were a JSON object inside `<function>`.", _TEMPLATE),
     "json_call": Cause(True, "The call was JSON, or `function:` and `arguments:` lines.", _TEMPLATE),
-    "loose_value": Cause(True, "A value was padded, quoted, escaped twice, or a Python literal.", _MASK),
+    "loose_value": Cause(
+        True, "A value was padded, quoted, wrongly escaped, short of a brace, or a Python literal.", _MASK
+    ),
     "read_as_string": Cause(
         True, "The key takes a string or JSON, and the JSON did not fit, so it is a string.", "Check the value."
     ),
@@ -83,7 +87,7 @@ CAUSES: dict[Code, Cause] = {
     "stray_markup": Cause(False, "Tags of a call stand in the content, in no call and no example.", _MASK),
     "withheld_example": Cause(
         False,
-        "A call of a declared tool stood in a code fence or a sentence, and comes back as content.",
+        "A call stood in a code block, a quote or a sentence, or after one held in doubt. It comes back as content.",
         "Nothing, if it was an example. Otherwise tell the model to write its calls outside fences.",
     ),
     "invented_result": Cause(

@@ -1,13 +1,17 @@
 """Rewrite one value as strict JSON while it arrives.
 
-It takes Python's literals, single quotes, bare keys, trailing commas and raw line breaks in strings. Numbers keep
-their digits. It adds no missing comma or quote, since that would be a guess.
+It takes Python's literals, single quotes, bare keys, trailing commas, an array's last object without its brace, and raw
+line breaks and backslashes in strings. Numbers keep their digits. It adds no missing comma or quote, since that would
+be a guess.
 """
 
 import json
 import re
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
+
+from hermes_xml.parsing.json_paths import PATH_TEXT, may_begin_path, raw_path
 
 MAX_DEPTH = 200
 
@@ -28,6 +32,19 @@ class _Wants(Enum):
     COMMA = auto()
 
 
+@dataclass
+class _String:
+    """What is known of the string that is being read."""
+
+    tail: str = ""
+    """Its last three characters."""
+    held: list[str] | None = None
+    """The text from a backslash that may begin a path."""
+    has_path: bool = False
+    has_raw_backslash: bool = False
+    has_control_escape: bool = False
+
+
 class LooseJson:
     """Reads one value in pieces. `pieces` is the strict JSON so far, and `repaired` says that it differs."""
 
@@ -42,12 +59,13 @@ class LooseJson:
         self._stack: list[str] = []
         self._separator = ""
         self._quote = ""
+        self._text = _String()
         self._escape = ""
         self._word: list[str] = []
 
     @property
     def in_string(self) -> bool:
-        return bool(self._quote)
+        return bool(self._quote) and not self.failed
 
     @property
     def between_members(self) -> bool:
@@ -57,7 +75,11 @@ class LooseJson:
     def feed(self, text: str, index: int = 0) -> int:
         """Read from `index` until the value is done or has failed. Returns where it stopped."""
         while index < len(text) and not (self.done or self.failed):
-            if self._quote:
+            if self._text.held is not None:
+                index = self._path(self._text.held, text, index)
+            elif self._quote and text[index] == "\\" and not self._escape and may_begin_path(self._text.tail):
+                self._text.held = []
+            elif self._quote:
                 index = self._string(text, index)
             elif match := _WORD.match(text, index):
                 self._word.append(match[0])
@@ -90,9 +112,9 @@ class LooseJson:
 
     def closing(self) -> str:
         """What makes the pieces so far valid JSON."""
-        in_key = self._wants is _Wants.KEY and self.in_string
-        lacks_value = in_key or self._wants is _Wants.COLON or (self._separator == ": " and not self.in_string)
-        quote = '"' if self.in_string else ""
+        in_key = self._wants is _Wants.KEY and self._quote
+        lacks_value = in_key or self._wants is _Wants.COLON or (self._separator == ": " and not self._quote)
+        quote = '"' if self._quote else ""
         value = ": null" if lacks_value else ""
         return quote + value + "".join(reversed(self._stack)).replace(")", "]")
 
@@ -108,7 +130,7 @@ class LooseJson:
         wants = self._wants
         if char in "\"'" and wants in (_Wants.KEY, _Wants.VALUE):
             self.repaired |= char == "'"
-            self._quote = char
+            self._quote, self._text = char, _String()
             self._begin('"')
             self.open_pieces = len(self.pieces)
         elif char in _CLOSERS and wants is _Wants.VALUE and len(self._stack) < MAX_DEPTH:
@@ -125,8 +147,31 @@ class LooseJson:
             self._separator, self._wants = "", _Wants.VALUE
             self.pieces.append(self._stack.pop().replace(")", "]"))
             self._end_item()
+        elif char == "]" and wants is _Wants.COMMA and self._stack[-1] == "}" and "]" in self._stack:
+            self.repaired = True
+            self._punctuation("}")
+            self._punctuation("]")
         else:
             self.failed = True
+
+    def _path(self, held: list[str], text: str, index: int) -> int:
+        """Hold what may be a path until it ends, and then read it as one or as JSON."""
+        if match := PATH_TEXT.match(text, index):
+            held.append(match[0])
+            return match.end()
+        string, written = self._text, "".join(held)
+        string.held = None
+        # An odd backslash at the end escapes the quote after it.
+        escapes_quote = text[index] in ('"', self._quote) and (len(written) - len(written.rstrip("\\"))) % 2 == 1
+        path = raw_path(string.tail, written[:-1] if escapes_quote else written, string.has_path)
+        if path is not None:
+            string.has_path = string.has_raw_backslash = True
+            self._add_loose(path)
+            written = "\\" if escapes_quote else ""
+        done = 0
+        while done < len(written):
+            done = self._string(written, done)
+        return index
 
     def _string(self, text: str, index: int) -> int:
         char = text[index]
@@ -135,6 +180,9 @@ class LooseJson:
         if match := _PLAIN[self._quote].match(text, index):
             self._add(match[0])
             return match.end()
+        if char == self._quote and self._text.has_raw_backslash and self._text.has_control_escape:
+            self.failed = True  # where one backslash is text, the `\n` beside it may be too
+            return index
         if char == self._quote:
             self._quote = ""
             self.pieces.append('"')
@@ -150,10 +198,13 @@ class LooseJson:
         begun, escape = self._escape, self._escape + char
         self._escape = ""
         if begun == "\\" and char in '"\\/bfnrt':
+            self._text.has_control_escape |= char.isalpha()
             self._add(escape)
+            self._text.tail = " "  # the letter of an escape is no drive's
         elif escape == "\\'":
             self._add_loose("'")
         elif not _PARTIAL_ESCAPE.fullmatch(escape):
+            self._text.has_raw_backslash = True
             self._add_loose(begun)  # no escape at all, as in "\d+": the backslash is text
             return False
         elif len(escape) < _ESCAPE_LENGTHS[escape[1]]:
@@ -170,6 +221,7 @@ class LooseJson:
         self._add(escape_text(text))
 
     def _add(self, text: str) -> None:
+        self._text.tail = (self._text.tail + text[-3:])[-3:]
         self.pieces.append(text)
         self.open_pieces = len(self.pieces)
 

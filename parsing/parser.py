@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from hermes_xml.grammar import Override, ReasoningState, Toolset
+from hermes_xml.grammar.format.markup import THINK_QUOTES
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.grammar.schema.checking import CheckBudget
 from hermes_xml.parsing.call import Tools
@@ -18,6 +19,7 @@ from hermes_xml.parsing.turn.prose import ProseReader
 from hermes_xml.parsing.turn.reasoning import ReasoningOutput
 
 _logger = logging.getLogger("vllm.hermes_xml.parsing")  # under vLLM's logger, so that a server's log shows it
+_LONGEST_QUOTE = max(map(len, THINK_QUOTES))
 
 
 class Parser:
@@ -83,8 +85,8 @@ class Parser:
         self._events.clear()
         return events
 
-    def _read(self, cursor: Cursor, output: Output) -> Reads[None]:
-        self._prose = ProseReader(cursor, self._tools, output)
+    def _read(self, cursor: Cursor, output: Output, after_reasoning: bool = False) -> Reads[None]:
+        self._prose = ProseReader(cursor, self._tools, output, after_reasoning)
         return self._prose.read()
 
     def _turn(self, reasoning: ReasoningState) -> Reads[None]:
@@ -97,7 +99,8 @@ class Parser:
             self._filter.called = output.holds_call
             answer.before_first = output.keep_as_text
             answer.drops_line_breaks = self._split
-        yield from self._read(cursor, self._filter)
+        after_reasoning = self._split and (opened or reasoning != "optional")
+        yield from self._read(cursor, self._filter, after_reasoning)
         self._filter.finish(cursor.cut)
         output.end_turn(answer, cursor.cut)
         answer.finish()
@@ -113,23 +116,36 @@ class Parser:
         return True
 
     def _reasoning(self, output: ReasoningOutput) -> Reads[bool]:
-        """Read to </think>, and say if it came. It counts wherever it stands, since a budget may have forced it."""
+        """Read to </think>, and say if it came. Unless quoted it counts anywhere, as a budget may force it."""
         outer = self._cursor
         inner = Cursor(self._source, outer.offset)
         steps = self._read(inner, output)
         while True:
             end = outer.window.find(THINK.close, outer.index)
-            closed = end >= 0
-            if not closed:
+            found = end >= 0
+            if not found:
                 end = _end_of_sure_text(outer)
             inner.feed(outer.window[outer.index : end])
-            inner.ended = closed or outer.ended
-            inner.cut = outer.cut and not closed
-            outer.index = end + len(THINK.close) if closed else end
+            outer.index = end
+            if found and (yield from _is_quoted(outer)):
+                inner.feed(THINK.close)
+                outer.index += len(THINK.close)
+                next(steps, None)
+                continue
+            inner.ended = found or outer.ended
+            inner.cut = outer.cut and not found
+            outer.index += len(THINK.close) if found else 0
             next(steps, None)
             if inner.ended:
-                return closed
+                return found
             yield
+
+
+def _is_quoted(cursor: Cursor) -> Reads[bool]:
+    """Whether the </think> that comes next is."""
+    before = cursor.since(max(0, cursor.offset - _LONGEST_QUOTE))
+    closing = next((closing for opening, closing in THINK_QUOTES.items() if before.endswith(opening)), None)
+    return closing is not None and (yield from cursor.sees(THINK.close + closing))
 
 
 def _end_of_sure_text(cursor: Cursor) -> int:

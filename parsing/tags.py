@@ -9,13 +9,16 @@ from typing import NamedTuple
 
 from hermes_xml.grammar.format.markup import MAX_NAME_LENGTH
 from hermes_xml.grammar.format.tags import ARGUMENTS, CALL, FUNCTION, PARAMETER
-from hermes_xml.parsing.cursor import Cursor, Reads
+from hermes_xml.parsing.cursor import WHITE_SPACE, Cursor, Reads
 
 MAX_TAG = MAX_NAME_LENGTH + 32
 _TAG_END = re.compile(r"[>\n]")
 # A tag may have lost its bracket.
 _FIRST_CHARACTERS = ("<", "/", FUNCTION.name[0], PARAMETER.name[0])
 _LIKENESS = 0.82
+_STUBS = frozenset(
+    {"</", "<>", "<=", "<=>", PARAMETER.opener(""), *(PARAMETER.open[: n + 1] for n in range(len(PARAMETER.open)))}
+)
 
 
 class Kind(Enum):
@@ -93,6 +96,22 @@ def peek_tag(cursor: Cursor) -> Reads[Tag | None]:
     return tag
 
 
+def take_stub(cursor: Cursor) -> Reads[bool]:
+    """Read the start of a tag that holds nothing, such as a lone `<`, if one of the format's tags follows it."""
+    start = cursor.offset
+    if (yield from cursor.peek()) != "<":
+        return False
+    stub = (yield from cursor.ahead_to(_TAG_END, MAX_TAG)).rstrip()
+    if stub not in _STUBS:
+        return False
+    cursor.index += len(stub)
+    yield from cursor.skip(WHITE_SPACE)
+    tag = yield from peek_tag(cursor)
+    is_stub = tag is not None and tag.kind is not Kind.CHILD
+    cursor.seek(start + len(stub) if is_stub else start)
+    return is_stub
+
+
 def ends_in_tag(cursor: Cursor) -> Reads[bool]:
     """Whether the text ends here, or in a tag that was begun here."""
     if (first := (yield from cursor.peek())) != "<":
@@ -125,6 +144,11 @@ def _garbled_opener(match: re.Match[str]) -> Tag | None:
 def _misspelt_opener(match: re.Match[str]) -> Tag | None:
     kind = _kind_of(match[1])
     return Tag(kind, False, match.end(), match[2]) if kind in (Kind.FUNCTION, Kind.PARAMETER) else None
+
+
+def _wordless_opener(match: re.Match[str]) -> Tag | None:
+    name = _clean(match[1])
+    return Tag(Kind.PARAMETER, False, match.end(), name) if name else None
 
 
 def _closer(match: re.Match[str]) -> Tag:
@@ -169,6 +193,7 @@ _SPELLINGS: tuple[tuple[re.Pattern[str], Callable[[re.Match[str]], Tag | None]],
     (re.compile(rf"<({_NAMED})=([^>\r\n]+)>"), _strict_opener),  # <parameter=key>
     (_GARBLED_OPENER, _garbled_opener),  # <parameter key>, <parameter<key>>, parameter=key>
     (re.compile(r"""<([A-Za-z]+)=([^\s<>="'`]+)>"""), _misspelt_opener),  # <paramter=key>
+    (re.compile(r"< ?=([^<>\r\n]+)>"), _wordless_opener),  # <=key>
     (_CLOSER, _closer),  # </paramter>, </parameter/>, /parameter>, </key>
     (re.compile(r"<([^\s<>/=!?]+) ?/>"), _self_closed),  # <parameter/>
     (re.compile(r"<([^\s<>/=!?]+) ?>"), _child),  # <key>
@@ -176,13 +201,15 @@ _SPELLINGS: tuple[tuple[re.Pattern[str], Callable[[re.Match[str]], Tag | None]],
     (_KEYLESS_OPENER, _keyless_opener),  # <parameter=
 )
 
-_NAME_ATTRIBUTE = re.compile(r"""(?:name|key) ?= ?(?:"([^"]*)"|'([^']*)'|([^\s"']+))(?: +(?:type|string)=\S+)*""")
+_TYPE_ATTRIBUTES = re.compile(r"(?: (?:type|string)=[^\s=]+)+\Z")
+_NAME_ATTRIBUTE = re.compile(r"""(?:name|key) ?= ?(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
 _PLAIN_NAME = re.compile(r"""[^\s<>="'`]+""")
 
 
 def _clean(text: str) -> str | None:
-    """The name in an opener, without the quotes, brackets and attribute that drift puts round it."""
+    """The name in an opener, without the quotes, brackets and attributes that drift puts round it."""
     text = text.lstrip(" \t=:<").removesuffix("/").strip()
+    text = _TYPE_ATTRIBUTES.sub("", text).rstrip()
     if match := _NAME_ATTRIBUTE.fullmatch(text):
         return match[1] or match[2] or match[3]
     text = text.strip("\"'`()[]").strip()

@@ -1,19 +1,28 @@
 """Rules for parameters with any key and any value: those of an undeclared tool, and all at the level `form`."""
 
-from functools import cached_property
-
 from hermes_xml.grammar.format.markup import why_unwritable
 from hermes_xml.grammar.format.tags import NAME_END
 from hermes_xml.grammar.rules.key_orders import KeyOrders, Seen, subsets
-from hermes_xml.grammar.rules.lark_text import literal, one_of
+from hermes_xml.grammar.rules.lark_text import literal, one_of, ranges_of, subtract
 from hermes_xml.grammar.rules.rule_book import Rules
 from hermes_xml.grammar.rules.schema_location import SchemaLocation
-from hermes_xml.grammar.rules.undeclared_words import TAG_KEYS, other_word
+from hermes_xml.grammar.rules.undeclared_words import TAG_KEYS, Alphabet, other_word
 from hermes_xml.grammar.schema.signature import Signature
 
 # A required key is also "any key", so the matcher follows each set of them that it could have taken as required.
 # Past this many that slows its steps, and the other keys are spelled out as a complement.
 _MAX_AMBIGUOUS = 4
+
+
+def _keys_without(characters: str) -> Alphabet:
+    return Alphabet(subtract(TAG_KEYS.characters, ranges_of(characters)), NAME_END)
+
+
+# `<parameter="key">` and `<parameter=key type="string">` would pass for other keys. The model takes its key for given,
+# and the call could never end. So while a required key is lacking, no other key has the characters of such drift. A
+# tool that takes any key loses only those that real keys lack.
+_KEYS_OF_CLOSED_TOOL = _keys_without("\"'`= \t:/()[]")
+_KEYS_OF_OPEN_TOOL = _keys_without('"`=')
 
 
 class FreeParameters:
@@ -22,6 +31,7 @@ class FreeParameters:
     def __init__(self, rules: Rules, orders: KeyOrders) -> None:
         self._rules = rules
         self._orders = orders
+        self._words: dict[Alphabet, str] = {}
 
     def bare(self, signature: Signature | None = None) -> str:
         """A rule for any parameters at all."""
@@ -40,11 +50,7 @@ class FreeParameters:
         keys = self._orders.tracked_required(required, place)
         members = {key: f"{self._key(key)} value" for key in keys}
         ambiguous = len(keys) <= _MAX_AMBIGUOUS
-        if ambiguous:
-            other_key = self._any_key(signature)
-        else:
-            odd_keys = (self._key(key) for key in _odd_keys(signature) if key not in keys)
-            other_key = self._rules.either("key", other_word(self._rules, keys, TAG_KEYS), *odd_keys)
+        other_key = self._other_key(signature, [] if ambiguous else keys) if keys else ""
         after: dict[Seen, str] = {}
         for seen in subsets(keys):
             if len(seen) == len(keys):
@@ -58,6 +64,13 @@ class FreeParameters:
             self._rules.define(name, (f"parameter_open {choice}" for choice in choices))
         return after[frozenset()]
 
+    def _other_key(self, signature: Signature, excluded: list[str]) -> str:
+        """A rule for a key that may stand before a required one."""
+        alphabet = _KEYS_OF_CLOSED_TOOL if all(form.closed for form in signature.forms) else _KEYS_OF_OPEN_TOOL
+        odd_keys = sorted(key for key in signature.keys if not (alphabet.spells(key) or why_unwritable(key)))
+        usual_key = other_word(self._rules, excluded, alphabet) if excluded else self._word(alphabet)
+        return self._rules.either("key", usual_key, *(self._key(key) for key in odd_keys if key not in excluded))
+
     def _any_number(self, member: str) -> str:
         return self._rules.add("parameters", f"(parameter_open {member})*")
 
@@ -66,11 +79,12 @@ class FreeParameters:
 
     def _any_key(self, signature: Signature | None) -> str:
         odd_keys = _odd_keys(signature) if signature else []
-        return self._rules.either("key", self._usual_key, *map(self._key, odd_keys))
+        return self._rules.either("key", self._word(TAG_KEYS), *map(self._key, odd_keys))
 
-    @cached_property
-    def _usual_key(self) -> str:
-        return self._rules.repeating("any_key", one_of(TAG_KEYS.characters), literal(NAME_END))
+    def _word(self, alphabet: Alphabet) -> str:
+        if alphabet not in self._words:
+            self._words[alphabet] = self._rules.repeating("any_key", one_of(alphabet.characters), literal(NAME_END))
+        return self._words[alphabet]
 
 
 def _odd_keys(signature: Signature) -> list[str]:

@@ -1,16 +1,20 @@
 """Rules for what stands round the calls: reasoning, prose, and how many calls there may be."""
 
-from hermes_xml.grammar.format.markup import QUOTES
+from hermes_xml.grammar.format.markup import QUOTES, THINK_QUOTES
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, THINK
 from hermes_xml.grammar.format.turn import DEFAULT_MAX_CALLS, Turn
 from hermes_xml.grammar.rules.lark_text import char_class, literal, ranges_of
 
 _CLOSE = literal(THINK.close)
+_QUOTED_CLOSE = " | ".join(literal(opening + THINK.close + closing) for opening, closing in THINK_QUOTES.items())
+_OPENER = literal(FUNCTION.open)
+# In prose, junk may have eaten the start of the head: `THOfunction=bash>`.
+_OPENER_IN_PROSE = f"{_OPENER} | {literal(FUNCTION.open.removeprefix('<'))}"
 
 
 def turn_rules(turn: Turn, formatted_answer: bool, unfinished: list[str]) -> dict[str, str]:
     """`start`, and the rules that it is made of. `unfinished` are the starts of a function that end in a string."""
-    rules = _answer_rules(turn, formatted_answer)
+    rules = _answer_rules(turn, formatted_answer) | {"quoted_think_closer": _QUOTED_CLOSE}
     if turn.reasoning == "closed":
         return {"start": "answer"} | rules
     start = "reasoned" if turn.reasoning == "open" else f"answer | gap {literal(THINK.open)} reasoned"
@@ -18,12 +22,13 @@ def turn_rules(turn: Turn, formatted_answer: bool, unfinished: list[str]) -> dic
 
 
 def _answer_rules(turn: Turn, formatted_answer: bool) -> dict[str, str]:
-    """`answer` and `calls`."""
+    """`answer`, `calls`, and how a call with no wrapper opens."""
     more = 0 if turn.tool is not None else turn.max_calls - 1
     if _allows_prose(turn, formatted_answer):
-        return {"answer": "free_answer"} | _calls_in_prose(more)
+        return {"answer": "free_answer", "bare_opener": _OPENER_IN_PROSE} | _calls_in_prose(more)
     return {
         "answer": "gap calls" if turn.must_call else "gap (calls | @answer)",
+        "bare_opener": _OPENER,
         "calls": f"(call gap)~0..{more} final_call" if more else "final_call",
     }
 
@@ -63,7 +68,7 @@ def _reasoning_rules(turn: Turn, formatted_answer: bool, unfinished: list[str]) 
         # </think> ends the reasoning inside a string too. Taken as text, it would trap the model in that call.
         rules["given_up"] = "\n    | ".join(unfinished)
         wrapper = literal(CALL.open + "\n")
-        endings.append(f"reasoning {wrapper}? {literal(FUNCTION.open)} given_up @value {_CLOSE} {answer}")
+        endings.append(f"reasoning {wrapper}? bare_opener given_up @value {_CLOSE} {answer}")
     if turn.budgeted:
         endings.append(f"@unmasked_thought {_CLOSE} {answer}")
     return rules | {"reasoned": " | ".join(endings)}

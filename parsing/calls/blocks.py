@@ -9,6 +9,7 @@ from hermes_xml.parsing.calls.faults import A_FUNCTION, ONE_LINE_BREAK, Cut, Unr
 from hermes_xml.parsing.calls.function import read_function
 from hermes_xml.parsing.calls.heads import read_other_head
 from hermes_xml.parsing.calls.json_calls import NAME_LABELS, read_wrapped_json
+from hermes_xml.parsing.calls.lost_heads import lost_head
 from hermes_xml.parsing.calls.output import Block, Output
 from hermes_xml.parsing.calls.parameters import stretches_of_opener
 from hermes_xml.parsing.causes import Finding
@@ -42,14 +43,17 @@ class BlockReader:
     held, and is a call only if it is whole, fits its tool, and its sentence does not go on after it.
     """
 
-    def __init__(self, cursor: Cursor, tools: Tools, output: Output, setting: Setting) -> None:
+    def __init__(self, cursor: Cursor, tools: Tools, output: Output, setting: Setting, prose_start: int | None) -> None:
+        """A lost head is looked for from `prose_start` on. That is None straight after another block."""
         self._cursor = cursor
         self._tools = tools
         self._output = output
         self._setting = setting
+        self._prose_start = prose_start
         self._start = cursor.offset
         self._mention_end = cursor.offset + 1
         self._wrapped = False
+        self._lost_its_head = False
         self._certain = setting is Setting.LINE_START
         self._calls: list[Call] = []
         self._reading: Call | None = None
@@ -74,7 +78,7 @@ class BlockReader:
     def _may_run(self) -> bool:
         """The mask may have taken an uncertain block for a mention, so here it must pass the same check."""
         is_masked = self._wrapped and self._setting is Setting.AFTER_SENTENCE
-        return is_masked or all(call.fits() for call in self._calls)
+        return is_masked or self._lost_its_head or all(call.fits() for call in self._calls)
 
     def _after_cut(self) -> Reads[bool]:
         cursor = self._cursor
@@ -82,7 +86,7 @@ class BlockReader:
         if at_end:
             cursor.skip_rest()
         finding = self._finding("cut_call", self._start, "the call's end")
-        if self._output.in_fence:  # an example may be unfinished, and its fence may close inside it
+        if self._output.in_block:  # an example may be unfinished, and its fence may close inside it
             return self._as_mention(finding if self._certain else None)
         was_begun = at_end and cursor.cut and self._setting is not Setting.QUOTED
         if not (self._certain or was_begun):
@@ -97,7 +101,7 @@ class BlockReader:
         if not (self._certain and has_body):
             return self._as_mention()
         finding = self._finding("unreadable_call", cursor.offset, expected)
-        if self._output.in_fence:
+        if self._output.in_block:
             return self._as_mention(finding)
         # Nothing inside the block may be taken for a call.
         end = yield from cursor.skip_to(self._ends_of_block())
@@ -177,8 +181,26 @@ class BlockReader:
             yield from self._wrapper(tag)
         else:
             cursor.seek(self._start)
-            if not (self._certain and (yield from self._other_head(no_wrapper))):
+            if not self._certain:
                 raise _Mention
+            if not (yield from self._other_head(no_wrapper)):
+                yield from self._headless(tag)
+
+    def _headless(self, first: Tag) -> Reads[None]:
+        """Read a body whose head is junk in the prose. Only a whole one is a call."""
+        cursor = self._cursor
+        may_be_body = first.opens(Kind.PARAMETER) or first.ends(Kind.FUNCTION)
+        if self._prose_start is None or not (may_be_body and cursor.may_reread):
+            raise _Mention
+        head = lost_head(cursor.since(self._prose_start), first, self._tools)
+        if head is None:
+            raise _Mention
+        self._certain, self._lost_its_head = False, True
+        call = self._begin(head.name, self._start, [], drifted=True)
+        yield from read_function(cursor, call)
+        if not (head.is_sure or call.fits()):
+            raise _Mention
+        self._calls.append(call)
 
     def _wrapper(self, wrapper: Tag) -> Reads[None]:
         cursor = self._cursor

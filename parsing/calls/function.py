@@ -3,11 +3,12 @@
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER
 from hermes_xml.parsing.call import Call, Stretch, Zone
 from hermes_xml.parsing.calls.faults import A_PARAMETER_OR_END, ONE_LINE_BREAK, Cut, Unreadable
+from hermes_xml.parsing.calls.heads import body_follows
 from hermes_xml.parsing.calls.json_calls import ARGUMENT_LABELS, add_arguments, argument_members, read_json, take_label
 from hermes_xml.parsing.calls.parameters import read_parameter
 from hermes_xml.parsing.cursor import GAP, WHITE_SPACE, Cursor, Reads
 from hermes_xml.parsing.loose_json import loads
-from hermes_xml.parsing.tags import Kind, Tag, ends_in_tag, peek_tag, read_tag
+from hermes_xml.parsing.tags import Kind, Tag, ends_in_tag, peek_tag, read_tag, take_stub
 
 
 def read_function(cursor: Cursor, call: Call) -> Reads[None]:
@@ -16,6 +17,9 @@ def read_function(cursor: Cursor, call: Call) -> Reads[None]:
         start = cursor.offset
         gap = yield from cursor.skip(GAP)
         offset = cursor.offset
+        if (yield from take_stub(cursor)):
+            call.note("extra_tag", offset, A_PARAMETER_OR_END)
+            continue
         tag = yield from read_tag(cursor, None if call.name in call.given else call.name)
         if tag is None:
             yield from _json_body(cursor, call)
@@ -26,9 +30,10 @@ def read_function(cursor: Cursor, call: Call) -> Reads[None]:
         if tag.ends_call:
             if (yield from _call_end(cursor, call, tag, offset)):
                 return
-        elif tag.kind in (Kind.FUNCTION, Kind.CALL):
+        elif tag.kind in (Kind.FUNCTION, Kind.CALL) or (yield from _heads_next_call(cursor, call, tag)):
             cursor.seek(offset)
-            raise Cut
+            _end_at_next_call(call, tag, offset)
+            return
         elif _only_wraps_arguments(tag, call):
             call.note("json_body", offset, A_PARAMETER_OR_END)
         elif not tag.closes:
@@ -41,6 +46,34 @@ def read_function(cursor: Cursor, call: Call) -> Reads[None]:
         else:
             cursor.seek(offset)
             raise Unreadable(A_PARAMETER_OR_END)
+
+
+def _names_tool(tag: Tag, call: Call) -> bool:
+    """Whether it is `<parameter=NAME>` with the name of a declared tool, and no key of this one."""
+    return tag.opens(Kind.PARAMETER) and tag.name in call.tools.signatures and tag.name not in call.declared
+
+
+def _heads_next_call(cursor: Cursor, call: Call, tag: Tag) -> Reads[bool]:
+    if not _names_tool(tag, call) or call.signature is None or call.takes_any_key:
+        return False
+    return (yield from body_follows(cursor, call.tools.signatures[tag.name]))
+
+
+def _end_at_next_call(call: Call, next_head: Tag, offset: int) -> None:
+    """A new wrapper, or a body that is not yet whole, shows a call that was given up."""
+    is_function = next_head.kind is not Kind.CALL and (next_head.exact or next_head.name in call.tools.signatures)
+    if not (is_function and _is_whole(call, next_head)):
+        raise Cut
+    call.note("missing_closer", offset, FUNCTION.close)
+
+
+def _is_whole(call: Call, next_head: Tag) -> bool:
+    """Whether the call has all that it needs. With no arguments, it may be a false start of the next."""
+    if call.signature is None:
+        return bool(call.given)
+    if not call.given:
+        return not call.declared and call.name != next_head.name
+    return any(form.required <= call.given.keys() for form in call.signature.forms)
 
 
 def _only_wraps_arguments(tag: Tag, call: Call) -> bool:
@@ -106,4 +139,4 @@ def _goes_on(tag: Tag, call: Call) -> bool:
     """Whether a tag after </function> is still part of the body."""
     if tag.opens(Kind.CHILD):
         return call.lacks(tag.name) or tag.wraps_arguments
-    return tag.opens(Kind.PARAMETER) or tag.ends(Kind.FUNCTION)
+    return (tag.opens(Kind.PARAMETER) and not _names_tool(tag, call)) or tag.ends(Kind.FUNCTION)

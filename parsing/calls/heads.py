@@ -6,10 +6,12 @@ Such a head counts only if a call's body follows it, so nothing is guessed.
 import re
 
 from hermes_xml.grammar.format.tags import TOOL_NAME
+from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.parsing.call import Tools
 from hermes_xml.parsing.calls.json_calls import ARGUMENT_LABELS, NAME_LABELS
+from hermes_xml.parsing.calls.lost_heads import only_tool
 from hermes_xml.parsing.cursor import GAP, WHITE_SPACE, Cursor, Reads
-from hermes_xml.parsing.tags import MAX_TAG, Kind, Tag, peek_tag, read_tag
+from hermes_xml.parsing.tags import MAX_TAG, Kind, Tag, read_tag
 
 _NAME_ELEMENTS = frozenset({*TOOL_NAME.spellings, *NAME_LABELS})
 _NAME = re.compile(r"[^\s<>]*")
@@ -24,22 +26,19 @@ _TEXT_HEAD = re.compile(
 def read_other_head(cursor: Cursor, tools: Tools, wrapped: bool) -> Reads[str | None]:
     """The tool's name, with the cursor at the call's body. If there is no such head, nothing is read."""
     start = cursor.offset
-    tag = yield from read_tag(cursor)
+    tag = first = yield from read_tag(cursor)
     name = None
     if tag is not None:
         name = yield from _name_in_element(cursor, tools, tag, wrapped)
     if name is None and wrapped:
         cursor.seek(start)
         tag, name = None, (yield from _name_in_text(cursor))
-    body = cursor.offset
-    if name is not None and name in tools.signatures:
-        yield from cursor.skip(GAP)
-        # Only a wrapper and an element together leave no doubt that a call is meant.
-        if (wrapped and tag) or (yield from _parameter_follows(cursor, tools.signatures[name].keys)):
-            cursor.seek(body)
-            return name
+    tool = tools.signatures.get(name or "")
+    # Only a wrapper and an element together leave no doubt that a call is meant.
+    if tool and ((wrapped and tag) or (yield from body_follows(cursor, tool))):
+        return name
     cursor.seek(start)
-    return None
+    return only_tool(first, tools) if wrapped and first else None
 
 
 def _name_in_element(cursor: Cursor, tools: Tools, tag: Tag, wrapped: bool) -> Reads[str | None]:
@@ -68,11 +67,17 @@ def _name_in_text(cursor: Cursor) -> Reads[str | None]:
     return match["name"]
 
 
-def _parameter_follows(cursor: Cursor, keys: frozenset[str]) -> Reads[bool]:
-    """Whether one of the tool's keys comes next, or the end of a function that has none."""
-    tag = yield from peek_tag(cursor)
+def body_follows(cursor: Cursor, tool: Signature) -> Reads[bool]:
+    """Whether one of the tool's keys comes next, or the end of a function that needs none. Nothing is read."""
+    start, keys = cursor.offset, tool.keys
+    yield from cursor.skip(GAP)
+    tag = yield from read_tag(cursor)
+    if tag and tag.ends(Kind.PARAMETER):  # <parameter=clock></parameter>
+        yield from cursor.skip(GAP)
+        tag = yield from read_tag(cursor)
+    cursor.seek(start)
     if tag is None:
         return False
     if tag.closes:
-        return tag.kind is Kind.FUNCTION and not keys
+        return tag.kind is Kind.FUNCTION and not all(form.required for form in tool.forms)
     return tag.name_among(keys) in keys or (tag.kind is Kind.PARAMETER and tag.exact) or tag.wraps_arguments

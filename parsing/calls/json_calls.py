@@ -8,7 +8,7 @@ from hermes_xml.parsing.call import Call, Tools
 from hermes_xml.parsing.calls.faults import A_FUNCTION, Cut, Unreadable
 from hermes_xml.parsing.cursor import INDENT, WHITE_SPACE, Cursor, Reads
 from hermes_xml.parsing.loose_json import LooseJson, items, loads, members, read_whole
-from hermes_xml.parsing.tags import Kind, ends_in_tag, peek_tag
+from hermes_xml.parsing.tags import MAX_TAG, Kind, ends_in_tag, peek_tag
 from hermes_xml.parsing.values.typed import in_enum_case
 
 NAME_LABELS = ("function", "name", "tool", "tool_name")
@@ -21,6 +21,11 @@ _AFTER_JSON = re.compile(r"[ \t\r\n,;}\]]*")
 _FENCE = "```"
 _LANGUAGE = re.compile(r"[a-z]*")
 _COMMAS = re.compile(r"[ \t\r\n,]*")
+_MEMBER_END = re.compile("[,}<]")
+# {"name="save"    {"function=save"    {"name"="save"    {"function=save>
+_NAME_AFTER_EQUALS = re.compile(
+    rf"""\{{\s*["']?(?:{"|".join(NAME_LABELS)})["']? ?= ?["']?(?P<name>[\w.:/-]+)>?["']?>?(?=\s*[,}}])"""
+)
 
 
 def read_wrapped_json(cursor: Cursor, tools: Tools, calls: list[Call]) -> Reads[bool]:
@@ -58,9 +63,10 @@ def read_wrapped_json(cursor: Cursor, tools: Tools, calls: list[Call]) -> Reads[
     return True
 
 
-def read_json(cursor: Cursor) -> Reads[str]:
-    """The object, array or string that comes next, as strict JSON."""
+def read_json(cursor: Cursor, begun: str = "") -> Reads[str]:
+    """The object, array or string that comes next, as strict JSON. `begun` stands for a start that has been read."""
     start, escaped, reader = cursor.offset, False, LooseJson()
+    reader.feed(begun)
     while not (reader.done or reader.failed):
         if not (char := (yield from cursor.peek())):
             # A model that stopped after its closing tag was not cut: a quote is missing.
@@ -116,7 +122,11 @@ def add_arguments(call: Call, arguments: list[tuple[str, str]], offset: int) -> 
 def _read_json_calls(cursor: Cursor, tools: Tools) -> Reads[list[Call]]:
     """A call in Hermes JSON, or a list of them."""
     offset = cursor.offset
-    text = yield from read_json(cursor)
+    begun = ""
+    if head := _NAME_AFTER_EQUALS.match((yield from cursor.ahead_to(_MEMBER_END, MAX_TAG))):
+        cursor.index += head.end()
+        begun = f'{{"name": "{head["name"]}"'
+    text = yield from read_json(cursor, begun)
     calls = [_call_from(item, tools, offset) for item in ([text] if text.startswith("{") else items(text))]
     if not calls:
         raise Unreadable("a call")

@@ -19,27 +19,20 @@ class Block(NamedTuple):
         return self.finding is not None and self.finding.code == "cut_call"
 
 
-class Fence(NamedTuple):
-    """Three or more backticks or tildes in the prose."""
-
-    marks: str
-    has_info: bool
-    """A word is glued to it, as in ```python."""
-
-
 class Output(Protocol):
     @property
     def send(self) -> Send | None:
         """Takes the next call's fragments. It is None where a call must be held until it is whole."""
 
     @property
-    def in_fence(self) -> bool:
-        """Whether a code fence seems to be open."""
+    def in_block(self) -> bool:
+        """Whether the current line may be in a code block or a block quote."""
+
+    @property
+    def in_quote(self) -> bool:
+        """Whether it is in a block quote."""
 
     def text(self, text: str) -> None: ...
-
-    def fence(self, fence: Fence) -> None:
-        """The text that was last given ends in a fence's marks."""
 
     def block(self, block: Block) -> None:
         """Markup that leaves the text."""

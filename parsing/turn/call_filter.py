@@ -1,20 +1,23 @@
-"""Decide which of the answer's calls are meant to run.
+"""Decide which of the answer's calls run.
 
-- After the first code fence, a call is in doubt. It is held, and is an example if a closing fence follows it.
-- After a result that the model invented, no call runs: it would act on something that never happened.
+- An example does not. `markdown.py` tells which calls are examples, and a call is held until it can.
+- After a call that is withheld though it may have been meant, none does: it would run without the one before it.
+- After a result that the model invented, none does: it would act on something that never happened.
 
-The mask draws the same line. It checks every call, and counts them only up to the first fence.
+The mask checks every call that may run, and counts them only up to the first fence.
 """
 
 from collections import deque
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from hermes_xml.parsing.call import Send
-from hermes_xml.parsing.calls.output import Block, Fence
+from hermes_xml.parsing.calls.output import Block
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.turn.answer import Answer
+from hermes_xml.parsing.turn.markdown import Markdown, Position, Role
+
+_OWN_LINES = "a call on lines of its own"
 
 
 class _Remark(NamedTuple):
@@ -22,41 +25,12 @@ class _Remark(NamedTuple):
     end: int
 
 
-@dataclass
-class _Doubt:
+class _Held(NamedTuple):
     """Markup that may turn out to be part of an example."""
 
     markup: Block | _Remark
-    in_fence: bool
-    is_example: bool = False
-
-
-class _Fences:
-    """The fences of one character. Models nest them and leave them open, so which are open is only a guess."""
-
-    def __init__(self) -> None:
-        self.open: list[Fence] = []
-        self._inside: list[_Doubt] = []
-        self._outside: list[_Doubt] = []
-
-    def watch(self, doubt: _Doubt) -> None:
-        (self._inside if self.open else self._outside).append(doubt)
-
-    def read(self, fence: Fence) -> None:
-        """Any fence closes round what is inside a block. What is outside may be followed by a block such as ```py."""
-        _make_examples(self._inside)
-        if not fence.has_info and not self.open:
-            _make_examples(self._outside)
-        if self.open and not fence.has_info and len(fence.marks) >= len(self.open[-1].marks):
-            self.open.pop()
-        else:
-            self.open.append(fence)
-
-
-def _make_examples(doubts: list[_Doubt]) -> None:
-    for doubt in doubts:
-        doubt.is_example = True
-    doubts.clear()
+    position: Position | None
+    """It is None for a remark that only waits its turn."""
 
 
 class CallFilter:
@@ -67,21 +41,26 @@ class CallFilter:
         """Whether the turn has made a call that is in no doubt."""
         self._source = source
         self._answer = answer
-        self._fences: dict[str, _Fences] = {}
-        self._waiting: deque[_Doubt | str] = deque()
-        self._remarks: list[_Doubt] = []
-        """Faults in doubt. They hold no text back."""
+        self._markdown = Markdown()
+        self._waiting: deque[_Held | str] = deque()
+        self._remarks: list[_Held] = []
+        """Faults that may be an example's. They hold no text back."""
         self._has_markup_of_call = False
         self._invented = False
+        self._withheld_in_doubt = False
         self._stray_is_reported = False
 
     @property
     def send(self) -> Send | None:
-        return None if self._fences or self._invented else self._answer.send
+        return None if self._waiting or self._invented or self._markdown.in_doubt else self._answer.send
 
     @property
-    def in_fence(self) -> bool:
-        return any(fences.open for fences in self._fences.values())
+    def in_block(self) -> bool:
+        return self._markdown.in_block
+
+    @property
+    def in_quote(self) -> bool:
+        return self._markdown.in_quote
 
     @property
     def held_length(self) -> int:
@@ -89,99 +68,98 @@ class CallFilter:
         return sum(len(self._text_of(item)) for item in self._waiting)
 
     def text(self, text: str) -> None:
-        if self._waiting:
-            self._waiting.append(text)
-        else:
+        self._markdown.text(text)
+        if not self._waiting:
             self._answer.text(text)
-
-    def fence(self, fence: Fence) -> None:
-        self._fences.setdefault(fence.marks[0], _Fences()).read(fence)
-        while self._waiting and _is_settled(self._waiting[0]):
-            self._pass_on(self._waiting.popleft())
+            return
+        self._waiting.append(text)
+        self._release()
 
     def block(self, block: Block) -> None:
         self._has_markup_of_call = self._has_markup_of_call or bool(block.calls)
-        if self._fences:
-            self._waiting.append(self._doubt(block))
+        position = self._markdown.call()
+        self._release()
+        if self._waiting or not position.is_plain:
+            self._waiting.append(_Held(block, position))
         else:
             self._deliver(block)
 
     def mentioned(self, block: Block) -> None:
-        self._report_withheld(block)
+        self._report_withheld(block, _OWN_LINES)
         if not all(call.signature for call in block.calls):
-            self.remark(Finding("stray_markup", block.start, "a call on lines of its own"), block.end)
+            self.remark(Finding("stray_markup", block.start, _OWN_LINES), block.end)
 
     def remark(self, finding: Finding, end: int) -> None:
-        remark = _Remark(finding, end)
-        is_result = finding.code == "invented_result"
-        if is_result and not (self.called or self._has_markup_of_call):
-            return
-        if not self._fences:
-            self._report(remark)
-        elif not is_result:
-            self._remarks.append(self._doubt(remark))
-        elif self.in_fence and not self.called:  # it may be an example's
-            self._waiting.append(self._doubt(remark))
-        else:  # it waits its turn, since it bears on the calls after it and not on those before
-            self._waiting.append(_Doubt(remark, in_fence=False))
+        remark, position = _Remark(finding, end), self._markdown.position
+        if finding.code != "invented_result":
+            if position.is_plain or finding.code == "withheld_example":
+                self._report(remark)
+            else:
+                self._remarks.append(_Held(remark, position))
+        elif self.called or self._has_markup_of_call:
+            # It waits its turn, since it bears on the calls after it and not on those before.
+            may_be_quoted = self.in_block and not self.called
+            self._waiting.append(_Held(remark, position if may_be_quoted else None))
+            self._release()
 
     def finish(self, cut: bool) -> None:
-        """No closing fence came. If the turn was cut inside a fence, one might have."""
-        for doubt in self._remarks:
-            self._pass_on(doubt)
+        self._markdown.finish(cut)
+        for item in (*self._remarks, *self._waiting):
+            position = None if isinstance(item, str) else item.position
+            self._pass_on(item, self._markdown.role_at(position) if position else Role.CALL)
+        self._waiting.clear()
+
+    def _release(self) -> None:
+        """Pass on all that waits for nothing any more."""
         while self._waiting:
-            item = self._waiting.popleft()
-            if isinstance(item, _Doubt) and item.in_fence and cut:
-                item.is_example = True
-            self._pass_on(item)
+            item = self._waiting[0]
+            if isinstance(item, str) or item.position is None or item.position.is_plain:
+                self._pass_on(self._waiting.popleft(), Role.CALL)
+            elif item.position.is_example:
+                self._pass_on(self._waiting.popleft(), Role.EXAMPLE)
+            else:
+                return
 
-    def _doubt(self, markup: Block | _Remark) -> _Doubt:
-        doubt = _Doubt(markup, self.in_fence)
-        for fences in self._fences.values():
-            fences.watch(doubt)
-        return doubt
-
-    def _pass_on(self, item: _Doubt | str) -> None:
+    def _pass_on(self, item: _Held | str, role: Role) -> None:
         if isinstance(item, str):
             self._answer.text(item)
         elif isinstance(item.markup, _Remark):
-            if not item.is_example:
+            if role is not Role.EXAMPLE:
                 self._report(item.markup)
-        elif item.is_example:
-            self._answer.text(self._text_of(item))
-            self._report_withheld(item.markup)
-        else:
+        elif role is Role.CALL:
             self._deliver(item.markup)
+        else:
+            self._withhold(item.markup, _OWN_LINES)
+            self._withheld_in_doubt |= role is Role.DOUBTFUL and bool(item.markup.calls)
 
-    def _text_of(self, item: _Doubt | str) -> str:
+    def _text_of(self, item: _Held | str) -> str:
         if isinstance(item, str):
             return item
         return self._source.slice(item.markup.start, item.markup.end) if isinstance(item.markup, Block) else ""
 
     def _deliver(self, block: Block) -> None:
-        if self._invented:
-            self._answer.text(self._source.slice(block.start, block.end))
+        if self._invented or self._withheld_in_doubt:
+            self._withhold(block, "no call before it that is withheld")
             return
         self.called = self.called or bool(block.calls)
         self._stray_is_reported = False
         self._answer.block(block)
 
-    def _report_withheld(self, block: Block) -> None:
+    def _withhold(self, block: Block, expected: str) -> None:
+        self._answer.text(self._source.slice(block.start, block.end))
+        self._report_withheld(block, expected)
+
+    def _report_withheld(self, block: Block, expected: str) -> None:
         """A model may have put a call that it meant to make in a fence, or in a sentence."""
         for call in block.calls:
             if call.signature and not self._invented:
-                finding = Finding("withheld_example", block.start, "a call on lines of its own", call.name)
-                self._answer.report(finding, block.end)
+                self._answer.report(Finding("withheld_example", block.start, expected, call.name), block.end)
 
     def _report(self, remark: _Remark) -> None:
-        finding = remark.finding
+        code = remark.finding.code
         # One fault often leaves many lines of markup behind it.
-        if self._invented or (finding.code == "stray_markup" and self._stray_is_reported):
+        if self._invented or (code == "stray_markup" and self._stray_is_reported):
             return
-        self._invented = finding.code == "invented_result"
-        self._stray_is_reported = True
-        self._answer.report(finding, remark.end)
-
-
-def _is_settled(item: _Doubt | str) -> bool:
-    return isinstance(item, str) or item.is_example
+        self._invented = code == "invented_result"
+        self._stray_is_reported |= code != "extra_tag"
+        self._answer.report(remark.finding, remark.end)

@@ -3,19 +3,17 @@
 import re
 
 from hermes_xml.grammar.format.markup import QUOTES
-from hermes_xml.grammar.format.tags import CALL, FUNCTION, RESULT
+from hermes_xml.grammar.format.tags import CALL, FUNCTION, RESULT, THINK
 from hermes_xml.parsing.call import Tools
 from hermes_xml.parsing.calls.blocks import BlockReader, Setting
-from hermes_xml.parsing.calls.output import Block, Fence, Output
+from hermes_xml.parsing.calls.output import Block, Output
 from hermes_xml.parsing.causes import Finding
-from hermes_xml.parsing.cursor import INDENT, Cursor, Reads
+from hermes_xml.parsing.cursor import INDENT, LINE_END, Cursor, Reads
 from hermes_xml.parsing.tags import MAX_TAG, Kind, peek_tag, read_tag
 
 _OPENERS = (CALL.stem, FUNCTION.stem)
-# A tag, or a fence's marks, or a start of these at the end of the text so far.
-_STOP = re.compile(r"<|`(?=``|`?\Z)|~(?=~~|~?\Z)")
-_RUNS = {"`": re.compile("`*"), "~": re.compile("~*")}
-_FENCE_LENGTH = 3
+_BACKTICKS = re.compile("(`+)")
+_NOT_INDENT = re.compile(r"[^ \t]")
 _SPAN_OR_LINE_END = re.compile("[`\n]")
 _WORD = re.compile(r"[\w.-]+")
 _A_CALL_OR_PROSE = "a whole call, or prose"
@@ -30,18 +28,37 @@ class _Lead:
         self._last_char = ""
         self._last_mark = ""
         """The line's last character that is not white space."""
-        self.in_span = False
+        self._span = 0
+        """How many backticks opened the code span that the line is in, leaving out those that it ends with."""
+        self._last_backticks = 0
 
     def feed(self, text: str) -> None:
         self._last_char = text[-1]
         _, line_break, line = text.rpartition("\n")
         self._last_mark = line.rstrip()[-1:] or ("" if line_break else self._last_mark)
-        was_in_span = self.in_span and not line_break
-        self.in_span = was_in_span != (line.count("`") % 2 == 1)
+        if line_break:
+            self._span = self._last_backticks = 0
+        if not self._last_backticks and "`" not in line:
+            return
+        for piece in filter(None, _BACKTICKS.split(line)):
+            if piece[0] == "`":
+                self._last_backticks += len(piece)
+            else:
+                self._span, self._last_backticks = self._open_span, 0
 
     def restart(self) -> None:
         """What follows a call starts afresh, as a line does."""
-        self._last_char, self._last_mark, self.in_span = "", "", False
+        self._last_char = self._last_mark = ""
+        self._span = self._last_backticks = 0
+
+    @property
+    def _open_span(self) -> int:
+        """A span ends only at as many backticks as opened it."""
+        return 0 if self._last_backticks == self._span else self._span or self._last_backticks
+
+    @property
+    def in_span(self) -> bool:
+        return self._open_span > 0
 
     @property
     def setting(self) -> Setting:
@@ -55,36 +72,31 @@ class _Lead:
     def opens_span(self) -> bool:
         return self.in_span and self._last_char == "`"
 
-    @property
-    def starts_item(self) -> bool:
-        """Whether it is the start of a line, or a list's or a quotation's mark."""
-        return self.setting is Setting.LINE_START or (self._last_char == " " and self._last_mark in "-*+.)>")
-
 
 class ProseReader:
     """Reads one stretch of a turn, the reasoning or the answer, into an output."""
 
-    def __init__(self, cursor: Cursor, tools: Tools | None, output: Output) -> None:
+    def __init__(self, cursor: Cursor, tools: Tools | None, output: Output, after_reasoning: bool) -> None:
+        """With `after_reasoning`, the turn has had its </think>."""
         self._cursor = cursor
         self._tools = tools
         self._output = output
+        self._after_reasoning = after_reasoning
         self._lead = _Lead()
         self._last_block: int | None = None
         """Where the last block began, while nothing but white space has followed it."""
-        self._last_closer = cursor.offset
+        self._last_closer = self._prose_start = cursor.offset
         self.passed_on = cursor.offset
         """All before this offset has gone to the output."""
 
     def read(self) -> Reads[None]:
         cursor = self._cursor
         while True:
-            match = _STOP.search(cursor.window, cursor.index) if self._tools else None
-            start, cursor.index = cursor.index, match.start() if match else len(cursor.window)
+            bracket = cursor.window.find("<", cursor.index)
+            start, cursor.index = cursor.index, bracket if bracket >= 0 else len(cursor.window)
             self._text(cursor.window[start : cursor.index])
-            if match and self._tools and match[0] == "<":
-                yield from self._bracket(self._tools)
-            elif match:
-                yield from self._marks(match[0])
+            if bracket >= 0:
+                yield from self._bracket()
             elif cursor.ended:
                 return
             else:
@@ -98,24 +110,35 @@ class ProseReader:
             if not text.isspace():
                 self._last_block = None
 
-    def _marks(self, char: str) -> Reads[None]:
-        # Tildes also end sentences, and underline a traceback's lines.
-        may_be_fence = char == "`" or self._lead.starts_item
-        run = yield from self._cursor.skip(_RUNS[char])
-        self._text(run)
-        if may_be_fence and len(run) >= _FENCE_LENGTH and (following := (yield from self._cursor.peek())) != "^":
-            self._output.fence(Fence(run, following.isalnum()))
-
-    def _bracket(self, tools: Tools) -> Reads[None]:
+    def _bracket(self) -> Reads[None]:
         cursor, start = self._cursor, self._cursor.offset
-        if (yield from self._markup(tools)):
+        if self._after_reasoning and (yield from self._second_think_closer()):
+            self.passed_on = cursor.offset
+            return
+        if self._tools and (yield from self._markup(self._tools)):
             self._last_block = start if self._last_block is None else self._last_block
             self._lead.restart()
-            self._last_closer = self.passed_on = cursor.offset
+            self._last_closer = self._prose_start = self.passed_on = cursor.offset
             return
         if cursor.offset == start:
             cursor.index += 1
         self._text(cursor.since(start))
+
+    def _second_think_closer(self) -> Reads[bool]:
+        """Drop a </think> on a line of its own, unless it is in a code block or the answer has opened another."""
+        cursor, start = self._cursor, self._cursor.offset
+        if self._lead.setting is not Setting.LINE_START:
+            return False
+        if (yield from cursor.sees(THINK.open)) and not self._output.in_block:
+            self._after_reasoning = False
+        if not (yield from cursor.sees(THINK.close)) or self._output.in_block:
+            return False
+        line = yield from cursor.ahead_to(LINE_END, MAX_TAG)
+        if line.rstrip() != THINK.close:
+            return False
+        cursor.index += len(line)
+        self._output.remark(Finding("extra_tag", start, "prose or a call"), cursor.offset)
+        return True
 
     def _markup(self, tools: Tools) -> Reads[bool]:
         """Read what begins at a `<`. Returns False if what was read is prose."""
@@ -130,11 +153,32 @@ class ProseReader:
             yield from self._remark_if_call_closes(tools)
         if not (setting is Setting.LINE_START or (yield from self._may_open_call())):
             return False
-        if (yield from BlockReader(cursor, tools, self._output, setting).read()):
+        if self._output.in_quote and (yield from self._quote_goes_on()):
+            yield from self._remark_if_example(tools)
+            return False
+        prose_start = max(self._prose_start, start - _MAX_REMEMBERED) if self._last_block is None else None
+        if (yield from BlockReader(cursor, tools, self._output, setting, prose_start).read()):
             return True
         if setting is Setting.LINE_START:
             yield from self._remark_if_stray(start)
         return False
+
+    def _quote_goes_on(self) -> Reads[bool]:
+        """Whether the next line is in the block quote too. A call there would have a `>` in each line of its values."""
+        cursor, start = self._cursor, self._cursor.offset
+        line = yield from cursor.ahead_to(LINE_END, MAX_TAG)
+        if not line.endswith("\n"):
+            return False
+        cursor.index += len(line)
+        next_line = yield from cursor.ahead_to(_NOT_INDENT, MAX_TAG)
+        cursor.seek(start)
+        return next_line.endswith(">")
+
+    def _remark_if_example(self, tools: Tools) -> Reads[None]:
+        tag, start = (yield from peek_tag(self._cursor)), self._cursor.offset
+        if tag and tag.opens(Kind.FUNCTION) and tag.name in tools.signatures:
+            finding = Finding("withheld_example", start, "a call on lines of its own", tag.name)
+            self._output.remark(finding, start + tag.length)
 
     def _may_open_call(self) -> Reads[bool]:
         """In mid-line only the format's own openers can, and not if they are the whole of a code span."""

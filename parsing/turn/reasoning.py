@@ -1,7 +1,7 @@
 """The reasoning, in which a call is only text unless the turn ends on it."""
 
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, THINK
-from hermes_xml.parsing.calls.output import Block, Fence
+from hermes_xml.parsing.calls.output import Block
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import WHITE_SPACE, AnyOf, Cursor, Reads, Source
 from hermes_xml.parsing.events import Event, Reasoning, Text
@@ -15,7 +15,8 @@ class ReasoningOutput:
     """An `Output` that holds calls while nothing but white space follows them. If anything does, they are text."""
 
     send = None
-    in_fence = False
+    in_block = False
+    in_quote = False
 
     def __init__(self, source: Source, events: list[Event], split: bool) -> None:
         self._source = source
@@ -37,9 +38,6 @@ class ReasoningOutput:
 
     def block(self, block: Block) -> None:
         self._held.append(block)
-
-    def fence(self, fence: Fence) -> None:
-        """A closing fence is text after a call, which is enough to keep that call from running."""
 
     def mentioned(self, block: Block) -> None:
         """The reasoning may speak of any call."""

@@ -15,6 +15,10 @@ from hermes_xml.parsing.values.tag_context import TagContext
 class Verdict(Enum):
     TEXT = auto()
     END = auto()
+    SURE_END = auto()
+    """The value ends here, though the strict form would read on."""
+    PAIR_END = auto()
+    """Text: the closer of a pair inside the value, which is then whole without a closer of its own."""
     CALL_MAY_END = auto()
     """The call ends here, unless the value's closer still comes."""
     CHILD_MAY_BEGIN = auto()
@@ -115,8 +119,16 @@ _DOUBLED_CLOSER = (
         "Of two closers, the first belongs to an opener inside the value, if there is one.",
         lambda at: at.doubled and at.matched,
         Verdict.TEXT,
-        "<parameter k>x</parameter></parameter></function>",
-        [{"a": "<parameter k>x</parameter>"}],
+        "<parameter k>x </parameter></parameter></function>",
+        [{"a": "<parameter k>x </parameter>"}],
+    ),
+    Rule(
+        "glued_then_doubled",
+        "Models glue the closer to the value, and then write it again where it belongs.",
+        lambda at: at.doubled_on_next_line and at.is_first and at.is_glued,
+        Verdict.SURE_END,
+        "\nls</parameter>\n</parameter>\n</function>",
+        [{"a": "ls"}],
     ),
     Rule(
         "exact_closer_follows",
@@ -130,6 +142,14 @@ _DOUBLED_CLOSER = (
 
 _CLOSER_THEN_CALL_CLOSER = (
     *_DOUBLED_CLOSER,
+    Rule(
+        "pair_then_call_end",
+        "A pair inside the value keeps its closer. It is the value's own that was left out.",
+        lambda at: at.closes_inner_pair,
+        Verdict.PAIR_END,
+        "\n<parameter=k>7</parameter>\n</function>\n</tool_call>",
+        [{"a": "<parameter=k>7</parameter>"}],
+    ),
     Rule(
         "closer_then_wrapper_end",
         "A closer line and then `</tool_call>` end the call, even inside a function that the value has opened.",
@@ -159,6 +179,14 @@ _CLOSER_THEN_CALL_CLOSER = (
 
 _CLOSER = (
     *_DOUBLED_CLOSER,
+    Rule(
+        "pair_then_parameter",
+        "A pair inside the value keeps its closer, where the next line begins a parameter.",
+        lambda at: at.closes_inner_pair and at.next_tag.opens(Kind.PARAMETER) and "\n" in at.gap,
+        Verdict.PAIR_END,
+        "\n<parameter=k>7</parameter>\n<parameter=b>\ny\n</parameter>\n</function>",
+        [{"a": "<parameter=k>7</parameter>", "b": "y"}],
+    ),
     Rule(
         "closer_then_strict_opener",
         "The strict form goes on so, even if the value has opened a parameter.",
@@ -206,6 +234,14 @@ _CLOSER = (
         Verdict.END,
         "\nx\n</parameter>\n<parameter c>\ny\n</parameter>\n</function>",
         [{"a": "x", "c": "y"}],
+    ),
+    Rule(
+        "closer_then_stub",
+        "A tag that was begun and given up is markup, and no more of the value.",
+        lambda at: at.stub_follows,
+        Verdict.END,
+        "\nx\n</parameter>\n<\n</parameter>\n</function>",
+        [{"a": "x"}],
     ),
     Rule(
         "closer_then_unknown_closer",

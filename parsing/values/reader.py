@@ -28,6 +28,7 @@ _GLUED = ("</", "<\\", "<param")
 _GARBLED_CLOSER = re.compile(rf"(?:[</\\] ?{PARAMETER.name}[/\\>]{{0,3}}|\b{PARAMETER.name}>+)\s*\Z")
 _CALL_OPENER = re.compile(rf"{CALL.open}|{FUNCTION.open}|<(?:{FUNCTION.any_spelling}) name")
 _FUNCTION_CLOSER = AnyOf(FUNCTION.close)
+_NEED_NO_STRICT_READING = (Verdict.TEXT, Verdict.PAIR_END, Verdict.SURE_END)
 
 
 class Ending(Enum):
@@ -85,6 +86,7 @@ class _ValueReader:
         self._call_end: Sighting | None = None
         self._child: Sighting | None = None
         self._needs_closer = False
+        self._pair_end = -1
         self._may_be_strict = value.may_hold_tags and not (opening.inline or opening.crlf or opening.is_child)
         self._strict_end = -1
 
@@ -99,7 +101,7 @@ class _ValueReader:
             verdict = classify((yield from self._contexts.read(seen)))
             if verdict is Verdict.CALL_MAY_END and not self._needs_closer:
                 self._call_end = seen if seen.end == self._strict_end else self._call_end or seen
-            if verdict is not Verdict.TEXT and (yield from self._is_strictly_text(seen)):
+            if verdict not in _NEED_NO_STRICT_READING and (yield from self._is_strictly_text(seen)):
                 cursor.seek(self._strict_end)
             elif ending := (yield from self._follow(verdict, seen, resume)):
                 return ending
@@ -118,7 +120,7 @@ class _ValueReader:
     def _follow(self, verdict: Verdict, seen: Sighting, resume: int) -> Reads[Ending | None]:
         """Act on a verdict. Returns None if the value goes on."""
         cursor = self._cursor
-        if verdict is Verdict.END:
+        if verdict in (Verdict.END, Verdict.SURE_END):
             return self._end(self._call_end if self._call_end and self._opens_call_before(seen) else seen)
         if verdict is Verdict.CALL_MAY_END and not cursor.may_reread:
             return self._end(seen)
@@ -134,6 +136,8 @@ class _ValueReader:
         if verdict is Verdict.STRAY_CLOSER:
             self._needs_closer = True
             self._call.note("closer_in_value", seen.start, f"a tag after {PARAMETER.close}", self._opening.key)
+        if verdict is Verdict.PAIR_END:
+            self._pair_end = resume
         if verdict is Verdict.CHILD_MAY_BEGIN and cursor.may_reread:
             self._child = self._child or seen
         cursor.seek(resume)
@@ -209,7 +213,7 @@ class _ValueReader:
         properly = closed and opening.is_properly_closed_by(seen.tag)
         if self._child and not properly and self._child.end < seen.end:
             seen, closed = self._child, False
-        tail = cursor.source.slice(max(opening.start, seen.end - MAX_TAG), seen.end)
+        tail = cursor.source.slice(max(opening.start, self._pair_end, seen.end - MAX_TAG), seen.end)
         if not closed and (self._needs_closer or _GARBLED_CLOSER.search(tail)):
             cursor.seek(seen.start)
             return Ending.UNREADABLE

@@ -8,16 +8,19 @@ from typing import NamedTuple
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER
 from hermes_xml.parsing.call import Call
 from hermes_xml.parsing.cursor import BRACKETS, INDENT, LINE_END, WHITE_SPACE, Cursor, Reads, Source
-from hermes_xml.parsing.tags import MAX_TAG, Kind, Tag, ends_in_tag, read_tag
+from hermes_xml.parsing.tags import MAX_TAG, Kind, Tag, ends_in_tag, read_tag, take_stub
 
-_ELEMENT = re.compile(r"<(/?)([A-Za-z_][\w.-]*)(?:[ =][^<>\n]*)?(?<!/)>")
+# A tag with quotes straight round it is only spoken of.
+_ELEMENT = re.compile(r"""(?!(?<=[`'"])<[^<>\n]*>[`'"])<(/?)([A-Za-z_][\w.-]*)(?:[ =][^<>\n]*)?(?<!/)>""")
 _FUNCTION_OPENER_AT_END = re.compile(
     rf"""(?:{FUNCTION.open}|<(?:{FUNCTION.any_spelling}) name ?=|{CALL.open}\s*<(?:{FUNCTION.any_spelling})\b)"""
     r"[^>\n]+>+\s*\Z"
 )
+_TAG_OF_FORMAT = re.compile(f"</?(?:{PARAMETER.name}|{FUNCTION.name}|{CALL.name})")
 _WORD = re.compile(r"[\w.-]+")
 _LABEL = re.compile(r"""(?<![\w.-])([\w.-]+)["' ]*[>=:]""")
 _MAX_DOUBLED = 4
+_MAX_PAIR = 2_000
 
 
 class Sighting(NamedTuple):
@@ -83,18 +86,24 @@ class TagContext:
     # Where the tag is a closer of the value:
     matched: bool = False
     """An opener inside the value is waiting for it."""
+    is_first: bool = False
+    """The value holds no earlier tag of the format."""
     certain: bool = False
     """It cannot be part of a string in the strict form."""
     doubled: bool = False
     """More such closers follow it."""
     exact_closer_follows: bool = False
     """One of those is `</parameter>` at the start of a line."""
+    doubled_on_next_line: bool = False
+    """It is the first of them, and on the very next line."""
     next_tag: Tag = _NO_TAG
     """The tag after them all."""
     gap: str = ""
     """The white space before that tag."""
     next_line: str = ""
     """What follows, where that is no tag of the call."""
+    stub_follows: bool = False
+    """That is an empty start of a tag, such as a lone `<`, and a tag follows it."""
     text_ends: bool = False
     """The text ends after it, or inside the next tag."""
     wrapper_ends: bool = False
@@ -118,6 +127,21 @@ class TagContext:
     @property
     def is_strict(self) -> bool:
         return self.certain and self.seen.starts_line
+
+    @property
+    def is_glued(self) -> bool:
+        """Whether it is exact, and follows the value's text with not even a space between."""
+        if self.seen.stands_apart or not self.tag.exact:
+            return False
+        return not self.source.slice(self.seen.end - 1, self.seen.end).isspace()
+
+    @property
+    def closes_inner_pair(self) -> bool:
+        """Whether it closes a parameter that its own line of the value opened, in no call that the value quotes."""
+        if not self.matched or self.in_quoted_function or not self.is_glued:
+            return False
+        before = self.source.slice(max(self.opening.start, self.seen.end - _MAX_PAIR), self.seen.end)
+        return PARAMETER.stem in before.rpartition("\n")[2]
 
     @property
     def may_open_parameter(self) -> bool:
@@ -161,6 +185,7 @@ class ContextReader:
         self._opening = opening
         self._is_free_text = is_free_text
         self._unclosed: Counter[str] = Counter()
+        self._has_tag_of_format = False
         self._counted = opening.start
 
     def read(self, seen: Sighting) -> Reads[TagContext]:
@@ -177,6 +202,7 @@ class ContextReader:
         in_place = seen.starts_line or opening.inline or opening.is_child
         context.certain = not self._is_free_text or (opening.is_properly_closed_by(seen.tag) and in_place)
         context.matched = self._is_unclosed(seen.tag.name, seen.start)
+        context.is_first = not self._has_tag_of_format
         context.in_quoted_function = self._is_unclosed(FUNCTION.name, seen.start)
         next_start = yield from self._next_tag(context)
         following = context.next_tag
@@ -189,6 +215,7 @@ class ContextReader:
             cursor.seek(next_start)
             context.next_line = yield from cursor.ahead_to(LINE_END, MAX_TAG)
             context.text_ends = yield from ends_in_tag(cursor)
+            context.stub_follows = yield from take_stub(cursor)
 
     def _next_tag(self, context: TagContext) -> Reads[int]:
         """Read past the closer's doubles. Returns the offset of what follows them."""
@@ -200,6 +227,8 @@ class ContextReader:
             tag = context.next_tag = (yield from read_tag(cursor, self._call.name)) or _NO_TAG
             if tag is _NO_TAG or not (tag.closes and (self._opening.is_closed_by(tag) or tag.wraps_arguments)):
                 break
+            if not context.doubled:
+                context.doubled_on_next_line = tag.exact and context.gap in ("\n", "\r\n")
             context.doubled = True
             context.exact_closer_follows |= tag.exact and context.gap.endswith("\n")
         return start
@@ -222,7 +251,9 @@ class ContextReader:
     def _is_unclosed(self, element: str, offset: int) -> bool:
         """Whether the value so far has opened `element` more often than it has closed it."""
         if offset > self._counted:
-            for closes, name in _ELEMENT.findall(self._cursor.source.slice(self._counted, offset)):
+            text = self._cursor.source.slice(self._counted, offset)
+            self._has_tag_of_format |= _TAG_OF_FORMAT.search(text) is not None
+            for closes, name in _ELEMENT.findall(text):
                 self._unclosed[name] = max(0, self._unclosed[name] + (-1 if closes else 1))
             self._counted = offset
         return self._unclosed[element] > 0

@@ -30,7 +30,7 @@ def test_a_call_ends_just_when_its_required_keys_are_given():
 def test_many_required_keys(count):
     keys = [f"k{number}" for number in range(count)]
     masked = form(tool(required=keys, **dict.fromkeys([*keys, "a<b"], INT)))
-    assert masked.takes(call(["k", "größe 1", *reversed(keys), "a<b", "k00", *keys]))
+    assert masked.takes(call(["k", "größe", *reversed(keys), "a<b", "k00", *keys]))
     assert masked.takes(call(["a<b", keys[1], *keys]))
     for missing in keys:
         assert not masked.takes(call(key + "x" if key == missing else key for key in keys))
@@ -49,6 +49,23 @@ def test_any_form_of_a_tool_will_do():
 @pytest.mark.parametrize("opener", ["<parameter a>", "<parameter=>", "<parameter=<a>>", "<param=a>"])
 def test_the_markup_is_enforced(opener):
     assert not form(tool(a=INT)).begins(f"<tool_call>\n<function=t>\n{opener}")
+
+
+@pytest.mark.parametrize("count", [1, 5])
+@pytest.mark.parametrize(
+    "drift", ['"k0"', "'k0'", " k0", "k0 ", 'k0 type="string"', 'name="k0"', "k0=3", "k0/", "(k0)"]
+)
+def test_a_drifted_key_is_blocked_while_a_required_one_is_lacking(drift, count):
+    keys = [f"k{number}" for number in range(count)]
+    masked = form(tool(required=keys, **dict.fromkeys([*keys, "a b"], INT)))
+    assert not masked.begins(f"<tool_call>\n<function=t>\n<parameter={drift}>")
+    assert masked.takes(call(["a b", *keys, drift]))
+
+
+def test_a_tool_that_takes_any_key_keeps_the_usual_ones():
+    masked = form(with_schema({"properties": {"a": INT}, "required": ["a"], "additionalProperties": True}))
+    assert masked.takes(call(["Bob's size (cm)", "a"]))
+    assert not masked.begins('<tool_call>\n<function=t>\n<parameter="')
 
 
 def test_names_are_open_unless_a_call_is_required():

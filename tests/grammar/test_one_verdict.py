@@ -12,7 +12,7 @@ from hermes_xml.logits import build_mask
 from tests.grammar.masks import END, Masked, matcher_for
 from tests.grammar.samples import seeded
 from tests.grammar.walks import TAGS, TEXT, TOOLS, faults, walk
-from tests.parsing.reading import calls, read
+from tests.parsing.reading import calls, codes, read
 
 CASES = [json.loads(line) for line in Path(__file__).with_name("turns.jsonl").read_text("utf-8").splitlines()]
 
@@ -66,4 +66,7 @@ def test_what_the_mask_takes_as_a_strict_call_is_read_as_written(value):
     arguments = {"path": "".join(value), "count": 3, "body": "b"}
     text = render_call("save", arguments)
     if Masked(*TOOLS, level="types", required=True, max_calls=1).takes(text):
-        assert calls(read(text, TOOLS)) == [("save", arguments)]
+        reply = read(text, TOOLS)
+        if "extra_tag" in codes(reply):  # docs/format.md names this exception
+            arguments["path"] = arguments["path"].removesuffix("</parameter>")
+        assert calls(reply) == [("save", arguments)]

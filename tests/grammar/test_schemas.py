@@ -17,7 +17,7 @@ OWN_TAGS = [
     'END = "</parameter>"',
     "<tool_call>\n{}\n</tool_call>\nmore",
     '<f>\n  <parameter name="a">1</parameter>\n  <parameter name="b">2</parameter>\n</function>\n</f>',
-    "x</parameter>",
+    "x </parameter>",
     "a\n</parameters>",
     "a <|> b <| c",
 ]

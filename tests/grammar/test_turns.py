@@ -1,5 +1,7 @@
 """What the mask allows round the calls: prose, drift, slips, levels, counts and reasoning."""
 
+from textwrap import indent
+
 import pytest
 
 from hermes_xml.grammar import Turn, read_tools, reasoning_after, render_call
@@ -21,6 +23,7 @@ PROSE = [
     f"So:\n```\n{CALL}\n```\nor\n````md\n```\n{CALL}\n<tool_call></tool_call>\n```\n````\nDone.",
     f"~~~\n{CALL}\n~~~",
     f"Like `{CALL}` here.",
+    *(f"So:\n\n{indent(BAD, lead)}\n\nSee?" for lead in ("    ", "\t", "> ", ">", "> > ", "  > ")),
     "```jinja\n{{ '<tool_call>\\n<function=' + name }}\n<parameter=a>\n</parameter>\n<parameter=b>\n```",
     'Use ``` to fence, as in\n```py\ns.split("```")\n```\n```inline``` too\n- ```\n  a\n  ```\n```\n```',
 ]
@@ -79,6 +82,14 @@ def test_a_key_that_is_glued_to_a_closer_is_checked():
     )
     assert masked.takes(f"{start}\n3\n</parameter>\n</function>\n</tool_call>")
     assert not masked.begins(f"{start}\nthree")
+
+
+@pytest.mark.parametrize("head", ["THOfunction=tides>", "THO<stage>", 'THO<commit fd="tides">'])
+def test_a_call_that_has_lost_its_head_passes_and_runs_only_if_it_fits(head):
+    masked = Masked(TIDES, level="types")
+    good, bad = (text.replace("<tool_call>\n<function=tides>", head) for text in (CALL, BAD))
+    assert masked.takes(good) and calls(read(good, [TIDES])) == MEANT
+    assert not (masked.takes(bad) and read(bad, [TIDES]).calls)
 
 
 def test_a_result_cannot_follow_a_call():

@@ -14,6 +14,7 @@ OPENERS = [
     "<{0} = {1} >",
     "<{0}:{1}>",
     "<<{0}={1}>",
+    '<{0}={1} type="string">',
 ]
 CLOSERS = ["</parameter>", "</parameter/>", "</parameter >", "</paramter>", "</{0}>", "</parameter>\n</parameter>"]
 ENDINGS = ["</function>\n</tool_call>", "</function>", "</tool_call>", "</function></tool_call></tool_call>"]
@@ -33,7 +34,6 @@ def drifted(draw, name, arguments):
         forms = [f"{opener}{line}{raw}{line}{indent}{closer}", f"{opener}{line}{raw}"]
         if raw.strip() == raw and raw:
             forms += [f"{opener}{raw}{closer}", f"<{key}>{raw}</{key}>"]
-        # Glued and doubled, a closer would be the strict form of a string that ends with one.
-        forms += [f"{opener}{line}{raw}{closer}"] * (line not in closer and bool(raw[-1:].strip()))
+        forms += [f"{opener}{line}{raw}{closer}"] * bool(raw[-1:].strip())
         text += indent + pick(forms) + line
     return text + pick(ENDINGS)

@@ -27,4 +27,6 @@ SOUP = [
     ),
     *("~~~", "```py", "<tool_response>", "<parameter=save>", "<name>", "save", "<parameter=count=", '{"name": "save",'),
     *("<parameter=arguments>", "<parameter=", "<parameter>", '<param name="body">', '<invoke name="save">', "None"),
+    *("\n```\n", "\n````md\n", "\n\n    ", "\t", "\n> ", "1. ", "``", "`</think>`", "\n</think>\n", "<think>"),
+    *("THOfunction=save>\n", "<stage>\n", "\n<\n", "<=count>", '{"name="save"', '["C:\\', '"\\\\', "\\n", "\\d", "{"),
 ]

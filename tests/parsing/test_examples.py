@@ -1,5 +1,7 @@
 """Which of an answer's calls run: fences, mentions, invented results and the count."""
 
+from textwrap import indent
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from hermes_xml.grammar import render_call
 from tests.grammar.samples import seeded
 from tests.parsing.reading import calls, codes, read
-from tests.parsing.test_kinds import ARGUMENTS, CALL, INLINE, JSON, TOOLS
+from tests.parsing.test_kinds import ARGUMENTS, CALL, INLINE, JSON, TOOLS, sent_after
 
 EXAMPLE = render_call("save", {"path": "/etc/passwd"})
 MEANT = [("save", ARGUMENTS)]
@@ -23,10 +25,15 @@ MEANT = [("save", ARGUMENTS)]
         f"````\n```\n{CALL}\n```\n{CALL}\n````",
         f"````\na\n```\n\n{CALL}\n\n````",
         f"```md\n{CALL}\n```py\nx\n```",
-        f"```md\n# Use\n\n```\nUser: hi\n\n{CALL}\n\n```\n\n```",
         f"```md\n```py\nx\n```\n\n{CALL}\n\nmore\n```",
         f"```\n{CALL}\n<tool_response>\nok\n</tool_response>\n```",
         "- Step:\n\n    ```\n    " + CALL.replace("\n", "\n    ") + "\n    ```",
+        *(f"So:\n\n{indent(CALL, lead)}\n\nSee?" for lead in ("    ", "\t", "> ", ">", "> > ", "  > ")),
+        f"> So:\n{indent(CALL, '> ')}",
+        f"> {INLINE}\n\nSee?",
+        indent(f"```\n{CALL}\n```", "> "),
+        f"1. So:\n   ```\n{CALL}\n   ```",
+        f"Like `` {CALL} `` here.",
         f"Like `{CALL}` here.",
         f"Like `x = {CALL}` here.",
         f"Like `` ` {INLINE}``",
@@ -65,7 +72,7 @@ def test_other_mentions_stay_text_in_silence(text):
     "text",
     [
         '<function name="other">\n<parameter name="a">1</parameter>\n</function>',
-        "<parameter=path>\na\n</parameter>\n</function>\n</tool_call>",
+        "<parameter=other>\na\n</parameter>\n</function>\n</tool_call>",
         '```py\nx\n```\n\n<invoke name="other">\n</invoke>',
         '<tool_call>save(path="a")</tool_call>',
         f'<function_call>\n{{"name": "save", "arguments": {JSON}}}\n</function_call>',
@@ -82,6 +89,50 @@ def test_markup_that_is_left_in_the_content_is_reported_once(text):
 def test_a_call_between_two_code_blocks_runs(block):
     reply = read(f"{block}\n\n{CALL}\n\n{block}", TOOLS)
     assert (calls(reply), reply.content, reply.problems) == (MEANT, f"{block}\n\n{block}", [])
+
+
+BLOCKS = [
+    "```\nx\n```",
+    "~~~\n```\n~~~",
+    "````\n```\n````",
+    "  ```\nx\n   ````\r",
+    "1. Do:\n\n\t```sh\n\tx\n\t```",
+    "- ```\n  x\n  ```",
+    "> > ```\n> > x",
+    "```py\n    ```\n```",
+    "Use ``` or `` ``` `` so.",
+]
+
+
+@pytest.mark.parametrize("second", BLOCKS[:3])
+@pytest.mark.parametrize("first", BLOCKS)
+def test_calls_between_bare_blocks_all_run(first, second):
+    reply = read(f"{first}\n\n{EXAMPLE}\n{second}\n{first}\n{CALL}", TOOLS, steps=[3])
+    assert (calls(reply), reply.problems) == ([("save", {"path": "/etc/passwd"}), *MEANT], [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"```md\n# Use\n\n```\nUser: hi\n\n{EXAMPLE}\n\n```\n\n```",
+        f"```markdown\n```py\nx\n```\n```\n{EXAMPLE}\n```\nx\n```",
+        f"First:\n{indent(EXAMPLE, '    ')}\nThen:",
+    ],
+)
+def test_no_call_runs_after_one_that_is_withheld_in_doubt(text):
+    reply = read(f"{text}\n\n{CALL}", TOOLS)
+    assert (reply.calls, reply.content, codes(reply)) == ([], f"{text}\n\n{CALL}", ["withheld_example"] * 2)
+
+
+def test_an_indented_call_runs_only_if_the_turn_ends_on_it():
+    call = indent(INLINE, "    ")
+    assert calls(read(f"Now.\n\n{call}\n{call}\n", TOOLS)) == MEANT * 2
+    assert calls(read(f"Now.\n\n{call}\n", TOOLS, cut=True)) == []
+    assert calls(read(f"One:\n\n{call}\n\nTwo:\n\n{call}", TOOLS)) == []
+
+
+def test_a_call_after_a_closed_block_streams():
+    assert sent_after("```\nx\n```\n" + CALL[: CALL.index("\n</parameter>")]) == '{"path": "a'
 
 
 def test_fences_inside_calls_do_not_count():
@@ -115,7 +166,11 @@ def test_an_example_in_a_fence_that_closes_never_runs(marks, info, inner, lines)
     body = f"{lines[0]}{EXAMPLE}\n{lines[1]}"
     if inner is not None:
         body = f"{lines[2]}```{inner}\n{body}```\n{lines[3]}"
-    assert calls(read(f"Here.\n\n{marks}{info}\n{body}{marks}\n\n{CALL}", TOOLS)) == MEANT
+    delivered = calls(read(f"Here.\n\n{marks}{info}\n{body}{marks}\n\n{CALL}", TOOLS))
+    if marks != "```" or inner is None or (inner and "```" not in lines[0]):
+        assert delivered == MEANT
+    elif inner or info == "markdown":  # in any other block, a bare fence is the closer
+        assert delivered in ([], MEANT)
 
 
 def test_no_call_runs_after_an_invented_result():

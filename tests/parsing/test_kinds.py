@@ -68,6 +68,9 @@ RECOVERED = {
         with_opener("<Parameter=count>"),
         with_opener("<parameter(count)>"),
         with_opener("<paramter=count>"),
+        with_opener("<=count>"),
+        with_opener('<="count">'),
+        with_opener('<parameter=count type="integer">'),
         with_head("function=save>"),
         with_head("<function=save"),
         with_head('<invoke name="save">'),
@@ -129,11 +132,22 @@ RECOVERED = {
         CALL.replace("\n", " "),
         f"<tool_call>{INLINE}</tool_call>",
     ],
-    "extra_tag": [with_opener("<parameter=count>\n<parameter=count>"), "<tool_call>\n" + CALL, CALL + "\n</answer>"],
+    "extra_tag": [
+        with_opener("<parameter=count>\n<parameter=count>"),
+        "<tool_call>\n" + CALL,
+        CALL + "\n</answer>",
+        *(
+            with_closer(f"a\n</parameter>\n{stub}")
+            for stub in ("<", "</", "<param", "<\n</parameter>", "<parameter=>\n</parameter>")
+        ),
+        with_head("<function=save>\n<\n</parameter>"),
+        CALL.replace("</function>", "<\n</function>"),
+    ],
     "extra_tag layout": [
         CALL.replace("</function>", "</function>\n</function>"),
         with_opener("</function>\n<parameter=count>"),
         with_closer("a</parameter></function>"),
+        with_closer("a</parameter>\n</parameter>"),
     ],
     "json_body": [
         function('<parameter=path>\na\n</parameter>\n{"count": 3}'),
@@ -154,6 +168,10 @@ RECOVERED = {
         wrapped(f'{{"name": "save", "arguments": {JSON}}}}}'),
         wrapped(f'[{{"type": "function", "function": {{"name": "save", "arguments": {JSON}}}}}]'),
         wrapped(f'```json\n{{"name": "save", "arguments": {JSON}}}\n```'),
+        *(
+            wrapped(f'{{{head}, "arguments": {JSON}}}')
+            for head in ('"name="save"', '"function=save"', '\n "name"="save"')
+        ),
         wrapped('{"name": "save", "path": "a", "count": 3}'),
         wrapped(r'{"name": "save", "arguments": "{\"path\": \"a\", \"count\": 3}"}'),
         wrapped(r'{"name": "save", "arguments": {\"path\": \"a\", \"count\": 3}}'),
@@ -211,6 +229,12 @@ def test_drift_is_repaired_and_reported(expected, text):
         ("free", "(1, 2)", "(1, 2)", None),
         ("bogus", "1", 1, "undeclared_key"),
         ("title", "<svg>\n<count>1</count>\n</svg>", "<svg>\n<count>1</count>\n</svg>", None),
+        ("title", "It ends with </parameter>", "It ends with </parameter>", None),
+        ("title", "<parameter=k>7</parameter>", "<parameter=k>7</parameter>", None),
+        ("title", "a\n<", "a\n<", None),
+        ("steps", '[{"note": "a"}, {"note": "b"\n]', [{"note": "a"}, {"note": "b"}], "loose_value"),
+        ("steps", '[{"note": "a", {"note": "b"}]', '[{"note": "a", {"note": "b"}]', "wrong_type"),
+        ("steps", '[{"note": ]', '[{"note": ]', "wrong_type"),
         ("title", "a\n</title>", "a\n</title>", None),
         ("title", f"Like:\n{CALL}\nSee?", f"Like:\n{CALL}\nSee?", None),
         ("title", "It ends at\n</parameter>\nalone.", "It ends at\n</parameter>\nalone.", "closer_in_value"),
@@ -226,6 +250,15 @@ def test_values(key, raw, value, code):
 def test_an_optional_key_that_is_left_empty_is_left_out(key, raw):
     reply = read(render_call("save", {key: raw, "path": "a"}), TOOLS)
     assert (calls(reply), codes(reply)) == ([("save", {"path": "a"})], ["left_empty"])
+
+
+@pytest.mark.parametrize(
+    ("value", "kept"),
+    [('x <parameter name="k">7', "</parameter>"), ("grep '<parameter=k>' f", ""), ("Use <parameter=k>.\nOk", "")],
+)
+def test_a_glued_closer_is_kept_only_for_a_pair_inside_the_value(value, kept):
+    reply = read(with_closer(f"{value}</parameter>"), TOOLS)
+    assert calls(reply) == [("save", ARGUMENTS | {"path": value + kept})]
 
 
 def test_a_lone_drifted_opener_is_text_only_if_its_key_is_given_elsewhere():

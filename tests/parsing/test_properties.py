@@ -28,7 +28,7 @@ def test_any_split_of_any_text_gives_the_same(pieces, cut, reasoning):
     text = "".join(pieces)
     reply = read(text, [FILE], cut, reasoning=reasoning)
     assert gist(stream(pieces, read_tools([FILE]), cut, reasoning=reasoning)) == gist(reply)
-    if reasoning == "closed" and not reply.calls and "cut_call" not in codes(reply):
+    if reasoning == "closed" and not reply.calls and not {"cut_call", "extra_tag"} & set(codes(reply)):
         assert reply.content == text, "nothing is lost"
 
 

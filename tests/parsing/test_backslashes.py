@@ -1,0 +1,61 @@
+"""Backslashes in JSON strings that are no escapes."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hermes_xml.grammar import render_call
+from tests.grammar.samples import seeded
+from tests.parsing.reading import calls, codes, read
+from tests.parsing.test_kinds import TOOLS, wrapped
+
+
+def in_array(written):
+    return read(render_call("save", {"path": "a", "tags": f'["{written}", "b\\n"]'}), TOOLS)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        r"D:\Maps\north\tides.csv",
+        r"C:\new\table.txt",
+        r"c:\temp",
+        r"C:\users\x64\bin",
+        r"E:\Program Files (x86)\R&D\new\*.txt",
+        r"\\server\share\new",
+        r"\\?\C:\new\b",
+        r"cd C:\temp\new",
+        r"copy 'C:\Maps\north' D:\new",
+        r"file:///C:\Maps\north",
+        r"\d+\.\w",
+    ],
+)
+def test_a_path_is_read_as_written(path):
+    reply = in_array(path)
+    assert (calls(reply), codes(reply)) == ([("save", {"path": "a", "tags": [path, "b\n"]})], ["loose_value"])
+    as_json = read(wrapped(f'{{"name": "save", "arguments": {{"path": "{path}"}}}}'), TOOLS)
+    assert calls(as_json) == [("save", {"path": path})]
+
+
+def test_a_path_may_be_escaped_in_part_and_stand_in_quotes():
+    assert calls(in_array(r"run \"C:\\Maps\north\x\" now"))[0][1]["tags"][0] == r'run "C:\Maps\north\x" now'
+
+
+@pytest.mark.parametrize("written", [r"Maps\north\Tides", r"\bword\d", r"if x:\n  f('\d')", r"'C:\Maps'\nnext"])
+def test_any_other_mix_of_raw_backslashes_and_control_escapes_fails(written):
+    assert codes(in_array(written)) == ["wrong_type"]
+    assert codes(read(wrapped(f'{{"name": "save", "arguments": {{"path": "{written}"}}}}'), TOOLS)) == [
+        "unreadable_call"
+    ]
+
+
+@seeded(100)
+@given(
+    text=st.sampled_from(["C:\\new\\", "Q:\nwhy", "A:\nyes", "if x:\n\tgo", "class C:\npass", "x:\n  - 1", "\\nas\tb"])
+    | st.text('a:\\"\n\t é', max_size=8)
+)
+def test_valid_json_is_otherwise_left_alone(text):
+    reply = in_array(json.dumps(text)[1:-1])
+    assert (calls(reply), codes(reply)) == ([("save", {"path": "a", "tags": [text, "b\n"]})], [])
