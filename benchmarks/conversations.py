@@ -17,6 +17,7 @@ from hermes_xml.grammar.format.tags import THINK
 FILE_HELP = 'JSON Lines, plain or gzip, of {"tools": [...], "messages": [...]} in the shape of OpenAI\'s chat API'
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_KIND_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "a string"}
 
 
 class Reply(NamedTuple):
@@ -123,6 +124,5 @@ def _objects(value: Any, name: str) -> list[Json]:
 
 def _expect(value: Any, kind: type, name: str) -> Any:
     if not isinstance(value, kind):
-        wanted = {dict: "an object", list: "a list", str: "a string"}[kind]
-        raise ValueError(f"{name} must be {wanted}")
+        raise ValueError(f"{name} must be {_KIND_NAMES[kind]}")
     return value

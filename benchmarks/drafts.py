@@ -1,187 +1,149 @@
-"""Tokens for each forward pass, when known outputs are replayed through the draft predictor on Qwen's vocabulary.
+"""Tokens for each forward pass with vLLM's `suffix` drafts, alone and with our corrections, on Qwen's vocabulary.
 
-A draft counts if it is the token that the output really has there. No model runs.
+Known replies are replayed: a draft counts if it is the token that the reply really has there. No model runs.
 """
 
 import argparse
 import inspect
 import textwrap
-import time
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from pydoc_data.topics import topics
 
-import xgrammar
-
-from benchmarks import bfcl
-from benchmarks.corpus import FILE_HELP, read_cases
-from benchmarks.engines import encode, tokenizer
-from benchmarks.replay import DRAFTS, LookupAlone, count_passes, count_passes_behind, expected_steps, sure_runs
+from benchmarks import bfcl, conversations, corpus
+from benchmarks.conversations import Conversation, Reply, read_conversations, read_rows
+from benchmarks.replay import DRAFTS, KINDS, Tally
 from benchmarks.results import publish, run_script
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.json_types import Json
-from hermes_xml.cli.launch import CHAT_TEMPLATE
 from hermes_xml.cli.progress import progress
 from hermes_xml.cli.samples.generated import WRITE_FILE
 from hermes_xml.cli.tables import figure, table
-from hermes_xml.grammar import Level, ToolError, Turn, read_tools, render_call
-from hermes_xml.logits import build_mask
-from hermes_xml.server.drafts.predictor import Predictor, Speller
-from hermes_xml.server.drafts.predictor_outline import outline
+from hermes_xml.grammar import ToolError, read_tools, render_call
 
-_LEVELS: tuple[Level, ...] = ("form", "types")
-_LONG_PROMPT_TOKENS = 100_000
-_ANY_QUESTION = [{"role": "user", "content": "Go on."}]
+Rows = dict[str, Sequence[str]]
+"""The title of each row of the table, and the kinds of text that it counts."""
+Workload = tuple[Rows, list[Conversation]]
 
-
-@dataclass(eq=False)
-class Exchange:
-    """A request, and the outputs that are replayed after it."""
-
-    messages: list[Json]
-    tools: list[Json]
-    outputs: list[str]
-
-    @cached_property
-    def prompt(self) -> list[int]:
-        options = {"add_generation_prompt": True, "enable_thinking": False, "tokenize": False}
-        template = CHAT_TEMPLATE.read_text(encoding="utf-8")
-        return encode(tokenizer().apply_chat_template(self.messages, self.tools, chat_template=template, **options))
-
-
-Replays = list[tuple[Exchange, str]]
+_BY_KIND: Rows = {
+    "Reasoning": ["reasoning"],
+    "Prose": ["prose"],
+    "Calls": ["markup", "values"],
+    "Calls: markup": ["markup"],
+    "Calls: values": ["values"],
+    "All": KINDS,
+}
+_SERVERS = ("fresh", "warm")
+_FILE_HELP = f"in place of the Leaderboard: conversations, as {conversations.FILE_HELP}; or {corpus.FILE_HELP}"
 
 
 def main(name: str = "drafts") -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help=f"in place of the Leaderboard: {FILE_HELP}")
+    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help=_FILE_HELP)
     parser.add_argument("--acceptance", type=float, default=0.8, help="assumed for each MTP draft; default: 0.8")
     arguments = parser.parse_args()
     if not 0 <= arguments.acceptance <= 1:
         parser.error("--acceptance must be from 0 to 1")
     result = {}
-    with progress() as steps:
-        for title, level, replays in _file_rows(arguments.file) if arguments.file else _standard_rows():
-            steps.begin(title)
-            result[title] = _figures(replays, level, arguments.acceptance)
+    for workload in [_from_file(arguments.file)] if arguments.file else _standard_workloads():
+        result.update(_measure(*workload, arguments.acceptance))
     credit = "" if arguments.file else f"\n\n{bfcl.CREDIT}"
-    publish(name, result, f"## Drafts, {DRAFTS} a step\n\n{_table(result, arguments.acceptance)}{credit}")
+    publish(name, result, f"## Tokens a pass, with {DRAFTS} drafts\n\n{_table(result, arguments.acceptance)}{credit}")
 
 
-def _file_rows(path: Path) -> Iterator[tuple[str, Level, Replays]]:
-    exchanges = [
-        Exchange(_ANY_QUESTION, case.tools, [render_call(call["name"], call["arguments"]) for call in case.calls])
-        for case in read_cases(path)
-    ]
-    for level in _LEVELS:
-        yield f"Calls at `{level}`", level, _allowed(exchanges, level)
+def _from_file(path: Path) -> Workload:
+    _, first = next(read_rows(path), ("", {}))
+    if "calls" not in first:
+        return _BY_KIND, read_conversations(path)
+    try:
+        calls = [
+            _one_turn([], case.tools, render_call(call["name"], call["arguments"]))
+            for case in corpus.read_cases(path)
+            if _are_served(case.tools)
+            for call in case.calls
+        ]
+    except (AttributeError, KeyError, TypeError) as error:
+        raise CommandError(f"{path}: expected {corpus.FILE_HELP} ({error!r})") from error
+    if not calls:
+        raise CommandError(f"{path} has no call to a tool that can be served")
+    return {"Calls": KINDS}, calls
 
 
-def _standard_rows() -> Iterator[tuple[str, Level, Replays]]:
-    exchanges = _leaderboard(bfcl.WRITTEN_BY_EXPERTS)
-    for level in _LEVELS:
-        yield f"Calls at `{level}`", level, _allowed(exchanges, level)
-    yield "Turns of parallel calls", "form", [(e, "\n".join(e.outputs)) for e in exchanges if len(e.outputs) > 1]
-    yield "Calls to users' tools", "form", [(e, text) for e in _leaderboard(bfcl.SENT_BY_USERS) for text in e.outputs]
+def _standard_workloads() -> Iterator[Workload]:
+    yield {"Calls to experts' tools": KINDS}, _leaderboard(bfcl.WRITTEN_BY_EXPERTS)
+    yield {"Calls to users' tools": KINDS}, _leaderboard(bfcl.SENT_BY_USERS)
     source = inspect.getsource(textwrap)
     write = render_call("write_file", {"path": "textwrap.py", "content": source})
-    yield "A new file", "form", _after("Write a module that wraps text.", write)
-    yield "The same, after a long prompt", "form", _after(_long_prompt(), write)
-    yield "A file rewritten", "form", _after(f"Rename `size` to `width`.\n{source.replace('width', 'size')}", write)
-    yield "Prose", "form", _after("How does Python resolve names?", topics["execmodel"])
+    yield {"A new file": KINDS}, _after("Write a module that wraps text.", write)
+    yield {"A file rewritten": KINDS}, _after(f"Rename `size` to `width`.\n{source.replace('width', 'size')}", write)
+    yield {"Prose": KINDS}, _after("How does Python resolve names?", topics["execmodel"])
 
 
-def _leaderboard(categories: tuple[str, ...]) -> list[Exchange]:
+def _leaderboard(categories: tuple[str, ...]) -> list[Conversation]:
     return [
-        Exchange(task.messages, task.tools, [render_call(each.name, each.arguments) for each in task.valid_answers])
+        _one_turn(task.messages, task.tools, "\n".join(render_call(each.name, each.arguments) for each in answers))
         for task in bfcl.read_tasks(categories)
+        if (answers := task.valid_answers)
     ]
 
 
-def _after(question: str, output: str) -> Replays:
-    return [(Exchange([{"role": "user", "content": question}], [WRITE_FILE], [output]), output)]
+def _after(question: str, text: str) -> list[Conversation]:
+    return [_one_turn([{"role": "user", "content": question}], [WRITE_FILE], text)]
 
 
-def _long_prompt() -> str:
-    return str(tokenizer().decode(encode("\n".join(topics.values()))[:_LONG_PROMPT_TOKENS]))
+def _one_turn(messages: list[Json], tools: list[Json], text: str) -> Conversation:
+    return Conversation("a case", "", tools, messages, [Reply(len(messages), text, starts_in_reasoning=False)])
 
 
-def _allowed(exchanges: list[Exchange], level: Level) -> Replays:
-    """The outputs that the level's mask lets a model write."""
-    compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo(["a"]), max_threads=1, cache_enabled=False)
-    replays = []
-    for exchange in exchanges:
-        try:
-            grammar = compiler.compile_grammar(build_mask(read_tools(exchange.tools), Turn(level=level)).ebnf)
-        except ToolError:
-            continue
-        replays += [
-            (exchange, text) for text in exchange.outputs if xgrammar.GrammarMatcher(grammar).accept_string(text)
-        ]
-    if not replays:
-        raise CommandError("the file has no call that fits its tools")
-    return replays
+def _are_served(tools: list[Json]) -> bool:
+    try:
+        read_tools(tools)
+    except ToolError:
+        return False
+    return True
 
 
-def _figures(replays: Replays, level: Level, acceptance: float) -> Json:
-    total = Counter[str]()
-    for exchange, text in replays:
-        total.update(_replay(exchange, text, outline(read_tools(exchange.tools), Turn(level=level)), acceptance))
-    return {
-        "calls": len(replays),
-        "tokens": total["tokens"],
-        "forced": total["sure"] / total["tokens"],
-        "gain": total["tokens"] / total["passes"],
-        "gain_behind": total["tokens"] / total["passes_behind"],
-        "gain_of_lookup": total["tokens"] / total["passes_of_lookup"],
-        "gain_over_lookup": total["passes_of_lookup"] / total["passes"],
-        "gain_over_mtp": total["passes_of_mtp"] / total["passes_over_mtp"],
-        "step_us": 1e6 * total["seconds"] / total["passes"],
-    }
+def _measure(rows: Rows, served: list[Conversation], acceptance: float) -> dict[str, Json]:
+    tally = Tally(acceptance)
+    with progress() as steps:
+        for number, conversation in enumerate(served):
+            if number % max(1, len(served) // 4) == 0:
+                steps.begin(f"{list(rows)[-1]}: {number + 1:,} of {len(served):,}")
+            tally.serve(conversation)
+    return {title: _figures(tally, kinds) for title, kinds in rows.items() if any(map(tally.tokens.get, kinds))}
 
 
-@cache
-def _replay(exchange: Exchange, text: str, tools: str, acceptance: float) -> dict[str, float]:
-    output = [*encode(text), tokenizer().eos_token_id]
-    new_predictor = partial(Predictor, _speller(), tools, exchange.prompt)
-    started = time.process_time()
-    passes = count_passes(new_predictor(), output)
-    seconds = time.process_time() - started
-    runs = sure_runs(new_predictor(), output)
-    return {
-        "tokens": len(output),
-        "sure": len(runs) - runs.count(0),
-        "seconds": seconds,
-        "passes": passes,
-        "passes_behind": count_passes_behind(new_predictor(), output),
-        "passes_of_lookup": count_passes(LookupAlone(exchange.prompt), output),
-        "passes_of_mtp": expected_steps([0] * len(runs), acceptance),
-        "passes_over_mtp": expected_steps(runs, acceptance),
-    }
-
-
-@cache
-def _speller() -> Speller:
-    return Speller(encode, lambda tokens: tokenizer().decode(tokens, skip_special_tokens=False))
+def _figures(tally: Tally, kinds: Sequence[str]) -> Json:
+    tokens = sum(tally.tokens[kind] for kind in kinds)
+    passes = {run: sum(by_kind[kind] for kind in kinds) for run, by_kind in tally.passes.items()}
+    figures: Json = {"replies": tally.replies, "tokens": tokens}
+    for server in _SERVERS:
+        alone, corrected = tokens / passes[server, False], tokens / passes[server, True]
+        figures[server] = {"suffix": alone, "hermes_xml": corrected, "ratio": corrected / alone}
+    figures["gain_over_mtp"] = passes["mtp", False] / passes["mtp", True]
+    figures["step_us"] = max(0, 1e6 * tally.added_seconds / passes["mtp", True]) if kinds == KINDS else None
+    return figures
 
 
 def _table(result: dict[str, Json], acceptance: float) -> str:
-    columns = {
-        "gain_of_lookup": "n-gram lookup",
-        "gain": "Predictor",
-        "gain_over_lookup": "Ratio",
-        "gain_behind": "One step behind",
-        "step_us": "CPU, µs a pass",
-        "gain_over_mtp": f"Gain over MTP at {acceptance:g}",
-    }
+    header = [
+        *("Text", "Tokens"),
+        *(title for server in _SERVERS for title in (f"{server.title()}: `suffix`", "Ours", "Ratio")),
+        *(f"Over MTP at {acceptance:g}", "CPU, µs a pass"),
+    ]
     rows = [
-        [title, f"{row['calls']:,}", f"{row['tokens']:,}", *(figure(row[key]) for key in columns)]
+        [
+            *(title, f"{row['tokens']:,}"),
+            *(cell for server in _SERVERS for cell in _cells(**row[server])),
+            *(figure(row["gain_over_mtp"]), figure(row["step_us"])),
+        ]
         for title, row in result.items()
     ]
-    return table(["Output", "Count", "Tokens", *columns.values()], rows)
+    return table(header, rows)
+
+
+def _cells(suffix: float, hermes_xml: float, ratio: float) -> list[str]:
+    return [figure(suffix), figure(hermes_xml), f"{ratio:.3f}"]
 
 
 if __name__ == "__main__":

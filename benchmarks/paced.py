@@ -1,7 +1,7 @@
 """Serving overhead at a GPU's pace: real vLLM, a scripted model, three drafts and Qwen's 248k vocabulary.
 
 A slow model hides what a mask costs. This one takes no work, and each of its steps ends at a deadline.
-A last server has no draft head. Its passes come at the pace, and it shows what drafts from the tools gain.
+A last server has `suffix` drafts. Its passes come at the pace, and it shows what our corrections add to them.
 """
 
 import argparse
@@ -56,7 +56,10 @@ def main() -> None:
     if not arguments.no_drafts and can_draft_from_tools():
         print("Starting vLLM with drafts from the tools", file=sys.stderr)
         result["drafts"] = _run(TOOL_DRAFTS, settings, arguments.pace)
-        heading = f"### Drafts from the tools, with no head, at {arguments.pace} passes a second"
+        heading = (
+            f"### `suffix` drafts and our corrections, at {arguments.pace} passes a second\n\n"
+            "Read the ratios alone: here a pass with drafts takes no longer than one without, unlike on a GPU."
+        )
         sections.append(f"{heading}\n\n{serving_tables(result['drafts'])}")
     publish("paced", result, "\n\n".join(sections))
 

@@ -14,8 +14,6 @@ from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.json_types import Json
 
 _STYLES = {"hermes_xml": ("hermes-xml", "#1f6fb2"), "stock": ("stock qwen3_coder, strict", "#b0b0b0")}
-_DRAFT_STYLES = {"without_drafts": ("no drafts", "#9cc3e4"), "with_drafts": ("drafts from the tools", "#e08a1e")}
-_WORKLOAD_NAMES = {"short": "one call", "parallel": "three calls", "file": "copied file", "prose": "prose"}
 _BAR_WIDTH = 0.36
 _PANEL_INCHES = 3.7
 
@@ -28,11 +26,11 @@ def main() -> None:
         paced = json.loads((RESULTS / "paced.json").read_text())
     except OSError as error:
         raise CommandError("there is no paced run to draw; run `make bench-paced` first") from error
+    if not paced["runs"]:
+        raise CommandError("the last paced run measured no parser; run `make bench-paced` with one")
 
-    panels = [_draw_speed, _draw_first_token] if paced["runs"] else []
-    if "drafts" in paced:
-        panels.insert(0, _draw_drafts)
-    figure = Figure(figsize=(_PANEL_INCHES * max(2, len(panels)), 3.6), layout="constrained")
+    panels = [_draw_speed, _draw_first_token]
+    figure = Figure(figsize=(_PANEL_INCHES * len(panels), 3.6), layout="constrained")
     for axes, draw in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         draw(axes, paced)
         axes.margins(y=0.12)
@@ -40,19 +38,9 @@ def main() -> None:
         axes.tick_params(labelsize=9)
         axes.title.set_fontsize(10)
     figure.suptitle(f"Real vLLM with a scripted model paced at {paced['pace']} tokens/s; no GPU", fontsize=11)
-    figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "hermes-xml"}):
         figure.savefig(output, metadata={"Date": None})
-
-
-def _draw_drafts(axes: Axes, paced: Json) -> None:
-    fewest = min(row["concurrency"] for row in paced["drafts"]["drafts"])
-    rows = [row for row in paced["drafts"]["drafts"] if row["concurrency"] == fewest]
-    for place, (mode, (label, colour)) in enumerate(_DRAFT_STYLES.items()):
-        speeds = [row[mode]["tokens_per_second"] for row in rows]
-        _draw_bars(axes, place, speeds, "%.0f", color=colour, label=label)
-    axes.set_xticks(range(len(rows)), [_WORKLOAD_NAMES[row["workload"]] for row in rows])
-    axes.set_title(f"Decoding tokens/s with no head, {fewest} at once")
 
 
 def _draw_speed(axes: Axes, paced: Json) -> None:

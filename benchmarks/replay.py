@@ -1,92 +1,157 @@
-"""Replay a known output through a source of drafts, and count the forward passes that it would take."""
+"""Replay known replies through a drafter, with our corrections and without, and count the forward passes."""
 
-from collections.abc import Sequence
-from typing import Protocol
+import random
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 
-from hermes_xml.server.drafts.predictor import Drafts
-from hermes_xml.server.drafts.predictor_lookup import Lookup
+from benchmarks.conversations import Conversation, Reply
+from benchmarks.engines import encode, tokenizer
+from benchmarks.scripted import load_tokenizer
+from benchmarks.scripted.vocabulary import END_OF_TURN
+from benchmarks.suffix import Suffix
+from hermes_xml.cli.errors import CommandError
+from hermes_xml.cli.launch import CHAT_TEMPLATE
+from hermes_xml.grammar import ToolError, Turn, read_tools
+from hermes_xml.grammar.format.tags import CALL, PARAMETER, THINK
+from hermes_xml.server.cpu.suffix import as_text
+from hermes_xml.server.drafts.corrector import Corrector
+from hermes_xml.server.drafts.signatures import encode_signatures
+from hermes_xml.server.drafts.tokenizer import PieceTokenizer
 
 DRAFTS = 3
+KINDS = ("reasoning", "prose", "markup", "values")
+
+Drafter = Callable[[int], list[int]]
+"""The drafts after so many tokens of a reply."""
+
+_ANY_QUESTION = [{"role": "user", "content": "Go on."}]
+_CALL = re.compile(rf"{CALL.open}.*?(?:{CALL.close}\n?|\Z)", re.DOTALL)
+_VALUE = re.compile(rf"{PARAMETER.open}[^>\n]*>\n(.*?)(?:\n{PARAMETER.close}|\Z)", re.DOTALL)
 
 
-class Drafter(Protocol):
-    @property
-    def worth_waiting(self) -> bool: ...
-    def extend(self, tokens: Sequence[int]) -> None: ...
-    def drafts(self, limit: int) -> Drafts: ...
+def replay(output: Sequence[int], drafter: Drafter, corrector: Corrector | None = None) -> list[int]:
+    """The tokens of each pass: the drafts that were right, and one more. The first reads the prompt, and has no drafts.
 
-
-class LookupAlone:
-    """The baseline: n-gram lookup of one token or more, at every step, as a drafter in the worker would do it."""
-
-    worth_waiting = True
-
-    def __init__(self, prompt: Sequence[int]) -> None:
-        self._lookup = Lookup(prompt)
-
-    def extend(self, tokens: Sequence[int]) -> None:
-        self._lookup.extend(tokens)
-
-    def drafts(self, limit: int) -> Drafts:
-        return Drafts(self._lookup.drafts(limit))
-
-
-def count_passes(drafter: Drafter, output: Sequence[int]) -> int:
-    """A pass gives the drafts that were right, and one token more. The first reads the prompt, and has no drafts.
-
-    As under async scheduling, whether to wait for a pass is decided before its tokens are known, and a pass that was
-    not waited for is followed by one with no drafts.
+    As under async scheduling, a correction is made before the tokens of the pass in flight are known.
     """
-    position, passes, waited = 0, 0, False
-    while position < len(output):
-        drafts = drafter.drafts(DRAFTS).tokens if waited else []
-        waited = drafter.worth_waiting
-        taken = output[position : position + _right(drafts, output, position) + 1]
-        drafter.extend(taken)
-        position += len(taken)
-        passes += 1
+    passes, written = [1], [output[0]]
+    while len(written) < len(output):
+        drafts = drafter(len(written))
+        if corrector:
+            if correction := corrector.correction(2 * DRAFTS + 1):
+                drafts = correction.apply(written, drafts)
+            corrector.extend(written[corrector.length :])
+        taken = []
+        for draft, token in zip([*drafts, None], output[len(written) : len(written) + DRAFTS + 1], strict=False):
+            taken.append(token)
+            if draft != token:
+                break
+        written += taken
+        passes.append(len(taken))
     return passes
 
 
-def count_passes_behind(drafter: Drafter, output: Sequence[int]) -> int:
-    """The same for an engine that never waits, as beside a request that writes prose.
+class Tally:
+    """Tokens and passes by kind of text, for conversations that are served one after another."""
 
-    It guesses from the tokens before the pass in flight, and keeps the rest of a guess whose start that pass bore out.
-    """
-    position, passes, in_flight = 0, 0, list[int]()
-    while position < len(output):
-        guess = drafter.drafts(2 * DRAFTS + 1).tokens if in_flight and drafter.worth_waiting else []
-        borne_out = guess[len(in_flight) - 1 :][:1] == in_flight[-1:]
-        drafts = guess[len(in_flight) :][:DRAFTS] if borne_out else []
-        drafter.extend(in_flight)
-        in_flight = list(output[position : position + _right(drafts, output, position) + 1])
-        position += len(in_flight)
-        passes += 1
-    return passes
+    def __init__(self, acceptance: float) -> None:
+        self.replies = 0
+        self.tokens = Counter[str]()
+        self.passes: dict[tuple[str, bool], dict[str, float]] = defaultdict(lambda: dict.fromkeys(KINDS, 0.0))
+        """For each drafter, with our corrections or without. A pass is shared evenly among its tokens."""
+        self.added_seconds = 0.0
+        """What the corrections cost over the simulated head, whose own drafts cost next to nothing."""
+        self._acceptance, self._chance = acceptance, random.Random(0)
+        self._warm = Suffix()
+
+    def serve(self, conversation: Conversation) -> None:
+        signatures, history = _signatures(conversation), ""
+        servers = {"fresh": Suffix(), "warm": self._warm}
+        for addition, reply in zip(_prompt_additions(conversation), conversation.replies, strict=True):
+            history += as_text(encode(addition))
+            output, kinds = _tokens_and_kinds(reply)
+            whole = history + as_text(output)
+            for name, server in servers.items():
+                self._compare(
+                    name, cache(partial(_from_suffix, server, whole, len(history))), output, kinds, signatures
+                )
+                server.remember(history, whole[len(history) :])
+            self.added_seconds += self._compare("mtp", self._head(output), output, kinds, signatures)
+            self.replies += 1
+            self.tokens.update(kinds)
+            history = whole
+
+    def _compare(self, name: str, drafter: Drafter, output: list[int], kinds: list[str], signatures: str) -> float:
+        """Returns the CPU time that the corrections added."""
+        seconds = []
+        for is_corrected in (False, True):
+            corrector = Corrector(_piece_tokenizer(), signatures, 0) if is_corrected and signatures else None
+            started = time.process_time()
+            passes = replay(output, drafter, corrector)
+            seconds.append(time.process_time() - started)
+            shares = (1 / size for size in passes for _ in range(size))
+            for kind, share in zip(kinds, shares, strict=True):
+                self.passes[name, is_corrected][kind] += share
+        return seconds[1] - seconds[0]
+
+    def _head(self, output: list[int]) -> Drafter:
+        """A simulated MTP head, which misses tokens at random."""
+        guesses = [token if self._chance.random() < self._acceptance else token + 1 for token in output]
+        return lambda length: guesses[length : length + DRAFTS]
 
 
-def sure_runs(drafter: Drafter, output: Sequence[int]) -> list[int]:
-    """For each position, how many sure drafts would be right there."""
-    runs = []
-    for position, token in enumerate(output):
-        tokens, sure = drafter.drafts(DRAFTS)
-        runs.append(_right(tokens[:sure], output, position))
-        drafter.extend([token])
-    return runs
+def _from_suffix(server: Suffix, whole: str, prompt_length: int, length: int) -> list[int]:
+    return server.drafts(whole[: prompt_length + length], DRAFTS)
 
 
-def expected_steps(sure: list[int], acceptance: float) -> float:
-    """Forward passes for an output, when each checks three drafts: first the sure ones, then a draft head's."""
-    steps = [0.0] * (len(sure) + DRAFTS + 1)
-    for position in reversed(range(len(sure))):
-        reached, steps[position] = 1.0, 1.0
-        for accepted in range(DRAFTS + 1):
-            next_too = 0 if accepted == DRAFTS else 1 if accepted < sure[position] else acceptance
-            steps[position] += reached * (1 - next_too) * steps[position + accepted + 1]
-            reached *= next_too
-    return steps[0]
+def _signatures(conversation: Conversation) -> str:
+    try:
+        return encode_signatures(read_tools(conversation.tools), Turn()) if conversation.tools else ""
+    except ToolError as error:
+        raise CommandError(f"{conversation.where}: {error}") from error
 
 
-def _right(drafts: list[int], output: Sequence[int], position: int) -> int:
-    pairs = list(zip(drafts, output[position : position + len(drafts)], strict=False))
-    return next((count for count, (draft, real) in enumerate(pairs) if draft != real), len(pairs))
+def _prompt_additions(conversation: Conversation) -> Iterator[str]:
+    """What each prompt adds to the last one and its reply, in our chat template."""
+    start = 0
+    for reply in conversation.replies:
+        text = tokenizer().apply_chat_template(
+            conversation.messages[start : reply.position] or _ANY_QUESTION,
+            None if start else conversation.tools,
+            chat_template=CHAT_TEMPLATE.read_text(encoding="utf-8"),
+            add_generation_prompt=True,
+            enable_thinking=reply.starts_in_reasoning,
+            tokenize=False,
+        )
+        yield f"\n{text}" if start else text
+        start = reply.position + 1
+
+
+def _tokens_and_kinds(reply: Reply) -> tuple[list[int], list[str]]:
+    """A token is of its first character's kind, and the stop token of the last character's."""
+    kinds = kinds_of_characters(reply) or ["prose"]
+    encoding = load_tokenizer("qwen").encode(reply.text + END_OF_TURN, add_special_tokens=False)
+    return encoding.ids, [kinds[min(start, len(kinds) - 1)] for start, _ in encoding.offsets]
+
+
+def kinds_of_characters(reply: Reply) -> list[str]:
+    text, spans = reply.text, []
+    answer_start = 0
+    if reply.starts_in_reasoning or text.lstrip().startswith(THINK.open):
+        answer_start = len("".join(text.partition(THINK.close)[:2]))
+        spans.append(("reasoning", (0, answer_start)))
+    for call in _CALL.finditer(text, answer_start):
+        spans.append(("markup", call.span()))
+        spans += [("values", value.span(1)) for value in _VALUE.finditer(text, *call.span())]
+    kinds = ["prose"] * len(text)
+    for kind, (start, end) in spans:
+        kinds[start:end] = [kind] * (end - start)
+    return kinds
+
+
+@cache
+def _piece_tokenizer() -> PieceTokenizer:
+    return PieceTokenizer(encode, partial(tokenizer().decode, skip_special_tokens=False))

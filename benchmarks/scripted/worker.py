@@ -8,7 +8,6 @@ from benchmarks.scripted.marker import read_script
 from benchmarks.scripted.model import Lexicon, ScriptedSource
 from hermes_xml.server.cpu.sequence import TokenSource
 from hermes_xml.server.cpu.worker import CpuWorker
-from hermes_xml.server.drafts import has_no_head
 
 _UNPACED_STEP_SECONDS = 0.002
 
@@ -22,8 +21,8 @@ class ScriptedWorker(CpuWorker):
         self.step_seconds = self._tokens_a_step() / self._pace if self._pace else _UNPACED_STEP_SECONDS
 
     def _tokens_a_step(self) -> int:
-        """What the pace takes for granted. Drafts from the tools are no part of it: they have to earn their gain."""
-        return 1 if has_no_head(self.config) else max(1, self.draft_count)
+        """What the pace takes for granted. Suffix drafts are no part of it: they have to earn their gain."""
+        return 1 if self.drafts_by_suffix else max(1, self.draft_count)
 
     def open_source(self, prompt: list[int], params: Any) -> TokenSource:
         texts = read_script(self._lexicon.spell(prompt))

@@ -6,6 +6,7 @@ from typing import Any
 from hermes_xml.protocol.options import Options
 from hermes_xml.server.api.relay import relay
 from hermes_xml.server.context import context_by_id
+from hermes_xml.server.drafts.sending import send_signatures
 from hermes_xml.server.extra_args import context_id, has_our_grammar, instruct, is_masked_from_first_token
 from hermes_xml.server.overrides import ALL, REPORT
 from hermes_xml.server.patch import Function, is_patched, patch
@@ -47,6 +48,7 @@ def _relay_outputs(generate: Function) -> Function:
         context = context_by_id(context_id(sampling_params))
         if context is not None:
             _instruct_engine(sampling_params, context.plan)
+            send_signatures(sampling_params, context.plan)
         elif is_masked_from_first_token(sampling_params):  # it was rendered elsewhere, by `/render`
             close_masked_turn(sampling_params, Options.from_environment().for_request(sampling_params.extra_args))
         if is_masked_from_first_token(sampling_params):

@@ -10,6 +10,7 @@ from hermes_xml.protocol.routes import RequestError
 from hermes_xml.protocol.tools import for_prompt
 from hermes_xml.server.api.chat_template import rewrite_for_template
 from hermes_xml.server.context import RequestContext
+from hermes_xml.server.drafts.sending import prepare_signatures
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.request.constraint import constrain
 from hermes_xml.server.request.planner import Planner
@@ -50,6 +51,7 @@ def _plan_around_rendering(preprocess: Function) -> Function:
         reasoning = vocabulary.reasoning_after(prompts[0].get("prompt_token_ids"))
         context.plan = replace(context.plan.starting(reasoning), repeated_call=repeated_call(conversation))
         await _off_loop(constrain, request, context.plan, vocabulary)
+        await prepare_signatures(context.plan)
         return conversation, prompts
 
     return preprocess_chat

@@ -18,8 +18,8 @@ from vllm.v1.worker.worker_base import CompilationTimes
 
 from hermes_xml.server.cpu.budget import ThinkingBudget
 from hermes_xml.server.cpu.sequence import MaskRow, TokenSource, allows, unpack
-from hermes_xml.server.drafts import has_no_head
-from hermes_xml.server.drafts.offer import offers_in
+from hermes_xml.server.cpu.suffix import suffix_drafts
+from hermes_xml.server.drafts.correction import corrections_in
 from hermes_xml.server.overrides import is_watched
 from hermes_xml.server.overrides.output import ALLOWED, with_overrides
 
@@ -104,6 +104,7 @@ class CpuWorker:
         self.config = vllm_config
         speculation = vllm_config.speculative_config
         self.draft_count: int = speculation.num_speculative_tokens if speculation else 0
+        self.drafts_by_suffix = bool(speculation and speculation.method == "suffix")  # Our method is based on it.
         self._requests: dict[str, _RunningRequest] = {}
         self._widths: dict[str, int] = {}
         self._drafts: dict[str, list[int]] = {}
@@ -133,9 +134,9 @@ class CpuWorker:
             )
         if not scheduled.total_num_scheduled_tokens:
             return EMPTY_MODEL_RUNNER_OUTPUT
-        for name, offer in offers_in(scheduled).items():
+        for name, correction in corrections_in(scheduled).items():
             request = self._requests[name]
-            request.drafts = self._drafts[name] = offer.choose(len(request.tokens), request.tokens[-1], request.drafts)
+            request.drafts = self._drafts[name] = correction.apply(request.tokens, request.drafts)
         drafts = scheduled.scheduled_spec_decode_tokens
         self._widths = {name: len(drafts.get(name, ())) + 1 for name in scheduled.num_scheduled_tokens}
         self._busy_until = max(self._busy_until, started) + self.step_seconds
@@ -166,8 +167,8 @@ class CpuWorker:
         return DraftTokenIds(list(self._drafts), [list(drafts) for drafts in self._drafts.values()])
 
     def _own_drafts(self, request: _RunningRequest) -> list[int]:
-        if has_no_head(self.config):  # Padding, as on the real runner.
-            return request.tokens[-1:] * self.draft_count
+        if self.drafts_by_suffix:
+            return suffix_drafts(request.tokens, self.draft_count)
         return request.source.draft(self.draft_count)
 
     def _masks(self, grammar_output: Any) -> dict[str, list[MaskRow | None]]:

@@ -1,19 +1,12 @@
-"""Drafts from a request's tools, for the model to verify. docs/drafts.md says how to use them.
+"""Correct vLLM's drafts where a call's markup is certain. docs/drafts.md says how to use it.
 
-`start_up` decides whether a server has them. In its API server `sending` sends each request's tools along; in its
-engine `scheduler` asks the `predictor` and makes offers; in its worker `device` turns the offers into drafts.
+`start_up` decides whether a server does so. In its API server `sending` sends each request's `signatures` along; in its
+engine the `scheduler` follows the request with a `corrector`; and its `worker` applies each `correction` on the device.
 """
-
-from typing import Any
 
 __all__: list[str] = []
 
 METHOD = "hermes_xml"
-SCHEDULER = f"{__name__}.scheduler.DraftingScheduler"
-OUTLINE = "hermes_xml_outline"
-"""The key of a request's outline in the `extra_args` that reach the engine."""
-
-
-def has_no_head(config: Any) -> bool:
-    """Whether a vLLM configuration has our method, so that nothing else makes drafts."""
-    return getattr(config.speculative_config, "custom_method", None) == METHOD
+SCHEDULER = f"{__name__}.scheduler.CorrectingScheduler"
+SIGNATURES = "hermes_xml_signatures"
+"""An instruction: the request's tools, from which its drafts are to be corrected."""

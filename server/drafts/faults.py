@@ -1,4 +1,4 @@
-"""Drafts only save time, so a fault in making them must cost nothing but the drafts."""
+"""Corrections only save time, so a fault in making them must cost nothing else."""
 
 from functools import cache
 
@@ -8,4 +8,4 @@ from hermes_xml.server.log import logger
 @cache
 def log_fault(task: str) -> None:
     """Call it while handling the exception. It logs each task's first fault only."""
-    logger.exception("hermes-xml: could not %s, so some requests run without drafts. This is logged once.", task)
+    logger.exception("hermes-xml: could not %s, so some drafts go uncorrected. This is logged once.", task)

@@ -6,10 +6,10 @@ from hermes_xml.grammar import render_call
 
 
 def test_a_server_that_drafts_from_the_tools_shows_its_gain(agents_server):
-    attempts = script(render_call("start_timer", {"minutes": 10}))
+    attempts = script(render_call("write_file", {"path": "a", "content": "b"}))  # The prompt has no example of it.
     settings = Settings(workloads=["short"], concurrency=[1], rounds=2, tool_count=4, prompt=lambda _: attempts)
     result = measure(Server(agents_server.url, timeout=60), settings)
     (row,) = result["drafts"]
-    assert row["same_tokens"] == row["without_drafts"]["tokens_per_pass"] == 1
-    assert row["with_drafts"]["tokens_per_pass"] > 2
+    assert row["same_tokens"] == 1
+    assert row["with_drafts"]["tokens_per_pass"] > row["without_drafts"]["tokens_per_pass"] > 1
     assert "| Tokens a pass" in serving_tables(result)

@@ -15,7 +15,8 @@ def outcome(model, arguments, environment):
         except ValueError as error:
             return f"refused: {error}"
     loaded = sorted(name.rpartition(".")[2] for name in sys.modules if name.startswith("hermes_xml.server.drafts."))
-    return f"scheduler {config.scheduler_config.scheduler_cls}, with {', '.join(loaded)}"
+    method = getattr(config.speculative_config, "method", None)
+    return f"{method} drafts, scheduler {config.scheduler_config.scheduler_cls}, with {', '.join(loaded)}"
 
 
 if __name__ == "__main__":

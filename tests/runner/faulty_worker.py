@@ -1,33 +1,33 @@
-"""The scripted worker, in an engine whose predictor goes wrong for a request that has one of `FAULTS` as a tool."""
+"""The scripted worker, in an engine whose corrector goes wrong for a request that has one of `FAULTS` as a tool."""
 
 from benchmarks.scripted.worker import ScriptedWorker
 from hermes_xml.server.drafts import scheduler
-from hermes_xml.server.drafts.predictor import Drafts, Predictor
+from hermes_xml.server.drafts.correction import Correction
+from hermes_xml.server.drafts.corrector import Corrector
 
 
-class FailsToStart(Predictor):
+class FailsToStart(Corrector):
     def __init__(self, *_):
         raise RuntimeError("planted")
 
 
-class FailsToRead(Predictor):
+class FailsToRead(Corrector):
     def extend(self, tokens):
-        if self.length > 5:
+        if tokens:
             raise RuntimeError("planted")
-        super().extend(tokens)
 
 
-class GuessesNoToken(Predictor):
-    def drafts(self, limit):
-        return Drafts([10**9])
+class GuessesNoToken(Corrector):
+    def correction(self, limit):
+        return Correction(self.length, ((10**9,),), min_match=0)
 
 
 FAULTS = {"fails_to_start": FailsToStart, "fails_to_read": FailsToRead, "guesses_no_token": GuessesNoToken}
 
 
-def _predictor(vocabulary, outline, prompt):
-    kind = next((kind for name, kind in FAULTS.items() if name in outline), Predictor)
-    return kind(vocabulary, outline, prompt)
+def _corrector(tokenizer, signatures, prompt_length):
+    kind = next((kind for name, kind in FAULTS.items() if name in signatures), Corrector)
+    return kind(tokenizer, signatures, prompt_length)
 
 
 class FaultyWorker(ScriptedWorker):
@@ -35,4 +35,4 @@ class FaultyWorker(ScriptedWorker):
 
     def load_model(self, **settings):
         super().load_model(**settings)
-        scheduler.Predictor = _predictor
+        scheduler.Corrector = _corrector

@@ -1,51 +1,48 @@
 """Drafts from the tools on vLLM's real runner: the quick checks. `test_drafts_exact` has the long ones."""
 
 import random
+from types import SimpleNamespace
 
 import torch
 
-from hermes_xml.server.drafts.offer import DraftOffer
+from hermes_xml.server.drafts.correction import Correction
 from tests.runner.drafting import needs_drafts, passes
 from tests.runner.turns import calls_of, demo_turn, send, tokens_of
 
 pytestmark = needs_drafts
 
 
-def test_a_real_model_writes_the_same_call_in_under_half_the_passes(small_server):
-    prompt = "Start a timer for twelve minutes."
-    drafted, plain = (send(small_server, demo_turn(prompt, hermes_xml_drafts=on)) for on in (1, 0))
-    assert calls_of(drafted) == [("start_timer", {"minutes": 12})]
-    assert tokens_of(drafted) == tokens_of(plain)
-    assert passes(drafted) < 0.45 * passes(plain)
+def test_a_real_model_writes_a_call_in_under_half_as_many_passes_as_tokens(small_server):
+    reply = send(small_server, demo_turn("Start a timer for twelve minutes."))
+    assert calls_of(reply) == [("start_timer", {"minutes": 12})]
+    assert passes(reply) < 0.5 * len(tokens_of(reply))
 
 
-def test_an_offer_is_aligned_with_the_tokens_that_came_since():
-    offer, own = DraftOffer(length=10, tokens=[1, 2, 3, 4, 5, 6], insist=5), [0, 0, 0]
-    assert offer.choose(10, 1, own) == [2, 3, 4]
-    assert offer.choose(13, 4, own) == [5, 6, 6]
-    assert offer.choose(13, 9, own) == own
-    assert offer.choose(15, 6, own) == own
+def test_the_device_corrects_as_the_plain_rule_does(monkeypatch):
+    from hermes_xml.server.drafts.worker import apply_corrections
 
-
-def test_a_head_keeps_its_drafts_unless_it_misses_a_sure_token():
-    offer = DraftOffer(length=10, tokens=[1, 2, 3, 4], insist=2)
-    assert offer.choose(10, 1, [2, 3, 9]) == [2, 3, 9]
-    assert offer.choose(10, 1, [2, 9, 9]) == [2, 3, 4]
-
-
-def test_the_device_chooses_as_the_plain_rule_does():
-    from hermes_xml.server.drafts.device import choose, tabulate
-
-    chance = random.Random(0)
+    monkeypatch.setattr("vllm.utils.torch_utils.PIN_MEMORY", False)
+    chance, requests, max_length = random.Random(0), 300, 12
 
     def tokens(count):
         return [chance.randrange(2) for _ in range(count)]
 
+    def correction(width):
+        continuations = tuple(tuple(tokens(chance.randint(1, 2 * width + 1))) for _ in range(chance.randint(1, 4)))
+        return Correction(chance.randint(1, max_length), continuations, min_match=chance.randrange(3))
+
     for width in (1, 3, 5):
-        sizes = [chance.randint(1, 2 * width + 1) for _ in range(300)]
-        offers = [DraftOffer(10, tokens(1 + size), chance.randint(1, size)) for size in sizes]
-        lengths = [chance.randint(9, 12 + 2 * width) for _ in offers]
-        last_tokens, own = tokens(len(offers)), [tokens(width) for _ in offers]
-        expected = list(map(DraftOffer.choose, offers, lengths, last_tokens, own))
-        assert expected != own
-        assert choose(*map(torch.tensor, (tabulate(offers, width), lengths, last_tokens, own))).tolist() == expected
+        corrections = {slot: correction(width) for slot in chance.sample(range(requests), 250)}
+        history, drafts = ([tokens(size) for _ in range(requests)] for size in (max_length, width))
+        lengths, expected = [max_length] * requests, list(drafts)
+        for slot, each in corrections.items():
+            lengths[slot] = min(max_length, each.length + chance.randint(0, width + 1))
+            expected[slot] = each.apply(history[slot][: lengths[slot]], drafts[slot])
+        states = SimpleNamespace(
+            req_id_to_index=range(requests),
+            all_token_ids=SimpleNamespace(gpu=torch.tensor(history, dtype=torch.int32)),
+            total_len=SimpleNamespace(gpu=torch.tensor(lengths, dtype=torch.int32)),
+            draft_tokens=torch.tensor(drafts),
+        )
+        apply_corrections(corrections, states)
+        assert states.draft_tokens.tolist() == expected != drafts

@@ -5,7 +5,7 @@ import pytest
 from benchmarks.scripted import MODEL, script, scripted_server
 from hermes_xml.cli.launch import TOOL_DRAFTS
 from hermes_xml.grammar import LEVELS
-from hermes_xml.server.drafts import OUTLINE
+from hermes_xml.server.drafts import SIGNATURES
 from tests.runner.drafting import COUNT_PASSES, metric, needs_drafts, passes
 from tests.runner.turns import calls_of, client_of
 from tests.samples import GOOD, GOOD_CALL, TOOLS, call, tool
@@ -34,26 +34,32 @@ def ask(server, *texts, tools=TOOLS, stream=False, n=1, **xargs):
 
 
 @pytest.mark.parametrize("level", LEVELS)
-def test_a_call_takes_fewer_passes_at_every_level(server, level):
-    drafted, plain = (ask(server, GOOD, hermes_xml_constrain=level, hermes_xml_drafts=on) for on in (1, 0))
-    assert calls_of(drafted) == calls_of(plain) == [GOOD_CALL]
-    assert passes(drafted) < 0.45 * passes(plain)
+def test_a_call_takes_fewer_passes_than_with_suffix_alone_at_every_level(server, level):
+    corrected, alone = (ask(server, GOOD, hermes_xml_constrain=level, hermes_xml_drafts=on) for on in (1, 0))
+    assert calls_of(corrected) == calls_of(alone) == [GOOD_CALL]
+    assert 1.1 * passes(corrected) < passes(alone) < 0.7 * alone.usage.completion_tokens
+
+
+@pytest.mark.parametrize("tools", [TOOLS, None])
+def test_prose_gets_the_drafts_of_suffix(server, tools):
+    reply = ask(server, "Some prose. " * 20, tools=tools)
+    assert passes(reply) < 0.4 * reply.usage.completion_tokens
 
 
 def test_a_draft_cannot_carry_a_wrong_value_past_the_mask(server):
-    """Lookup offers the first call's string for the second call's integer, and the model would take it."""
+    """`suffix` drafts the first call's string for the second call's integer, and the model would take it."""
     first = call("tide", port="1 or two")
     wrong, right = (f"{first}\n{call('tide', port='Ely', days=days)}" for days in ("1 or two", "1"))
     assert calls_of(ask(server, wrong, right))[1] == ("tide", {"port": "Ely", "days": 1})
 
 
-def test_beside_prose_the_engine_does_not_wait_and_a_call_still_gains(server):
+def test_a_call_gains_as_much_beside_another_request(server):
     alone = ask(server, GOOD)
     with ask(server, "Some prose. " * 5000, tools=None, stream=True) as prose:
         next(chunk for chunk in prose if chunk.choices[0].delta.content)
         beside = ask(server, GOOD)
     assert calls_of(beside) == [GOOD_CALL]
-    assert passes(alone) < passes(beside) < 0.6 * beside.usage.completion_tokens
+    assert passes(beside) == passes(alone)
 
 
 def test_each_choice_gets_the_same_call(server):
@@ -62,16 +68,16 @@ def test_each_choice_gets_the_same_call(server):
     assert len({choice.message.tool_calls[0].function.arguments for choice in reply.choices}) == 1
 
 
-def test_no_outline_comes_back_in_a_reply(server):
-    assert OUTLINE not in ask(server, GOOD).model_dump_json()
+def test_no_signatures_come_back_in_a_reply(server):
+    assert SIGNATURES not in ask(server, GOOD).model_dump_json()
 
 
 @pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
-def test_an_outline_from_a_client_never_reaches_the_engine(server):
-    extras = {"vllm_xargs": {OUTLINE: "not an outline"}}
+def test_signatures_from_a_client_are_not_read(server):
+    extras = {"vllm_xargs": {SIGNATURES: "not JSON"}}
     reply = client_of(server).completions.create(model=MODEL, prompt=script("Hi."), extra_body=extras)
     assert reply.choices[0].text == "Hi."
-    assert "this is not an outline" not in server.log_path.read_text()
+    assert "JSONDecodeError" not in server.log_path.read_text()
 
 
 def test_drafted_requests_are_counted(server):
@@ -83,9 +89,9 @@ def test_drafted_requests_are_counted(server):
 
 
 @pytest.mark.parametrize("fault", ["fails_to_start", "fails_to_read", "guesses_no_token"])
-def test_a_fault_in_the_predictor_costs_one_request_its_drafts_and_no_more(server, fault):
+def test_a_fault_costs_one_request_its_corrections_and_no_more(server, fault):
     struck, next_one = (ask(server, GOOD, tools=tools) for tools in ([*TOOLS, tool(fault, {})], TOOLS))
     assert calls_of(struck) == calls_of(next_one) == [GOOD_CALL]
-    assert passes(struck) > 2 * passes(next_one)
+    assert passes(struck) > 1.1 * passes(next_one)
     log = server.log_path.read_text()
-    assert "run without drafts" in log and log.count("could not predict") <= 1
+    assert "go uncorrected" in log and log.count("could not follow") <= 1

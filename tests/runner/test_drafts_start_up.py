@@ -44,12 +44,12 @@ def outcomes(tmp_path_factory):
 
 
 def test_a_server_that_does_not_ask_keeps_its_scheduler_and_loads_no_more(outcomes):
-    assert outcomes["not asked for"] == "scheduler None, with start_up"
+    assert outcomes["not asked for"].endswith("scheduler None, with start_up")
 
 
 @needs_drafts
-def test_the_method_brings_its_scheduler(outcomes):
-    assert outcomes["asked for"].startswith(f"scheduler {SCHEDULER}")
+def test_the_method_is_suffix_with_our_scheduler(outcomes):
+    assert outcomes["asked for"].startswith(f"suffix drafts, scheduler {SCHEDULER}")
 
 
 @needs_drafts
