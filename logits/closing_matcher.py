@@ -23,7 +23,7 @@ class ClosingMatcher:
         self._closer: ReasoningCloser | None = closer
         self._opener = THINK.open if reasoning == "optional" else ""
         self._set_aside: tuple[int, Any] | None = None
-        """A matcher that could not take the closer, and its length."""
+        """The length at which the close began, and the matcher that had got so far."""
         if closer.forced:
             self._prepare_close(closer)
 
@@ -76,9 +76,7 @@ class ClosingMatcher:
         return {position - start: reason for position in positions if (reason := self._closer.reason_at(position))}
 
     def _prepare_close(self, closer: ReasoningCloser) -> None:
-        """Inside a call the grammar has no place for the closer. So go on from the start of the reasoning."""
-        if not closer.is_in_call and _takes(self._matcher, closer.forced):
-            return
+        """Go on from the start of the reasoning, where the grammar surely takes the closer, and reads it one way."""
         fresh = self._matcher.fork()
         fresh.reset()
         if not (fresh.accept_string(self._opener) and _takes(fresh, closer.forced)):

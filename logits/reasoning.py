@@ -82,10 +82,6 @@ class ReasoningCloser:
     def forced(self) -> tuple[int, ...]:
         return self._states[-1].forced
 
-    @property
-    def is_in_call(self) -> bool:
-        return self._states[-1].zone == "call"
-
     def reason_at(self, position: int) -> Reason | None:
         """Why the token at this position of the output is forced, if it is."""
         state = self._states[position]

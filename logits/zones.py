@@ -6,7 +6,7 @@ This is no parser. Where it takes prose for a call, the reasoning is only closed
 import re
 from typing import Literal
 
-from hermes_xml.grammar.format.markup import PROSE_EXCLUDES
+from hermes_xml.grammar.format.markup import PROSE_EXCLUDES, THINK_QUOTES
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER, THINK
 
 Zone = Literal["start", "prose", "call", "after_call", "answer"]
@@ -15,23 +15,17 @@ so another may come, or the turn may end on it."""
 
 _KEPT_BYTES = 32
 _THINK_OPEN = THINK.open.encode()
+_THINK_CLOSE = re.compile(THINK.close.encode())
 # A function's opener in the middle of a line is a mention.
 _CALL_OPENERS = [*(text for text in PROSE_EXCLUDES if text.startswith(CALL.open)), f"\n{FUNCTION.open}"]
-_TAG = re.compile(
+_CALL_BOUNDARY = re.compile(
     (
-        f"(?P<reasoning_end>(?<!`){THINK.close})"
-        f"|(?P<call_start>{'|'.join(map(re.escape, _CALL_OPENERS))})"
-        rf"|(?P<call_end>(?:{FUNCTION.close}|{PARAMETER.close})\s{{0,8}}{CALL.close})"
+        f"(?P<start>{'|'.join(map(re.escape, _CALL_OPENERS))})"
+        rf"|(?:{FUNCTION.close}|{PARAMETER.close})\s{{0,8}}{CALL.close}"
     ).encode()
 )
-_ZONE_AFTER: dict[tuple[Zone, str | None], Zone] = {
-    ("prose", "call_start"): "call",
-    ("after_call", "call_start"): "call",
-    ("call", "call_end"): "after_call",
-    ("prose", "reasoning_end"): "answer",
-    ("call", "reasoning_end"): "answer",
-    ("after_call", "reasoning_end"): "answer",
-}
+_QUOTES = [(opening.encode(), closing.encode()) for opening, closing in THINK_QUOTES.items()]
+_LONGEST_CLOSING_QUOTE = max(len(closing) for _, closing in _QUOTES)
 _TAG_STARTS = tuple(
     {tag[:size].encode() for tag in (CALL.open, FUNCTION.open, THINK.close) for size in range(1, len(tag) + 1)}
 )
@@ -45,10 +39,12 @@ def advance(zone: Zone, tail: bytes, piece: bytes) -> tuple[Zone, bytes]:
         return _after_start(text.lstrip())
     plain = piece
     if b"<" in text:
-        for tag in _TAG.finditer(text):
-            if tag.end() > len(tail):
-                zone = _ZONE_AFTER.get((zone, tag.lastgroup), zone)
-                plain = text[tag.end() :]
+        if _ends_reasoning(text, len(tail)):
+            return "answer", b""
+        for boundary in _CALL_BOUNDARY.finditer(text):
+            if boundary.end() > len(tail) and (boundary["start"] or zone == "call"):
+                zone = "call" if boundary["start"] else "after_call"
+                plain = text[boundary.end() :]
     if zone == "after_call" and plain.strip() and not ends_in_tag(text):
         zone = "prose"
     return zone, text[-_KEPT_BYTES:]
@@ -58,6 +54,18 @@ def _after_start(text: bytes) -> tuple[Zone, bytes]:
     if text.startswith(_THINK_OPEN):
         return "prose", text[-_KEPT_BYTES:]
     return ("start" if _THINK_OPEN.startswith(text) else "answer"), text
+
+
+def _ends_reasoning(text: bytes, read: int) -> bool:
+    """Whether a closer proves not to be quoted. The first `read` bytes have been asked about before."""
+    for closer in _THINK_CLOSE.finditer(text):
+        if closer.end() + _LONGEST_CLOSING_QUOTE <= read:
+            continue
+        before, after = text[: closer.start()], text[closer.end() :]
+        closing = next((closing for opening, closing in _QUOTES if before.endswith(opening)), None)
+        if closing is None or not closing.startswith(after[: len(closing)]):
+            return True
+    return False
 
 
 def ends_in_tag(tail: bytes) -> bool:

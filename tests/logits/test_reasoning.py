@@ -7,6 +7,7 @@ import pytest
 import xgrammar
 
 from hermes_xml.grammar import read_tools, render_call
+from hermes_xml.grammar.format.markup import THINK_QUOTES
 from hermes_xml.logits import closing_matcher
 from hermes_xml.logits.closing_matcher import ClosingMatcher
 from hermes_xml.logits.loops import LOOP_IN_ONE_CALL, RUN, WINDOW
@@ -147,3 +148,9 @@ def test_a_fault_turns_it_off_with_one_line_and_leaves_the_mask(caplog):
     closing_matcher._logger.removeHandler(caplog.handler)
     assert len(set(caplog.records)) == 1 and "TypeError" in caplog.text
     assert not all(map(matcher_with(spelling=broken).accept_token, b"<tool_call>\n<function=note>\n</function>"))
+
+
+@pytest.mark.parametrize(("opening", "closing"), THINK_QUOTES.items())
+def test_a_quoted_closer_is_reasoning_as_it_is_for_the_parser(opening, closing):
+    assert written(f"It ends at {opening}</think>{closing} I think.\n{LOOP}")[1] == "reasoning_loop"
+    assert written(f"It ends at {opening}</think>\n\nI think.\n{LOOP}")[1] is None
