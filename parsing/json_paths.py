@@ -8,11 +8,15 @@ PATH_TEXT = re.compile(r"""[^"':<>|\x00-\x1f]+""")
 _DRIVE = re.compile(r"(?:\A|\W)[A-Za-z]:\Z")
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
 _JSON_ESCAPES = frozenset('"\\/bfnrt')
+_NEVER_MEANT = frozenset("bf")
 # \\server\share    \\?\C:
 _UNC = re.compile(r"\\\\(?:[\w.$-]{2,}|[?.])\\(?!\\)")
-# Code and prose have a letter, a colon and a line break too: "if x:\n    pass", "Q:\nWhy?", "plan B:\nwait".
-_SPACE_AFTER_COLON = re.compile(r"\\[nrt](?!\w)")
-_PLAINLY_A_PATH = re.compile(r"\A[C-PR-Zcd]:\\(?:[bf]|[nrt][a-z])|\W[C-H]:\\[bfrt][a-z]")
+
+# The next two match the text round the first backslash. Code and prose have a letter, a colon and an escape too.
+# "if x:\n    pass"    "if x:\npass"
+_ENDS_LINE_OF_CODE = re.compile(r"..?:\\[nrt] |..:\\[nrt](?!\w)|.[a-z]:\\n")
+# "C:\new" and "cd C:\temp", but not "Q:\nwhy", "C:\nSo" or "plan C:\nwait"
+_PLAINLY_A_PATH = re.compile(r"[C-PR-Zc-h]:\\[nrt][a-z]|.[C-H]:\\[rt][a-z]")
 
 
 def may_begin_path(before: str) -> bool:
@@ -22,10 +26,10 @@ def may_begin_path(before: str) -> bool:
 
 def raw_path(before: str, text: str, follows_path: bool) -> str | None:
     """What `text` says if its backslashes part a path, and are no escapes. It begins with the first."""
-    is_not_json = any(len(escape) == 1 and escape not in _JSON_ESCAPES for escape in _ESCAPE.findall(text))
+    letters = {escape for escape in _ESCAPE.findall(text) if len(escape) == 1}
+    is_not_json = not letters <= _JSON_ESCAPES
     if not before:
         return text if is_not_json and _UNC.match(text) else None
-    ends_line_of_code = _SPACE_AFTER_COLON.match(text) or (text[1:2] == "n" and before[:-2] and before[-2].islower())
-    if ends_line_of_code or not (is_not_json or follows_path or _PLAINLY_A_PATH.match(before + text[:3])):
-        return None
-    return text.replace("\\\\", "\\")
+    start = before + text[:3]
+    is_path = is_not_json or follows_path or letters & _NEVER_MEANT or _PLAINLY_A_PATH.match(start)
+    return text.replace("\\\\", "\\") if is_path and not _ENDS_LINE_OF_CODE.match(start) else None

@@ -9,7 +9,7 @@ from hermes_xml.parsing.calls.faults import A_FUNCTION, ONE_LINE_BREAK, Cut, Unr
 from hermes_xml.parsing.calls.function import read_function
 from hermes_xml.parsing.calls.heads import read_other_head
 from hermes_xml.parsing.calls.json_calls import NAME_LABELS, read_wrapped_json
-from hermes_xml.parsing.calls.lost_heads import lost_head
+from hermes_xml.parsing.calls.lost_heads import LostHead, lost_head, only_tool
 from hermes_xml.parsing.calls.output import Block, Output
 from hermes_xml.parsing.calls.parameters import stretches_of_opener
 from hermes_xml.parsing.causes import Finding
@@ -195,9 +195,12 @@ class BlockReader:
         head = lost_head(cursor.since(self._prose_start), first, self._tools)
         if head is None:
             raise _Mention
+        yield from self._body_after_junk(head, [])
+
+    def _body_after_junk(self, head: LostHead, repairs: _Repairs) -> Reads[None]:
         self._certain, self._lost_its_head = False, True
-        call = self._begin(head.name, self._start, [], drifted=True)
-        yield from read_function(cursor, call)
+        call = self._begin(head.name, self._cursor.offset, repairs, drifted=True)
+        yield from read_function(self._cursor, call)
         if not (head.is_sure or call.fits()):
             raise _Mention
         self._calls.append(call)
@@ -220,6 +223,8 @@ class BlockReader:
             yield from self._function(tag, repairs)
         elif self._certain and (yield from self._other_head(repairs)):
             return
+        elif self._certain and tag and (name := only_tool(tag, self._tools)):
+            yield from self._body_after_junk(LostHead(name, is_sure=False), repairs)
         elif wrapper.kind is not Kind.CALL:
             raise _Mention
         elif not (yield from read_wrapped_json(cursor, self._tools, self._calls)):

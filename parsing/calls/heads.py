@@ -9,7 +9,6 @@ from hermes_xml.grammar.format.tags import TOOL_NAME
 from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.parsing.call import Tools
 from hermes_xml.parsing.calls.json_calls import ARGUMENT_LABELS, NAME_LABELS
-from hermes_xml.parsing.calls.lost_heads import only_tool
 from hermes_xml.parsing.cursor import GAP, WHITE_SPACE, Cursor, Reads
 from hermes_xml.parsing.tags import MAX_TAG, Kind, Tag, read_tag
 
@@ -26,7 +25,7 @@ _TEXT_HEAD = re.compile(
 def read_other_head(cursor: Cursor, tools: Tools, wrapped: bool) -> Reads[str | None]:
     """The tool's name, with the cursor at the call's body. If there is no such head, nothing is read."""
     start = cursor.offset
-    tag = first = yield from read_tag(cursor)
+    tag = yield from read_tag(cursor)
     name = None
     if tag is not None:
         name = yield from _name_in_element(cursor, tools, tag, wrapped)
@@ -38,7 +37,7 @@ def read_other_head(cursor: Cursor, tools: Tools, wrapped: bool) -> Reads[str | 
     if tool and ((wrapped and tag) or (yield from body_follows(cursor, tool))):
         return name
     cursor.seek(start)
-    return only_tool(first, tools) if wrapped and first else None
+    return None
 
 
 def _name_in_element(cursor: Cursor, tools: Tools, tag: Tag, wrapped: bool) -> Reads[str | None]:

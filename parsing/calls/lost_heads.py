@@ -17,7 +17,7 @@ _SHOUTED = re.compile("^[A-Z]+")
 _PARAMETER_TAG = re.compile(rf"</?(?:{PARAMETER.any_spelling})\b")
 _TAG_OF_CALL = re.compile(rf"{_PARAMETER_TAG.pattern}|</?(?:{FUNCTION.any_spelling}|{CALL.any_spelling})\b")
 # <tool name="drop">    ction=drop>    <name>drop</name>
-_NAMES_A_TOOL = re.compile(r"""(?:name|function|tool)["']? ?[:=]|=[\w.-]+>\Z|</[^<>]*>\Z""")
+_NAMES_A_TOOL = re.compile(r"""(?:name|function|tool)["']? ?[:=]|=[\w.-]+>\Z|</(?:\w*name|tool)>\Z""")
 
 
 class LostHead(NamedTuple):
@@ -38,7 +38,7 @@ def lost_head(prose: str, first: Tag, tools: Tools) -> LostHead | None:
     if len(names) == 1:
         return LostHead(names[0], is_sure=False)
     # After another tag of a call, this may be the rest of that call, and would run without its start.
-    if _NAMES_A_TOOL.search(head) or _TAG_OF_CALL.search(prose):
+    if _NAMES_A_TOOL.search(head) or _TAG_OF_CALL.search(prose.rstrip().removesuffix(f"{FUNCTION.stem}>")):
         return None
     name = only_tool(first, tools)
     return None if name is None else LostHead(name, is_sure=False)

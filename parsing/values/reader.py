@@ -25,7 +25,7 @@ _BARE_LINE = re.compile(r"\n[ \t]{0,64}\Z")
 _APART = ("<", PARAMETER.close.removeprefix("<"), PARAMETER.open.removeprefix("<"))
 _GLUED = ("</", "<\\", "<param")
 
-_GARBLED_CLOSER = re.compile(rf"(?:[</\\] ?{PARAMETER.name}[/\\>]{{0,3}}|\b{PARAMETER.name}>+)\s*\Z")
+_GARBLED_CLOSER = re.compile(rf"(?:[</\\] ?{PARAMETER.name}[/\\>]{{0,3}}|\b{PARAMETER.name}>+|\n</?)\s*\Z")
 _CALL_OPENER = re.compile(rf"{CALL.open}|{FUNCTION.open}|<(?:{FUNCTION.any_spelling}) name")
 _FUNCTION_CLOSER = AnyOf(FUNCTION.close)
 _NEED_NO_STRICT_READING = (Verdict.TEXT, Verdict.PAIR_END, Verdict.SURE_END)

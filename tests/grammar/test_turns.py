@@ -84,7 +84,9 @@ def test_a_key_that_is_glued_to_a_closer_is_checked():
     assert not masked.begins(f"{start}\nthree")
 
 
-@pytest.mark.parametrize("head", ["THOfunction=tides>", "THO<stage>", 'THO<commit fd="tides">'])
+@pytest.mark.parametrize(
+    "head", ["THOfunction=tides>", "THO<stage>", 'THO<commit fd="tides">', "THO=tides>", "THO</x>", "THO<tool_call>"]
+)
 def test_a_call_that_has_lost_its_head_passes_and_runs_only_if_it_fits(head):
     masked = Masked(TIDES, level="types")
     good, bad = (text.replace("<tool_call>\n<function=tides>", head) for text in (CALL, BAD))

@@ -22,6 +22,7 @@ def in_array(written):
         r"D:\Maps\north\tides.csv",
         r"C:\new\table.txt",
         r"c:\temp",
+        r"x:\t\b",
         r"C:\users\x64\bin",
         r"E:\Program Files (x86)\R&D\new\*.txt",
         r"\\server\share\new",

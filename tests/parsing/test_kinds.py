@@ -328,6 +328,7 @@ def test_a_lone_surrogate_in_a_key_can_be_sent():
         *(function(f"<parameter=path>\na\n</parameter>\n{opener}\nb\n</parameter>") for opener in KEYLESS),
         wrapped('{"name": "save", "arguments": {"path": "a"}}\n<parameter=count>\n3\n</parameter>'),
         function("<parameter=path>\na/parameter>"),
+        function("<parameter=path>\na\n<"),
         function("<parameter=path>\na\n</parameter>\n</other>"),
     ],
 )

@@ -14,7 +14,16 @@ END = "</function>\n</tool_call>"
 LS = ("run", {"line": "ls"})
 
 NAMED = ["THOfunction=run>", "function=run>", 'So, function="run">', "THO=run>", "THOrun>", 'THO<commit fd="run">']
-NAMELESS = ["THO<stage>", "<masking>", "THO<tool_call>", "<tool_call>", "Let me look.\n", ""]
+NAMELESS = [
+    "THO<stage>",
+    "<masking>",
+    "THO</x>",
+    "THO<function>",
+    "THO<tool_call>",
+    "<tool_call>",
+    "Let me look.\n",
+    "",
+]
 
 
 @pytest.mark.parametrize(("head", "tools"), [*((h, TOOLS) for h in NAMED), *((h, [RUN]) for h in NAMED + NAMELESS)])
