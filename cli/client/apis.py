@@ -57,6 +57,7 @@ def _read_choice(completion: Completion, choice: Json) -> None:
     message = choice.get("delta") or choice.get("message") or {}
     completion.finish_reason = choice.get("finish_reason") or completion.finish_reason
     completion.token_ids += choice.get("token_ids") or []
+    completion.reasoning += message.get("reasoning") or ""
     completion.content += message.get("content") or ""
     completion.problems += message.get(_PROBLEMS) or []
     for position, part in enumerate(message.get("tool_calls") or []):

@@ -21,6 +21,8 @@ class Completion:
     """What the server said was wrong."""
     broken: str = ""
     """How the exchange broke off."""
+    reasoning: str = ""
+    """Read on the chat route only."""
     content: str = ""
     calls: dict[int, ReceivedCall] = field(default_factory=dict)
     finish_reason: str | None = None

@@ -1,7 +1,7 @@
 """What is wrong with one reply, as an agent would meet it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from hermes_xml.cli.client.apis import CHAT, Api
 from hermes_xml.cli.client.completion import Completion, ReceivedCall, arguments_of
@@ -13,6 +13,10 @@ from hermes_xml.grammar import ToolError, Toolset, read_tools
 from hermes_xml.grammar.schema.checking import check
 from hermes_xml.protocol.routes import RequestError
 from hermes_xml.protocol.tool_choice import ToolChoice
+
+ReportedOnly = Literal["reasoning_loop", "reasoning_limit", "repeated_turn"]
+"""The problems that a turn's text does not show: only the server, with the tokens and the history, finds them."""
+REPORTED_ONLY: tuple[ReportedOnly, ...] = get_args(ReportedOnly)
 
 FaultKind = Literal[
     "broken",
@@ -28,6 +32,7 @@ FaultKind = Literal[
     "no_call",
     "prose",
     "other_values",
+    ReportedOnly,
 ]
 
 OVERRIDE_CODES = ("steered_value", "steered_key")
@@ -80,6 +85,11 @@ def override_fault(reply: Completion) -> ReplyFault | None:
             where = ".".join(filter(None, (problem.get("tool"), problem.get("key")))) or "a tool's name"
             return ReplyFault("steered", one_line(f"the mask overrode the model at {where}"), problem.get("tool"))
     return None
+
+
+def reported_fault(reply: Completion) -> ReplyFault | None:
+    codes = [problem.get("code") for problem in reply.problems]
+    return next((ReplyFault(code, f"the server reported {code}") for code in REPORTED_ONLY if code in codes), None)
 
 
 def tool_choice_in(request: Json, api: Api) -> ToolChoice:

@@ -1,7 +1,9 @@
 """What the server's parser makes of an output."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 
+from hermes_xml.cli.client.faults import REPORTED_ONLY
 from hermes_xml.cli.inputs.files import TextFile
 from hermes_xml.cli.inputs.outputs import SavedOutput
 from hermes_xml.cli.json_types import Json
@@ -10,12 +12,16 @@ from hermes_xml.cli.terminal import count, describe_wanted, one_line, paint, pri
 from hermes_xml.grammar import ReasoningState, Toolset
 from hermes_xml.grammar.format.tags import FUNCTION, THINK
 from hermes_xml.parsing import CAUSES, Override, Problem, Reply, parse
+from hermes_xml.parsing.causes import Finding
+from hermes_xml.parsing.cursor import Source
 from hermes_xml.protocol.capture import Capture, Generation, Refusal
 
 
 def show_reply(output: SavedOutput, toolset: Toolset, cut: bool, as_json: bool) -> int:
     captured = output.capture.turn if output.capture else None
     reply = _parse(output.file.text, toolset, captured, cut)
+    if captured:
+        reply.problems.extend(_reported_only(captured))
     ok = all(problem.repaired for problem in reply.problems)
     if as_json:
         print_json({"ok": ok, **_report(reply)})
@@ -47,6 +53,18 @@ def _parse(text: str, toolset: Toolset, captured: Generation | None, cut: bool) 
         max_calls=None if captured.level == "off" else captured.max_calls,
         overrides=[Override(each["offset"], each["wanted"]) for each in captured.overrides],
     )
+
+
+def _reported_only(turn: Generation) -> Iterator[Problem]:
+    """The server's own findings. Of a problem, the format of a capture promises only the code."""
+    source = Source()
+    source.append(turn.output)
+    for problem in turn.problems:
+        if problem["code"] in REPORTED_ONLY:
+            offset, tool = problem.get("offset"), problem.get("tool")
+            offset = offset if isinstance(offset, int) and 0 <= offset <= source.length else 0
+            finding = Finding(problem["code"], offset, str(problem.get("expected", "")), str(tool) if tool else None)
+            yield finding.locate(source, source.length)
 
 
 def _reasoning_state(text: str) -> ReasoningState:
@@ -99,5 +117,5 @@ def _print_problem(source: TextFile, problem: Problem) -> None:
     point(source, problem.offset, problem.expected)
     if problem.code.startswith("steered_"):
         print(f"  The model wanted {describe_wanted(problem.wanted)}.")
-    if not problem.repaired:
+    if not problem.repaired or problem.code in REPORTED_ONLY:
         print(f"  {cause.remedy}")

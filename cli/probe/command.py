@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from hermes_xml.cli.client.server import Server
     from hermes_xml.cli.inputs.requests import Request
     from hermes_xml.cli.json_types import Json
+    from hermes_xml.cli.probe.forced_close import ForcedClose
     from hermes_xml.cli.probe.template import TemplateFinding
 
 _EPILOG = """\
@@ -116,6 +117,7 @@ def _inspect(server: Server, model: str, say: Say) -> tuple[bool, TemplateFindin
 
 
 def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[int, Json]:
+    from hermes_xml.cli.probe.forced_close import ForcedClose, force_close
     from hermes_xml.cli.probe.health import assess, repeat_calls
     from hermes_xml.cli.probe.mask import find_mask
 
@@ -128,6 +130,9 @@ def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[in
         say(_tally(f"{mode} calls", passes, faults))
         calls[mode] = {"passes": passes, "faults": [asdict(fault) for fault in faults]}
         all_faults += faults
+    can_close = plugin and mask.state != "off"
+    close = force_close(server, base) if can_close else ForcedClose("skipped", "it needs the mask of hermes_xml")
+    _show_forced_close(close, say)
     verdict = assess(plugin, template, mask, all_faults)
     say(f"\n{paint(verdict.summary, 'bold')} {verdict.fix}".rstrip())
     return _CODE_OF_HEALTH[verdict.healthy], {
@@ -135,9 +140,23 @@ def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[in
         "template": asdict(template),
         "mask": asdict(mask),
         "calls": calls,
+        "forced_close": asdict(close),
         "summary": verdict.summary,
         "fix": verdict.fix,
     }
+
+
+def _show_forced_close(close: ForcedClose, say: Say) -> None:
+    good = {"closed": True, "not_closed": False, "skipped": None}[close.state]
+    say(_row("forced close", f"{close.state.replace('_', ' ')}: {close.evidence}", good))
+    if close.state != "closed":
+        return
+    say(_row("  end of the reasoning", close.reasoning_end))
+    if close.content:
+        say(_row("  then the text", close.content))
+    for call in close.calls:
+        say(_row("  then the call", f"{call.name} {call.arguments}"))
+    say(_row("  which is", f"not valid: {close.fault}" if close.fault else "valid", close.valid))
 
 
 def _replay(server: Server, request: Request, model: str, arguments: argparse.Namespace, say: Say) -> tuple[int, Json]:
@@ -148,7 +167,7 @@ def _replay(server: Server, request: Request, model: str, arguments: argparse.Na
 
     plugin, template = _inspect(server, model, say)
     say(_row("route", request.route))
-    failures = request.captured_failures
+    failures = _captured_codes(request)
     if failures:
         say(_row("captured", ", ".join(failures), good=False))
     replayable, trials = Replayable(APIS[request.route], {**request.body, "model": model}), []
@@ -166,6 +185,14 @@ def _replay(server: Server, request: Request, model: str, arguments: argparse.Na
         "trials": [asdict(trial) for trial in trials],
         "history": [asdict(finding) for finding in known.history_faults],
     }
+
+
+def _captured_codes(request: Request) -> list[str]:
+    """The capture's failures, and its runaways, which count as repairs."""
+    from hermes_xml.cli.client.faults import REPORTED_ONLY
+
+    reported = {problem["code"] for problem in request.captured_turn.problems} if request.captured_turn else set()
+    return list(dict.fromkeys([*request.captured_failures, *(code for code in REPORTED_ONLY if code in reported)]))
 
 
 def _history_faults(request: Request) -> list[CheckFinding]:

@@ -9,11 +9,14 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from hermes_xml.cli.check.finding import CheckFinding
-from hermes_xml.cli.client.faults import FaultKind
+from hermes_xml.cli.client.faults import REPORTED_ONLY, FaultKind, ReportedOnly
 from hermes_xml.cli.probe.replay import Change, Trial
 from hermes_xml.cli.probe.template import TEMPLATE_FIX, TemplateFinding
+from hermes_xml.parsing import CAUSES
 
-RootCause = Literal["schema", "ceiling", "history", "transport", "prefix_cache", "template", "none", "unknown"]
+RootCause = Literal[
+    "schema", "ceiling", "history", "transport", "prefix_cache", "template", ReportedOnly, "none", "unknown"
+]
 
 _PROXY_FIX = (
     "Look at what stands between client and server. Turn off its response buffering, and raise its timeouts and size "
@@ -93,7 +96,7 @@ def diagnose(trials: list[Trial], known: Circumstances) -> Diagnosis:
             "unknown",
             f"The capture holds {', '.join(known.captured_failures)}, but the replay shows no fault.",
             "`hermes-xml parse` on the capture shows what the model wrote then. If it samples, raise --passes. "
-            "A reply of /v1/messages does not say where the mask overrode the model: the server's log does.",
+            "A reply of /v1/messages does not report its problems: the server's log does.",
         )
     return diagnosis
 
@@ -107,6 +110,9 @@ def _by_trials(trials: list[Trial], known: Circumstances) -> Diagnosis:
             "If it fails only now and then, raise --passes. If it fails only in your agent, probe the URL that the "
             "agent uses.",
         )
+    for code in REPORTED_ONLY:
+        if code == original.faults[0].kind:
+            return Diagnosis(code, CAUSES[code].meaning, CAUSES[code].remedy)
     cures = {trial.change: trial for trial in changes if trial.clean}
     if original.faults[0].kind == "prose" and not _may_have_lost_a_call(cures, known):
         return Diagnosis(

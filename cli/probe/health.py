@@ -54,10 +54,13 @@ class Health:
     fix: str = ""
 
 
+def booking_request() -> Json:
+    return {"messages": few_shot_conversation("book_ferry", _EARLIER_BOOKINGS, BOOKING), "tools": [_BOOKING_TOOL]}
+
+
 def repeat_calls(server: Server, base: Json, passes: int, stream: bool) -> Iterator[ReplyFault | None]:
     """Ask for one known call `passes` times, and yield what was wrong each time."""
-    messages = few_shot_conversation("book_ferry", _EARLIER_BOOKINGS, BOOKING)
-    body = {**base, "messages": messages, "tools": [_BOOKING_TOOL], "stream": stream}
+    body = {**base, **booking_request(), "stream": stream}
     for _ in range(passes):
         reply = server.chat(body)
         yield find_fault(body, reply) or _other_values(reply)

@@ -5,7 +5,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from hermes_xml.cli.client.faults import ReplyFault, exchange_fault, find_fault, override_fault, tool_choice_in
+from hermes_xml.cli.client.completion import Completion
+from hermes_xml.cli.client.faults import (
+    REPORTED_ONLY,
+    ReplyFault,
+    exchange_fault,
+    find_fault,
+    override_fault,
+    reported_fault,
+    tool_choice_in,
+)
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.probe.edits import Replayable
 from hermes_xml.cli.terminal import one_line
@@ -45,10 +54,12 @@ class _Experiment:
 
 def replay(server: Server, request: Replayable, passes: int, tool: str | None) -> Iterator[Trial]:
     """The request as it is; then, if it fails, each change; then the request as it is once more."""
-    faults = [fault for _ in range(passes) if (fault := _fault_of(server, request))]
-    faults = [fault for fault in faults if fault.kind != "prose"] or faults
+    replies = [server.ask(request.api, request.body) for _ in range(passes)]
+    shown = [fault for reply in replies if (fault := _fault_of(request, reply))]
+    reported = list(filter(None, map(reported_fault, replies)))
+    faults = [fault for fault in shown if fault.kind != "prose"] or reported or shown
     yield Trial("none", "as it is", passes, faults)
-    if not faults:
+    if not faults or faults[0].kind in REPORTED_ONLY:  # The server has named the cause.
         return
     needed = _passes_for_a_cure(len(faults) / passes, passes)
     for experiment in _experiments(server, request, faults, tool):
@@ -79,15 +90,15 @@ def _experiments(
 
 def _try(server: Server, experiment: _Experiment, passes: int, prose_cures: bool) -> Trial:
     for number in range(1, passes + 1):
-        fault = _fault_of(server, experiment.make_request())
+        request = experiment.make_request()
+        fault = _fault_of(request, server.ask(request.api, request.body))
         if fault and not (prose_cures and fault.kind == "prose"):
             return Trial(experiment.change, experiment.label, number, [fault], experiment.tool)
     return Trial(experiment.change, experiment.label, passes, [], experiment.tool)
 
 
-def _fault_of(server: Server, request: Replayable) -> ReplyFault | None:
-    completion = server.ask(request.api, request.body)
-    return find_fault(request.body, completion, request.api) or override_fault(completion)
+def _fault_of(request: Replayable, reply: Completion) -> ReplyFault | None:
+    return find_fault(request.body, reply, request.api) or override_fault(reply)
 
 
 def _passes_for_a_cure(failure_rate: float, least: int) -> int:

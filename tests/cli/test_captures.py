@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.scripted import script
 from hermes_xml.cli.client.apis import APIS
 from hermes_xml.cli.client.server import Server
 from hermes_xml.grammar import Turn, read_tools, render_call, specialise
-from tests.cli.samples import ANTHROPIC_TIDES, CALL, FLAT_TIDES, TIDES, user
+from hermes_xml.parsing import CAUSES
+from tests.cli.samples import ANTHROPIC_TIDES, CALL, FLAT_TIDES, TIDES, assistant, result, user
 from tests.cli.scripts import says
 
 CHAT, RESPONSES, MESSAGES = APIS
@@ -69,6 +71,33 @@ def test_an_override_that_a_reply_does_not_show_is_not_called_healthy(run, captu
     probed = run("probe", agents_server.url, "--request", capture, "--json")
     assert probed.code == 3
     assert "steered_value" in probed.json["reason"]
+
+
+SAME_CALL = [assistant("", ("a", '{"harbour": "Ely", "days": 2}')), result("a", says(RIGHT))]
+LOOP = script("Wait, let me check that again.\n" * 45 + "</think>\n\nAt noon.")
+
+
+@pytest.mark.parametrize(
+    ("code", "messages", "exit_code"),
+    [("reasoning_loop", [user(LOOP)], 0), ("repeated_turn", [user(), *SAME_CALL, *SAME_CALL], 1)],
+)
+def test_what_only_the_server_can_find_is_shown_and_named(run, capture_of, agents_server, code, messages, exit_code):
+    capture = capture_of(CHAT, request(CHAT, RIGHT, messages=messages, ceiling=2000))
+    assert run("parse", capture, "--json").json["problems"] == json.loads(capture.read_text())["turn"]["problems"]
+    shown = run("parse", capture)
+    assert shown.code == exit_code
+    assert all(text in shown.out for text in (f"[{code}]", CAUSES[code].meaning, CAUSES[code].remedy))
+    probed = run("probe", agents_server.url, "--request", capture, "--json")
+    assert (probed.code, probed.json["cause"], len(probed.json["trials"])) == (1, code, 1)
+
+
+def test_a_runaway_that_does_not_come_again_is_not_called_healthy(run, save, capture_of, agents_server):
+    capture = json.loads(capture_of(CHAT, request(CHAT, WRONG_TYPE)).read_text())
+    capture["request"] = request(CHAT, RIGHT)
+    capture["turn"]["problems"] = [{"code": "reasoning_limit", "repaired": True, "offset": "nowhere"}]
+    assert CAUSES["reasoning_limit"].remedy in run("parse", save(capture)).out
+    probed = run("probe", agents_server.url, "--request", save(capture), "--json")
+    assert (probed.code, "reasoning_limit" in probed.json["reason"]) == (3, True)
 
 
 def test_a_capture_knows_the_servers_level_and_the_prompts_end(run, capture_of):

@@ -6,9 +6,15 @@ The probe's own prompts carry no script, so a proxy adds one: that is how a test
 import itertools
 import json
 
-from benchmarks.scripted import load_tokenizer
+import pytest
+
+from benchmarks.scripted import load_tokenizer, script
+from hermes_xml.cli.client.server import Server
+from hermes_xml.cli.probe.forced_close import force_close
 from hermes_xml.cli.probe.health import BOOKING
 from hermes_xml.grammar import render_call
+from tests.cli.proxy import forward, listen
+from tests.cli.samples import user
 from tests.cli.scripts import UNMASKED, ask_for_json, cut_streams, with_reply
 from tests.samples import CLOCK
 
@@ -26,12 +32,15 @@ def test_a_healthy_server(probe):
     assert (report.code, report.json["plugin"], report.json["mask"]["state"]) == (0, True, "on")
     assert (report.json["template"]["state"], report.json["mask"]["form_only"]) == ("xml", False)
     assert report.json["calls"] == {mode: {"passes": 3, "faults": []} for mode in ("whole", "streamed")}
+    assert (report.json["forced_close"]["state"], report.json["forced_close"]["valid"]) == ("skipped", None)
+    assert "does not reason" in report.json["forced_close"]["evidence"]
 
 
 def test_right_calls_with_no_mask_are_not_taken_for_a_mask(probe):
     report = probe(edit=lambda body: {**UNMASKED, **obedient(body)})
     assert (report.code, report.json["mask"]["state"]) == (1, "off")
     assert not any(calls["faults"] for calls in report.json["calls"].values())
+    assert "needs the mask" in report.json["forced_close"]["evidence"]
 
 
 def test_a_model_that_could_read_the_code_proves_nothing(probe):
@@ -104,3 +113,44 @@ def test_a_template_that_asks_for_json_is_named(probe):
 def test_a_server_that_hides_its_prompts_can_still_be_healthy(probe):
     report = probe(edit=obedient, pages=lambda path, data: b"{}" if "tokenize" in path else data)
     assert (report.code, report.json["template"]["state"]) == (0, "unknown")
+
+
+STEPS = "".join(f"Step {number}: count [red]\x1b[2J seats.\n" for number in range(9))
+BOOKED = render_call("book_ferry", BOOKING)
+
+
+def reasons(thought, answer, drops=None):
+    """A model that reasons about the probe's puzzle. `drops` is a key that gets lost on the way."""
+
+    def edit(body):
+        if "chat_template_kwargs" not in body:
+            return obedient(body)
+        body.pop(drops, None)
+        return {**body, "messages": [user(script(f"{thought}</think>\n\n{answer}"))]}
+
+    return edit
+
+
+def test_it_shows_a_turn_whose_reasoning_the_mask_closed(run, server):
+    with listen(forward(server.url, edit=reasons(STEPS, BOOKED))) as (url, _):
+        report = run("probe", url)
+    rows = {line[:26].strip(): line[27:] for line in report.out.splitlines()}
+    assert (report.code, rows["forced close"][:7], rows["which is"]) == (0, "closed:", "valid")
+    assert rows["end of the reasoning"].endswith(r"seats.\nStep 1: count [red]\x1b[2J seats.")
+    assert rows["then the call"] == f"book_ferry {json.dumps(BOOKING)}"
+
+
+@pytest.mark.parametrize(
+    ("model", "state", "valid"),
+    [
+        (reasons(STEPS, "Thirteen seats."), "closed", True),
+        (reasons(STEPS, render_call("book_train", {})), "closed", False),
+        (reasons(STEPS, "And so on. " * 60), "closed", False),
+        (reasons(STEPS, BOOKED, drops="thinking_token_budget"), "not_closed", None),
+        (reasons(STEPS[:70], "Thirteen seats. " * 20), "skipped", None),
+    ],
+)
+def test_only_the_masks_close_counts_and_what_follows_is_checked(server, model, state, valid):
+    with listen(forward(server.url, edit=model)) as (url, _):
+        close = force_close(Server(url, 60), {"model": "scripted", "max_tokens": 650})
+    assert (close.state, close.valid, bool(close.fault)) == (state, valid, valid is False)
