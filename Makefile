@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
 .PHONY: help setup demo test test-matrix test-install test-agents lint soak
-.PHONY: bench bench-paced bench-real bench-parts bench-accuracy bench-drafts bench-exactness
+.PHONY: bench bench-paced bench-real bench-parts bench-accuracy bench-drafts bench-exactness bench-traffic
 
 help:
 	@echo "make demo         a small real model calls tools on a real vLLM, with the mask off and on"
@@ -28,6 +28,7 @@ help:
 	@echo "make bench-accuracy   right, loudly failed and wrong calls at each level; ARGS=URL measures a server"
 	@echo "make bench-drafts     tokens for each forward pass with drafts from the tools"
 	@echo "make bench-exactness  what the mask and the parser keep and block, beside stock vLLM"
+	@echo "make bench-traffic    ARGS=FILE replays your conversations: calls, masks and runaway reasoning"
 	@echo "make soak         2,000 mixed requests on each of vLLM $(VERSIONS)"
 	@echo "ARGS='...' is passed to the command behind a target."
 
@@ -58,7 +59,7 @@ lint: setup
 
 bench: bench-paced bench-real bench-parts
 
-bench-paced bench-real bench-parts: bench-%: setup
+bench-paced bench-real bench-parts bench-traffic: bench-%: setup
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 bench-accuracy bench-drafts bench-exactness: bench-%: setup build/bfcl

@@ -1,0 +1,271 @@
+"""Replay recorded conversations through the parser, the masks and the rules that close runaway reasoning.
+
+No model runs: this shows what the plugin would have done to each turn, and not what the model would then have written.
+"""
+
+import argparse
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import xgrammar
+
+from benchmarks import engines
+from benchmarks.conversations import FILE_HELP, Conversation, Reply, read_conversations
+from benchmarks.results import publish, run_script
+from hermes_xml.cli.errors import CommandError
+from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.machine import describe_machine, machine_line
+from hermes_xml.cli.progress import progress
+from hermes_xml.cli.tables import figure, table
+from hermes_xml.grammar import Level, ReasoningState, ToolError, Toolset, Turn, read_tools
+from hermes_xml.grammar.format.tags import THINK
+from hermes_xml.logits import build_mask
+from hermes_xml.logits.reasoning import Limits, ReasoningCloser, Spelling
+from hermes_xml.parsing import parse
+from hermes_xml.protocol.repeats import call_key, repeated_call
+
+Encode = Callable[[str], list[int]]
+
+_LEVELS: tuple[Level, ...] = ("form", "types", "schema")
+# Text that is tokenized again can come out a little shorter than the model wrote it.
+_AT_THE_LIMIT = 0.98
+_TIMED_TOKENS = 100_000
+_STRIDE = 20  # conversations to a step of the progress bar
+# The counts for which the results name each turn.
+_LISTED = ("changed turns", "failed turns", "blocked", "wrongly blocked", "runaways", "touched turns", "repeated turns")
+
+
+@dataclass(frozen=True)
+class Settings:
+    max_tokens: int = 16384
+    mask_every: int = 1
+
+
+@dataclass(frozen=True)
+class RecordedTurn:
+    conversation: Conversation
+    toolset: Toolset
+    reply: Reply
+    tokens: list[int]
+    reasoning_tokens: int
+
+    @property
+    def message(self) -> Json:
+        return self.conversation.messages[self.reply.position]
+
+    @property
+    def reasoning(self) -> ReasoningState:
+        return "open" if self.reply.starts_in_reasoning else "optional"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("file", nargs="?", type=Path, metavar="FILE", help=FILE_HELP)
+    add("--max-tokens", type=int, default=Settings.max_tokens, metavar="N", help="as recorded; default: %(default)s")
+    add("--mask-every", type=int, default=Settings.mask_every, metavar="N", help="mask only every Nth turn")
+    arguments = parser.parse_args()
+    if arguments.file is None:
+        raise CommandError(f"Name a file: make bench-traffic ARGS=FILE\nIt holds {FILE_HELP}. See docs/traffic.md.")
+    if min(arguments.max_tokens, arguments.mask_every) < 1:
+        raise CommandError("--max-tokens and --mask-every must be at least 1")
+    conversations = read_conversations(arguments.file)
+    settings = Settings(arguments.max_tokens, arguments.mask_every)
+    result = measure(conversations, settings, engines.vocabulary(), engines.encode)
+    publish("traffic", result, report(result))
+
+
+def measure(conversations: list[Conversation], settings: Settings, vocabulary: Any, encode: Encode) -> Json:
+    """`vocabulary` is xgrammar's view of the tokenizer that `encode` uses."""
+    spelling = Spelling(vocabulary.decoded_vocab, encode)
+    models: dict[str, Counter[str]] = defaultdict(Counter)
+    turns, findings = [], []
+    with progress(len(conversations[::_STRIDE])) as steps:
+        for number, conversation in enumerate(conversations):
+            if number % _STRIDE == 0:
+                steps.begin(conversation.where)
+            counts = models[conversation.model or "unnamed"]
+            repeats_before = counts["repeated turns"]
+            for turn in _turns_of(conversation, encode):
+                found = _replay(turn, spelling, settings.max_tokens, masked=len(turns) % settings.mask_every == 0)
+                turns.append(turn)
+                counts.update(found)
+                if listed := [name for name, count in found.items() if count and name.startswith(_LISTED)]:
+                    findings.append({"where": conversation.where, "message": turn.reply.position, "counted": listed})
+            counts.update({"conversations": 1, "repeating conversations": counts["repeated turns"] > repeats_before})
+    if not turns:
+        raise CommandError('no conversation has both "tools" and an assistant message, so the plugin would mask none')
+    return {
+        "machine": describe_machine(),
+        "max_tokens": settings.max_tokens,
+        "longest_turn": max(len(turn.tokens) for turn in turns),
+        "models": {model: +counts for model, counts in models.items() if counts["turns"]},
+        "step": _step_cost(turns, spelling, settings.max_tokens, vocabulary),
+        "findings": findings,
+    }
+
+
+def _turns_of(conversation: Conversation, encode: Encode) -> Iterator[RecordedTurn]:
+    if not conversation.tools:
+        return
+    try:
+        toolset = read_tools(conversation.tools)
+    except ToolError as error:
+        raise CommandError(f"{conversation.where}: {error}") from error
+    for reply in conversation.replies:
+        reasons = reply.starts_in_reasoning or reply.text.lstrip().startswith(THINK.open)
+        reasoning = reply.text.partition(THINK.close)[0] if reasons else ""
+        yield RecordedTurn(conversation, toolset, reply, encode(reply.text), len(encode(reasoning)))
+
+
+def _replay(turn: RecordedTurn, spelling: Spelling, max_tokens: int, masked: bool) -> dict[str, int]:
+    """What one turn adds to its model's counts."""
+    at_the_limit = _AT_THE_LIMIT * max_tokens
+    counts = {"turns": 1, "tokens": len(turn.tokens)}
+    closed_at, reason = _forced_close(turn, spelling, max_tokens)
+    if turn.reasoning_tokens >= at_the_limit and not turn.message.get("tool_calls"):
+        counts |= {"runaways": 1, "runaway tokens": len(turn.tokens), f"caught by {reason}": 1}
+        # What a close near the limit keeps back is for the answer, and so not saved.
+        return counts | {"saved tokens": len(turn.tokens) - closed_at if reason == "reasoning_loop" else 0}
+    if reason:
+        counts |= {"touched turns": 1, "lost tokens": max(0, turn.reasoning_tokens - closed_at)}
+    return counts | _read_back(turn, masked, cut=len(turn.tokens) >= at_the_limit)
+
+
+def _forced_close(turn: RecordedTurn, spelling: Spelling, max_tokens: int) -> tuple[int, str | None]:
+    """After how many tokens the mask would force the closer, and why."""
+    closer = ReasoningCloser(spelling, Limits(max_tokens=max_tokens), turn.reasoning)
+    for position, token in enumerate(turn.tokens):
+        if closer.forced:
+            return position, closer.reason_at(position)
+        closer.push(token)
+    return len(turn.tokens), None
+
+
+def _read_back(turn: RecordedTurn, masked: bool, cut: bool) -> dict[str, int]:
+    parsed = parse(turn.reply.text, turn.toolset, reasoning=turn.reasoning, cut=cut)
+    calls = [call_key(call.name, call.arguments) for call in parsed.calls]
+    failed = not all(problem.repaired for problem in parsed.problems)
+    history = turn.conversation.messages[: turn.reply.position]
+    counts: dict[str, int] = {
+        "failed turns": failed,
+        "repaired turns": bool(parsed.problems) and not failed,
+        "repeated turns": bool(calls) and calls[0] == repeated_call(history),
+    }
+    if turn.message.get("raw") is None:  # Raw text has no known reading.
+        functions = [call["function"] for call in turn.message.get("tool_calls") or []]
+        recorded = [call_key(function["name"], function.get("arguments") or {}) for function in functions]
+        equal = calls == recorded
+        counts |= {"calls": len(recorded), "equal calls": len(recorded) if equal else 0, "changed turns": not equal}
+    if masked:
+        verdict = "blocked" if parsed.problems else "wrongly blocked"
+        counts |= {"masked turns": 1} | {f"{verdict} at {level}": not _allows(turn, level, cut) for level in _LEVELS}
+    return counts
+
+
+def _allows(turn: RecordedTurn, level: Level, cut: bool) -> bool:
+    matcher = xgrammar.GrammarMatcher(_compiled_for_text(_ebnf(turn, level)))
+    return bool(matcher.accept_string(turn.reply.text) and (cut or matcher.is_completed()))
+
+
+def _ebnf(turn: RecordedTurn, level: Level) -> str:
+    try:
+        return build_mask(turn.toolset, Turn(level=level, reasoning=turn.reasoning, needs_answer=True)).ebnf
+    except ToolError as error:
+        raise CommandError(f"{turn.conversation.where}: {error}") from error
+
+
+@lru_cache(maxsize=64)
+def _compiled_for_text(ebnf: str) -> Any:
+    """Whether text fits does not depend on the vocabulary, and a real one takes far longer to compile for."""
+    return xgrammar.GrammarCompiler(xgrammar.TokenizerInfo(["a"]), max_threads=1).compile_grammar(ebnf)
+
+
+def _step_cost(turns: list[RecordedTurn], spelling: Spelling, max_tokens: int, vocabulary: Any) -> Json | None:
+    """CPU time for each token of the longest reasoning, up to where it is closed. The two are timed by turns."""
+    compiler = xgrammar.GrammarCompiler(vocabulary, max_threads=1)
+    bitmask = xgrammar.allocate_token_bitmask(1, vocabulary.vocab_size)
+    timed, closer_seconds, matcher_seconds = 0, 0.0, 0.0
+    for turn in sorted(turns, key=lambda turn: -turn.reasoning_tokens):
+        if timed >= _TIMED_TOKENS or not turn.reasoning_tokens:
+            break
+        matcher = xgrammar.GrammarMatcher(compiler.compile_grammar(_ebnf(turn, "types")))
+        tokens = list(takewhile(matcher.accept_token, turn.tokens[: turn.reasoning_tokens]))
+        matcher.reset()
+        started = time.thread_time()
+        steps, _ = _forced_close(replace(turn, tokens=tokens), spelling, max_tokens)
+        between = time.thread_time()
+        for token in tokens[:steps]:
+            matcher.fill_next_token_bitmask(bitmask)
+            matcher.accept_token(token)
+        closer_seconds += between - started
+        matcher_seconds += time.thread_time() - between
+        timed += steps
+    if not (timed and matcher_seconds):
+        return None
+    return {"tokens": timed, "closer_us": 1e6 * closer_seconds / timed, "matcher_us": 1e6 * matcher_seconds / timed}
+
+
+# Each column's heading, and what it shows of a model's counts.
+_Columns = dict[str, Callable[[Counter[str]], str]]
+
+_CALLS: _Columns = {
+    "Turns": lambda counts: f"{counts['turns']:,}",
+    "Calls read back equal": lambda counts: _of(counts, "equal calls", "calls"),
+    "Turns repaired": lambda counts: f"{counts['repaired turns']:,}",
+    "Failed": lambda counts: f"{counts['failed turns']:,}",
+    "Masked": lambda counts: f"{counts['masked turns']:,}",
+    "Wrong blocks": lambda counts: _by_level(counts, "wrongly blocked"),
+    "Other blocks": lambda counts: _by_level(counts, "blocked"),
+}
+_RUNAWAYS: _Columns = {
+    "Runaways": lambda counts: f"{counts['runaways']:,}",
+    "Their tokens": lambda counts: _share(counts, "runaway tokens"),
+    "Caught by loop": lambda counts: f"{counts['caught by reasoning_loop']:,}",
+    "By limit": lambda counts: f"{counts['caught by reasoning_limit']:,}",
+    "Tokens saved": lambda counts: _share(counts, "saved tokens"),
+    "Other turns touched": lambda counts: f"{counts['touched turns']:,}",
+    "Reasoning tokens they lose": lambda counts: f"{counts['lost tokens']:,}",
+}
+_REPEATS: _Columns = {
+    "Turns with `repeated_turn`": lambda counts: f"{counts['repeated turns']:,}",
+    "Conversations": lambda counts: _of(counts, "repeating conversations", "conversations"),
+}
+
+
+def report(result: Json) -> str:
+    parts = [
+        "## Recorded traffic, replayed",
+        f"The limit is taken to be {result['max_tokens']:,} tokens, and the longest turn has {result['longest_turn']:,}"
+        f". Blocks are at {' / '.join(_LEVELS)}.",
+    ]
+    for columns in (_CALLS, _RUNAWAYS, _REPEATS):
+        rows = [[model, *(cell(counts) for cell in columns.values())] for model, counts in result["models"].items()]
+        parts.append(table(["Model", *columns], rows))
+    if step := result["step"]:
+        costs = map(figure, (step["closer_us"], step["matcher_us"], step["closer_us"] / step["matcher_us"]))
+        header = ["Tokens of reasoning", "Detector, µs a token", "xgrammar's matcher, µs", "Ratio"]
+        parts += [table(header, [[f"{step['tokens']:,}", *costs]]), machine_line(result["machine"])]
+    return "\n\n".join(parts)
+
+
+def _of(counts: Counter[str], part: str, whole: str) -> str:
+    return f"{counts[part]:,} of {counts[whole]:,}" if counts[whole] else "-"
+
+
+def _share(counts: Counter[str], part: str) -> str:
+    return f"{counts[part] / counts['tokens']:.1%}" if counts["tokens"] else "-"
+
+
+def _by_level(counts: Counter[str], verdict: str) -> str:
+    return " / ".join(str(counts[f"{verdict} at {level}"]) for level in _LEVELS)
+
+
+if __name__ == "__main__":
+    run_script(main)
