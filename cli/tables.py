@@ -19,7 +19,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], width: int | 
     """Markdown; or, given a terminal's width, a table whose cells wrap to fit it."""
     headings, *cells = [[one_line(str(cell)).replace("|", "\\|") for cell in row] for row in (header, *rows)]
     columns = [Column(heading, overflow="fold") for heading in headings]
-    grid = Table(*columns, box=box.SIMPLE_HEAD if width else box.MARKDOWN, show_edge=not width, pad_edge=not width)
+    if width:
+        grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    else:
+        grid = Table(*columns, box=box.MARKDOWN)
     for row in cells:
         grid.add_row(*row)
     text = io.StringIO()
