@@ -85,7 +85,8 @@ def measure(conversations: list[Conversation], settings: Settings, vocabulary: A
     """`vocabulary` is xgrammar's view of the tokenizer that `encode` uses."""
     spelling = Spelling(vocabulary.decoded_vocab, encode)
     models: dict[str, Counter[str]] = defaultdict(Counter)
-    turns, findings = [], []
+    turns: list[RecordedTurn] = []
+    findings = []
     with progress(len(conversations[::_STRIDE])) as steps:
         for number, conversation in enumerate(conversations):
             if number % _STRIDE == 0:

@@ -81,14 +81,12 @@ LOOP = script("Wait, let me check that again.\n" * 45 + "</think>\n\nAt noon.")
     ("code", "messages", "exit_code"),
     [("reasoning_loop", [user(LOOP)], 0), ("repeated_turn", [user(), *SAME_CALL, *SAME_CALL], 1)],
 )
-def test_what_only_the_server_can_find_is_shown_and_named(run, capture_of, agents_server, code, messages, exit_code):
+def test_what_only_the_server_can_find_is_shown(run, capture_of, code, messages, exit_code):
     capture = capture_of(CHAT, request(CHAT, RIGHT, messages=messages, ceiling=2000))
     assert run("parse", capture, "--json").json["problems"] == json.loads(capture.read_text())["turn"]["problems"]
     shown = run("parse", capture)
     assert shown.code == exit_code
     assert all(text in shown.out for text in (f"[{code}]", CAUSES[code].meaning, CAUSES[code].remedy))
-    probed = run("probe", agents_server.url, "--request", capture, "--json")
-    assert (probed.code, probed.json["cause"], len(probed.json["trials"])) == (1, code, 1)
 
 
 def test_a_runaway_that_does_not_come_again_is_not_called_healthy(run, save, capture_of, agents_server):

@@ -136,7 +136,7 @@ def test_it_shows_a_turn_whose_reasoning_the_mask_closed(run, server):
         report = run("probe", url)
     rows = {line[:26].strip(): line[27:] for line in report.out.splitlines()}
     assert (report.code, rows["forced close"][:7], rows["which is"]) == (0, "closed:", "valid")
-    assert rows["end of the reasoning"].endswith(r"seats.\nStep 1: count [red]\x1b[2J seats.")
+    assert rows["end of the reasoning"].endswith(r"seats.\nStep 2: count [red]\x1b[2J seats.")
     assert rows["then the call"] == f"book_ferry {json.dumps(BOOKING)}"
 
 

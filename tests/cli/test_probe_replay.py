@@ -1,6 +1,7 @@
 """`probe --request` against a real vLLM with the scripted model."""
 
 import itertools
+import json
 
 import pytest
 
@@ -30,6 +31,33 @@ def test_an_answer_in_words_after_a_result_is_not_blamed_on_the_history(probe):
     messages = [user(says(CALL)), assistant("", ("a", '{"harbour": "Dover"}')), result("a", says("It is at noon."))]
     report = probe(request(messages=messages))
     assert (report.json["cause"], cures(report)) == ("none", {"history"})
+
+
+def test_a_repeated_turn_is_its_own_cause_and_not_the_historys(probe):
+    turn = [
+        assistant("", ("a", '{"harbour": "Ely"}')),
+        result("a", says(render_call("tide_table", {"harbour": "Ely"}))),
+    ]
+    report = probe(request(messages=[user(), *turn, *turn]))
+    assert (report.code, report.json["cause"], len(report.json["trials"])) == (1, "repeated_turn", 1)
+
+
+@pytest.mark.parametrize(
+    ("body", "code", "cause"),
+    [
+        (request(), "reasoning_limit", "reasoning_limit"),
+        (request("It is at noon."), "reasoning_loop", "reasoning_loop"),
+        (request(max_tokens=50), "reasoning_limit", "ceiling"),
+    ],
+)
+def test_a_runaway_is_the_cause_unless_the_reply_is_broken_too(probe, body, code, cause):
+    def with_runaway(_, data):  # A real one takes over a thousand tokens in each pass.
+        reply = json.loads(data)
+        for choice in reply.get("choices", ()):
+            choice["message"]["hermes_xml_problems"] = [{"code": code, "repaired": True}]
+        return json.dumps(reply).encode()
+
+    assert probe(body, deliver=with_runaway).json["cause"] == cause
 
 
 def test_schema_a_bound_that_the_model_breaks(probe):
