@@ -27,12 +27,17 @@ from hermes_xml.grammar import Level, ReasoningState, ToolError, Toolset, Turn, 
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.logits import build_mask
 from hermes_xml.logits.reasoning import Limits, ReasoningCloser, Spelling
-from hermes_xml.parsing import parse
+from hermes_xml.parsing import Code, parse
 from hermes_xml.protocol.repeats import call_key, repeated_call
 
 Encode = Callable[[str], list[int]]
 
-_LEVELS: tuple[Level, ...] = ("form", "types", "schema")
+# What each level promises to let through. A block is wrong unless the parser finds some other problem in the turn.
+_PASSED_ON: dict[Level, set[Code]] = {
+    "form": {"undeclared_tool", "undeclared_key", "wrong_type", "invalid_value"},
+    "types": {"undeclared_tool"},
+    "schema": set(),
+}
 # Text that is tokenized again can come out a little shorter than the model wrote it.
 _AT_THE_LIMIT = 0.98
 _TIMED_TOKENS = 100_000
@@ -165,8 +170,10 @@ def _read_back(turn: RecordedTurn, masked: bool, cut: bool) -> dict[str, int]:
         equal = calls == recorded
         counts |= {"calls": len(recorded), "equal calls": len(recorded) if equal else 0, "changed turns": not equal}
     if masked:
-        verdict = "blocked" if parsed.problems else "wrongly blocked"
-        counts |= {"masked turns": 1} | {f"{verdict} at {level}": not _allows(turn, level, cut) for level in _LEVELS}
+        counts["masked turns"] = 1
+        for level, passed_on in _PASSED_ON.items():
+            should_pass = all(problem.code in passed_on for problem in parsed.problems)
+            counts[f"{'wrongly blocked' if should_pass else 'blocked'} at {level}"] = not _allows(turn, level, cut)
     return counts
 
 
@@ -244,7 +251,7 @@ def report(result: Json) -> str:
     parts = [
         "## Recorded traffic, replayed",
         f"The limit is taken to be {result['max_tokens']:,} tokens, and the longest turn has {result['longest_turn']:,}"
-        f". Blocks are at {' / '.join(_LEVELS)}.",
+        f". Blocks are at {' / '.join(_PASSED_ON)}.",
     ]
     for columns in (_CALLS, _RUNAWAYS, _REPEATS):
         rows = [[model, *(cell(counts) for cell in columns.values())] for model, counts in result["models"].items()]
@@ -265,7 +272,7 @@ def _share(counts: Counter[str], part: str) -> str:
 
 
 def _by_level(counts: Counter[str], verdict: str) -> str:
-    return " / ".join(str(counts[f"{verdict} at {level}"]) for level in _LEVELS)
+    return " / ".join(str(counts[f"{verdict} at {level}"]) for level in _PASSED_ON)
 
 
 if __name__ == "__main__":

@@ -74,8 +74,9 @@ def test_calls_blocks_and_repeats_are_counted(measure):
 
 def test_a_block_of_a_sound_turn_is_a_wrong_one(measure, monkeypatch):
     monkeypatch.setattr(traffic, "_ebnf", lambda *_: 'root ::= "no"')
-    counts = measure(mask_every=2, model=[calling(days) for days in range(4)])["models"]["model"]
+    counts = measure(mask_every=2, model=[calling(days) for days in (1, 2, "three", 4)])["models"]["model"]
     assert (counts["turns"], counts["masked turns"], counts["wrongly blocked at form"]) == (4, 2, 2)
+    assert (counts["wrongly blocked at types"], counts["blocked at types"]) == (1, 1)
 
 
 def test_it_says_what_it_needs(measure, monkeypatch):
