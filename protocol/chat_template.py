@@ -11,12 +11,9 @@ from jinja2.ext import Extension
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from hermes_xml.protocol.conversation import (
-    INSTRUCTION_ROLES,
-    Place,
-    Unsupported,
-)
-from hermes_xml.protocol.routes import Json
+from hermes_xml.grammar.format.tags import THINK
+from hermes_xml.protocol.rewrites.target import EFFORTS, Place, Unsupported
+from hermes_xml.protocol.routes import INSTRUCTION_ROLES, Json
 from hermes_xml.protocol.samples import SAMPLE_HISTORY, SAMPLE_QUESTION, SAMPLE_TOOL
 
 _SYSTEM = {"role": "system", "content": "Be brief."}
@@ -50,8 +47,7 @@ class ChatTemplate:
         environment.globals.update(
             raise_exception=_raise, strftime_now=datetime.now().strftime, bos_token="", eos_token=""
         )
-        self.names_developer = "'developer'" in text or '"developer"' in text
-        """If it does not, vLLM from 0.27 on answers a developer message by moving all instructions to the front."""
+        self.text = text
         try:
             self._template = environment.from_string(text)
         except jinja2.TemplateSyntaxError as error:
@@ -80,14 +76,26 @@ class ChatTemplate:
         )
         *call, result = SAMPLE_HISTORY
         reference = {"type": "tool_reference", "name": SAMPLE_TOOL["function"]["name"]}
-        return Unsupported(instructions, self._refuses([*call, {**result, "content": [reference]}]))
+        quoting = {"role": "assistant", "content": f"Mind the `{THINK.close}` there."}
+        return Unsupported(
+            instructions=instructions,
+            developer_role="'developer'" not in self.text and '"developer"' not in self.text,
+            tool_references=self._refuses([*call, {**result, "content": [reference]}]),
+            call_ids=self._loses(result["tool_call_id"], SAMPLE_HISTORY),
+            quoted_think=self._loses("Mind the", [SAMPLE_QUESTION, quoting, SAMPLE_QUESTION]),
+            no_question=self._refuses([_SYSTEM]),
+            efforts=frozenset(each for each in EFFORTS if self._refuses(SAMPLE_HISTORY, reasoning_effort=each)),
+        )
 
-    def _refuses(self, messages: list[Json]) -> bool:
+    def _refuses(self, messages: list[Json], **options: Any) -> bool:
         try:
-            self.render(messages, [SAMPLE_TOOL], {})
+            self.render(messages, [SAMPLE_TOOL], {"enable_thinking": True, **options})
         except RenderError:
             return True
         return False
+
+    def _loses(self, text: str, messages: list[Json]) -> bool:
+        return not self._refuses(messages) and text not in self.render(messages, [SAMPLE_TOOL], {})
 
 
 def _to_json(value: Any, **options: Any) -> str:

@@ -23,6 +23,7 @@ class Options:
     close_at_limit: bool = True
     report_overrides: bool = True
     drafts: bool = True
+    escape_control_tokens: bool = True
     cost_limit: bool = True
     log_values: bool = False
 
@@ -84,6 +85,7 @@ SETTINGS = (
     OptionSource("close_loops", read_switch, "HERMES_XML_CLOSE_LOOPS", "hermes_xml_close_loops"),
     OptionSource("close_at_limit", read_switch, "HERMES_XML_CLOSE_AT_LIMIT", "hermes_xml_close_at_limit"),
     OptionSource("report_overrides", read_switch, "HERMES_XML_REPORT_OVERRIDES", "hermes_xml_report_overrides"),
+    OptionSource("escape_control_tokens", read_switch, "HERMES_XML_ESCAPE", "hermes_xml_escape"),
     OptionSource("drafts", read_switch, None, "hermes_xml_drafts"),
     OptionSource("max_calls", _read_count, "HERMES_XML_MAX_CALLS"),
     OptionSource("cost_limit", read_switch, "HERMES_XML_COST_LIMIT"),

@@ -13,6 +13,8 @@ RESPONSES: Final = "/v1/responses"
 MESSAGES: Final = "/v1/messages"
 ROUTES: tuple[Route, ...] = (CHAT, RESPONSES, MESSAGES)
 
+INSTRUCTION_ROLES = ("system", "developer")
+
 _MESSAGES_FIELDS = {"system", "stop_sequences", "output_config"}
 _MESSAGES_BLOCKS = ("tool_use", "tool_result", "image")
 
@@ -47,6 +49,10 @@ def route_of(body: Json) -> Route:
         return MESSAGES
     blocks = (block for message in objects_in(body.get("messages")) for block in objects_in(message.get("content")))
     return MESSAGES if any(block.get("type") in _MESSAGES_BLOCKS for block in blocks) else CHAT
+
+
+def is_instruction(message: Json) -> bool:
+    return message.get("role") in INSTRUCTION_ROLES
 
 
 def json_object(text: bytes) -> Json | None:

@@ -14,7 +14,9 @@ from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.terminal import Style, count, paint, print_json, printable
 
 if TYPE_CHECKING:
+    from hermes_xml.cli.check.rewrites import AppliedRewrite
     from hermes_xml.cli.inputs.requests import Request
+    from hermes_xml.cli.inputs.templates import NamedTemplate
     from hermes_xml.grammar import Level
 
 _EPILOG = """\
@@ -43,29 +45,38 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from hermes_xml.cli.check.rewrites import rewrites_of
     from hermes_xml.cli.inputs.files import refuse_shared_stdin
     from hermes_xml.cli.inputs.requests import read_requests
+    from hermes_xml.cli.inputs.templates import read_template
 
     if arguments.file is None and arguments.template is None:
         raise CommandError("give a FILE of tools or a request, or --template, or both")
     refuse_shared_stdin(arguments.file, arguments.template)
     requests = [] if arguments.file is None else read_requests(arguments.file)
     readable = [request for request in requests if not request.refusal]
-    templates = [] if arguments.template is None else [arguments.template]
+    template = None if arguments.template is None else read_template(arguments.template)
     findings = list(_check_requests(requests, arguments.level))
-    for location in templates:
-        findings += _check_template(location, readable)
+    if template:
+        findings += _check_template(template, readable)
+    rewrites = [
+        rewrite
+        for request in readable
+        for rewrite in rewrites_of(request, template, request.place if len(requests) > 1 else "request")
+    ]
     findings = sorted(dict.fromkeys(findings), key=lambda finding: SEVERITIES.index(finding.severity))
     checked = {
         "tool": sum(len(request.tools) for request in readable),
         "message": sum(len(request.messages) for request in readable),
-        "template": len(templates),
+        "template": int(template is not None),
     }
     ok = all(finding.severity != "error" for finding in findings)
     if arguments.json:
         totals = {f"{noun}s": number for noun, number in checked.items()}
-        print_json({"ok": ok, "checked": totals, "findings": [asdict(finding) for finding in findings]})
+        listed = {"findings": list(map(asdict, findings)), "rewrites": [rewrite._asdict() for rewrite in rewrites]}
+        print_json({"ok": ok, "checked": totals, **listed})
     else:
+        _print_rewrites(rewrites)
         _print_findings(findings, checked)
     return 0 if ok else 1
 
@@ -79,15 +90,18 @@ def _check_requests(requests: list[Request], level: Level | None) -> Iterator[Ch
             yield replace(finding, where=prefix + finding.where)
 
 
-def _check_template(location: str, requests: list[Request]) -> Iterator[CheckFinding]:
+def _check_template(template: NamedTemplate, requests: list[Request]) -> Iterator[CheckFinding]:
     from hermes_xml.cli.check.template import check_template
-    from hermes_xml.cli.inputs.templates import read_template
 
-    template = read_template(location)
     if not requests:
         yield from check_template(template, None)
     for request in requests:
         yield from check_template(template, request.view)
+
+
+def _print_rewrites(rewrites: list[AppliedRewrite]) -> None:
+    for rewrite in rewrites:
+        print(paint(f"rewrite[{rewrite.name}]", "dim"), printable(f"{rewrite.where}: {rewrite.reason}", keep=""))
 
 
 def _print_findings(findings: list[CheckFinding], checked: dict[str, int]) -> None:

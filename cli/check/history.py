@@ -9,7 +9,7 @@ from hermes_xml.cli.inputs.messages import ChatMessage
 from hermes_xml.cli.markup import find_call_markup
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import Toolset
-from hermes_xml.protocol.conversation import INSTRUCTION_ROLES
+from hermes_xml.protocol.routes import INSTRUCTION_ROLES
 from hermes_xml.protocol.template_check import teaches_json
 
 

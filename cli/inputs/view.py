@@ -5,10 +5,16 @@ The body gets the server's own rewrites. It is then restated in the chat form, a
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from hermes_xml.protocol.body import loaded_tools, lowered_item, rewrite_body
+from hermes_xml.protocol.options import Options
+from hermes_xml.protocol.rewrites.instructions import system_text
+from hermes_xml.protocol.rewrites.messages import joined
+from hermes_xml.protocol.rewrites.table import Rewrite, rewrite_body
+from hermes_xml.protocol.rewrites.target import Target
+from hermes_xml.protocol.rewrites.tools import loaded_tools
 from hermes_xml.protocol.routes import (
     CHAT,
     MESSAGES,
@@ -25,8 +31,6 @@ from hermes_xml.protocol.tool_choice import ToolChoice, read_tool_choice
 from hermes_xml.protocol.tools import as_function, chat_tool, flat_name, for_prompt, members
 
 _MESSAGES_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
-# Claude Code's first system block changes with each request, so vLLM drops it.
-_BILLING_HEADER = "x-anthropic-billing-header"
 
 
 class Placed(NamedTuple):
@@ -48,12 +52,16 @@ class View:
     left_out: tuple[str, ...]
     parallel: bool
     template_options: Json
+    escapes: bool
+    """Whether text that spells a control token stays text."""
+    rewrites: tuple[Rewrite, ...]
+    """Those that the body got."""
 
 
 def view_request(body: Json, route: Route | None = None) -> View:
     """Raises RequestError for a request that the server refuses."""
     route = route or route_of(body)
-    rewritten = rewrite_body(route, body)
+    rewritten = rewrite_body(body, Target(route=route))
     with reading_json():
         tools = _flat_tools(route, rewritten.body)
         names = {member.name for member in members(tools)}
@@ -69,6 +77,8 @@ def view_request(body: Json, route: Route | None = None) -> View:
             left_out=rewritten.left_out,
             parallel=body.get("parallel_tool_calls") is not False and not one_at_a_time,
             template_options=_template_options(body),
+            escapes=_escapes(body),
+            rewrites=rewritten.applied,
         )
 
 
@@ -98,11 +108,21 @@ def _template_options(body: Json) -> Json:
     return implied | (body.get("chat_template_kwargs") or {})
 
 
-def _listed(body: Json, key: str) -> Iterator[tuple[str, Json]]:
+def _escapes(body: Json) -> bool:
+    """Whoever reads the other options reports a bad one."""
+    with suppress(ValueError, AttributeError):
+        return Options().for_request(body.get("vllm_xargs")).escape_control_tokens
+    return True
+
+
+def _listed(body: Json, key: str, route: Route) -> Iterator[tuple[str, Json]]:
+    """Each entry is rewritten by itself, so that what it becomes keeps its place in the request as written."""
     entries = body.get(key) or []
     if entries != objects_in(entries):
         raise RequestError(f"`{key}` must be a list of objects")
-    return ((f"{key}[{index}]", entry) for index, entry in enumerate(entries))
+    for index, entry in enumerate(entries):
+        for rewritten in rewrite_body({key: [entry]}, Target(route=route)).body[key]:
+            yield f"{key}[{index}]", rewritten
 
 
 def _call(call_id: Any, name: Any, arguments: Any) -> Json:
@@ -114,24 +134,19 @@ def _result(call_id: Any, content: Any) -> Json:
 
 
 def _from_chat(body: Json) -> Iterator[Placed]:
-    return (Placed(where, message) for where, message in _listed(body, "messages"))
+    return (Placed(where, message) for where, message in _listed(body, "messages", CHAT))
 
 
 def _from_messages(body: Json) -> Iterator[Placed]:
-    if system := _system_text(body.get("system")):
+    if system := system_text(body.get("system")):
         yield Placed("system", {"role": "system", "content": system})
-    for where, message in _listed(body, "messages"):
+    for where, message in _listed(body, "messages", MESSAGES):
         yield from (Placed(where, restated) for restated in _from_blocks(message["role"], message["content"]))
-
-
-def _system_text(content: Any) -> str:
-    texts = [text_of([part]) for part in content] if isinstance(content, list) else [text_of(content)]
-    return "".join(text for text in texts if not text.startswith(_BILLING_HEADER))
 
 
 def _from_blocks(role: str, content: Any) -> Iterator[Json]:
     if role == "system" or isinstance(content, str):
-        yield {"role": role, "content": _system_text(content) if role == "system" else content}
+        yield {"role": role, "content": system_text(content) if role == "system" else content}
         return
     message: Json = {"role": role}
     for block in content:
@@ -162,14 +177,16 @@ def _from_responses(body: Json) -> Iterator[Placed]:
         yield Placed("input", {"role": "user", "content": body["input"]})
         return
     messages: list[Placed] = []
-    for where, item in _listed(body, "input"):
-        message = _from_item(lowered_item(item))
-        if message and not (messages and _joins(messages[-1].body, message)):
+    for where, item in _listed(body, "input", RESPONSES):
+        message = _from_item(item)
+        if messages and (both := joined(messages[-1].body, message)):
+            messages[-1] = Placed(messages[-1].where, both)
+        else:
             messages.append(Placed(where, message))
     yield from messages
 
 
-def _from_item(item: Json) -> Json | None:
+def _from_item(item: Json) -> Json:
     match item.get("type"):
         case "function_call":
             name = flat_name(item.get("namespace"), item["name"])
@@ -186,22 +203,7 @@ def _from_item(item: Json) -> Json | None:
             return {"role": "assistant", "reasoning": text_of(item.get("content") or item.get("summary"))}
         case "message" | None:
             return {"role": item["role"], "content": item.get("content")}
-        case "additional_tools":
-            return None
     raise RequestError(f"vLLM takes no input item of type {item['type']!r:.80}")
-
-
-def _joins(last: Json, message: Json) -> bool:
-    """Add an assistant's item to the message before it, if that has room: its reasoning, its text, and its calls."""
-    if not last["role"] == message["role"] == "assistant":
-        return False
-    if "tool_calls" in message:
-        last.setdefault("tool_calls", []).extend(message["tool_calls"])
-    elif last.keys() & message.keys() == {"role"}:
-        last.update(message)
-    else:
-        return False
-    return True
 
 
 _READERS = {CHAT: _from_chat, RESPONSES: _from_responses, MESSAGES: _from_messages}

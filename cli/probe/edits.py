@@ -7,8 +7,7 @@ from typing import Any
 
 from hermes_xml.cli.client.apis import MESSAGES, Api
 from hermes_xml.cli.json_types import Json
-from hermes_xml.protocol.conversation import INSTRUCTION_ROLES
-from hermes_xml.protocol.routes import objects_in
+from hermes_xml.protocol.routes import INSTRUCTION_ROLES, objects_in
 from hermes_xml.protocol.tools import flat_name
 
 # Codex declares tools in an item of the input.

@@ -1,11 +1,11 @@
-"""Around the chat template: check it as the server starts, and rewrite each conversation that it would refuse."""
+"""Around the chat template: check it as the server starts, and find what it would refuse."""
 
 from dataclasses import replace
 from functools import lru_cache, wraps
 from typing import Any
 
 from hermes_xml.protocol.chat_template import ChatTemplate, TemplateError
-from hermes_xml.protocol.conversation import Unsupported, rewrite_conversation
+from hermes_xml.protocol.rewrites.target import Unsupported
 from hermes_xml.protocol.routes import Json
 from hermes_xml.protocol.samples import SAMPLE_TOOL
 from hermes_xml.protocol.template_check import template_faults
@@ -42,45 +42,40 @@ def _check_template_at_start(construct: Function) -> Function:
     return construct_and_check
 
 
-def rewrite_for_template(renderer: Any, request: Any, messages: list[Any], arguments: Json) -> list[Any]:
-    """`arguments` are the keyword arguments of vLLM's `preprocess_chat`."""
-    if _brings_template(request):
-        return rewrite_conversation(messages, Unsupported())
-    unsupported = _unsupported(
-        renderer,
-        arguments.get("default_template"),
-        arguments.get("default_template_content_format", "auto"),
-        has_tools=bool(arguments.get("tool_dicts")),
-        has_developer=any(_role(message) == "developer" for message in messages),
-    )
-    return rewrite_conversation(messages, unsupported)
+def unsupported_for(renderer: Any, request: Any, messages: list[Json], arguments: Json, is_ours: bool) -> Unsupported:
+    """`arguments` are the keyword arguments of vLLM's `preprocess_chat`. A request's own template is never run here."""
+    if _own_template(request):
+        return Unsupported()
+    content_format = arguments.get("default_template_content_format", "auto")
+    flag, has_tools = arguments.get("default_template"), bool(arguments.get("tool_dicts"))
+    unsupported = _unsupported(renderer, flag, content_format, has_tools)
+    left_to_vllm = not is_ours and unsupported.developer_role and find(f"{_HF}:_consolidate_system_messages")
+    if left_to_vllm and any(message.get("role") == "developer" for message in messages):
+        return replace(unsupported, instructions=frozenset())
+    return unsupported
 
 
-def _role(message: Any) -> Any:
-    return message.get("role") if isinstance(message, dict) else None
+def template_text(renderer: Any, request: Any, arguments: Json) -> str | None:
+    served = _served_template(renderer, arguments.get("default_template"), bool(arguments.get("tool_dicts")))
+    return (_own_template(request) or served.text) if served else None
 
 
-def _brings_template(request: Any) -> bool:
+def _own_template(request: Any) -> str:
     options = getattr(request, "chat_template_kwargs", None) or {}
-    return bool(getattr(request, "chat_template", None) or options.get("chat_template"))
+    return str(getattr(request, "chat_template", None) or options.get("chat_template") or "")
 
 
 @lru_cache(maxsize=16)
-def _unsupported(
-    renderer: Any, flag: str | None, content_format: str, has_tools: bool, has_developer: bool
-) -> Unsupported:
+def _unsupported(renderer: Any, flag: str | None, content_format: str, has_tools: bool) -> Unsupported:
     """What the served template fails on, less what vLLM spares it. `flag` is the text of `--chat-template`."""
     template = _served_template(renderer, flag, has_tools)
     if template is None:
         return Unsupported()
-    unsupported = template.unsupported
-    if has_developer and not template.names_developer and find(f"{_HF}:_consolidate_system_messages"):
-        unsupported = replace(unsupported, instructions=frozenset())
     content_format = find(f"{_HF}:resolve_chat_template_content_format")(
         flag, _tools(has_tools), content_format, renderer.tokenizer, model_config=renderer.model_config
     )
     # In this format vLLM writes a reference as its name.
-    return replace(unsupported, tool_references=False) if content_format == "string" else unsupported
+    return replace(template.unsupported, tool_references=False) if content_format == "string" else template.unsupported
 
 
 @lru_cache(maxsize=8)

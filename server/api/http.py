@@ -1,10 +1,13 @@
 """Around an HTTP request: rewrite its body, restore its reply, keep its stream alive, and capture a refusal."""
 
+import re
 from functools import cache, lru_cache, wraps
 from typing import Any
 
-from hermes_xml.protocol.body import BodyRewrite, RewrittenBody, rewrite_body
 from hermes_xml.protocol.restore import Restorer
+from hermes_xml.protocol.rewrites.table import Rewrite, RewrittenBody, rewrite_body
+from hermes_xml.protocol.rewrites.target import Target
+from hermes_xml.protocol.rewrites.tools import has_tools
 from hermes_xml.protocol.routes import (
     CHAT,
     MESSAGES,
@@ -15,11 +18,11 @@ from hermes_xml.protocol.routes import (
     RequestError,
     Route,
     json_object,
-    reading_json,
 )
 from hermes_xml.server.api import asgi
 from hermes_xml.server.api.asgi import Message, Receive, Send
 from hermes_xml.server.api.heartbeat import Heartbeat
+from hermes_xml.server.api.preprocess import reads_every_request
 from hermes_xml.server.capture.recorder import Recorder, store_from_environment
 from hermes_xml.server.compat import compat_modules
 from hermes_xml.server.context import Connection, current_connection
@@ -32,6 +35,7 @@ _PATHS: dict[str, Route] = {
     **{route: route for route in ROUTES},
     **{f"{route}/render": route for route in ROUTES},
     f"{MESSAGES}/count_tokens": MESSAGES,
+    "/tokenize": CHAT,
 }
 # Types of Responses tool that only some versions serve, each with a function that those have.
 _OPTIONAL_TYPES = {
@@ -40,6 +44,9 @@ _OPTIONAL_TYPES = {
 }
 _TOOL_SERVER_TYPES = frozenset({"code_interpreter", "mcp", "web_search_preview"})
 """With `--tool-server`, vLLM runs these itself."""
+
+_SURROGATE_SIGNS = (re.compile(rb"\\u[dD][89a-fA-F]"), re.compile(rb"\xed[\xa0-\xbf]"))
+"""As an escape and as bytes. One pattern for both would have no literal to start with, and be slow to search for."""
 
 _PARSED_BODY = "hermes_xml.body"
 """A key of the ASGI scope."""
@@ -80,7 +87,7 @@ def _wrap_routes(handle: Function) -> Function:
             send = asgi.noting_refusals(send, recorder.save_refusal)
         body = json_object(text)
         try:
-            restorer = _rewrite(route, body, scope) if body is not None else None
+            restorer = _rewrite(route, body, text, scope) if body is not None else None
         except RequestError as error:
             await asgi.refuse(send, route, str(error))
             return
@@ -103,11 +110,10 @@ def _wrap_routes(handle: Function) -> Function:
     return handle_route
 
 
-def _rewrite(route: Route, body: Json, scope: Message) -> Restorer | None:
+def _rewrite(route: Route, body: Json, text: bytes, scope: Message) -> Restorer | None:
     """Leave the body for vLLM in the scope, and return what must restore the reply."""
     try:
-        with reading_json():
-            rewritten = _rewrite_for_this_vllm(route, body, _has_tool_server(scope))
+        rewritten = rewrite_body(body, _target(route, body, text, scope["app"].state), _compat_rewrites())
     except MalformedError:  # vLLM's own models say better what is wrong
         rewritten = RewrittenBody(body)
     scope[_PARSED_BODY] = rewritten.body
@@ -116,15 +122,18 @@ def _rewrite(route: Route, body: Json, scope: Message) -> Restorer | None:
     return Restorer(body, rewritten.originals) if rewritten.originals else None
 
 
-def _rewrite_for_this_vllm(route: Route, body: Json, has_tool_server: bool) -> RewrittenBody:
-    rewritten = rewrite_body(route, body, _served_types() | (_TOOL_SERVER_TYPES if has_tool_server else set()))
-    for rewrite in _compat_rewrites(route):
-        rewritten = rewrite.apply(rewritten)
-    return rewritten
-
-
-def _has_tool_server(scope: Message) -> bool:
-    return bool(getattr(getattr(scope["app"].state, "args", None), "tool_server", None))
+def _target(route: Route, body: Json, text: bytes, state: Any) -> Target:
+    has_tool_server = getattr(getattr(state, "args", None), "tool_server", None)
+    responses = getattr(state, "openai_serving_responses", None) if route == RESPONSES else None
+    previous = getattr(responses, "response_store", {}).get(str(body.get("previous_response_id")))
+    return Target(
+        route=route,
+        is_ours=reads_every_request() or has_tools(body),
+        served_types=_served_types() | (_TOOL_SERVER_TYPES if has_tool_server else set()),
+        may_hold_surrogates=any(sign.search(text) for sign in _SURROGATE_SIGNS),
+        stores_responses=getattr(responses, "enable_store", False),
+        previous_output=[item.model_dump(exclude_none=True) for item in previous.output] if previous else [],
+    )
 
 
 @cache
@@ -133,9 +142,9 @@ def _served_types() -> frozenset[str]:
 
 
 @cache
-def _compat_rewrites(route: Route) -> list[BodyRewrite]:
-    rewrites = (rewrite for module in compat_modules("api") for rewrite in getattr(module, "BODY_REWRITES", ()))
-    return [rewrite for rewrite in rewrites if rewrite.route == route and rewrite.needed()]
+def _compat_rewrites() -> list[Rewrite]:
+    rows = (row for module in compat_modules("api") for row in getattr(module, "BODY_REWRITES", ()))
+    return [rewrite for is_needed, rewrite in rows if is_needed()]
 
 
 @lru_cache(maxsize=256)

@@ -2,13 +2,12 @@
 
 import asyncio
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from hermes_xml.protocol.repeats import repeated_call
-from hermes_xml.protocol.routes import RequestError
-from hermes_xml.protocol.tools import for_prompt
-from hermes_xml.server.api.chat_template import rewrite_for_template
+from hermes_xml.protocol.routes import Json, RequestError
+from hermes_xml.server.api.prompt import make_prompt
 from hermes_xml.server.context import RequestContext
 from hermes_xml.server.drafts.sending import prepare_signatures
 from hermes_xml.server.patch import Function, patch
@@ -25,6 +24,10 @@ def use_planner(planner: Planner) -> None:
     _planner = planner
 
 
+def reads_every_request() -> bool:
+    return _planner.reads_every_request
+
+
 @patch(
     "vllm.renderers.online_renderer:OnlineRenderer.preprocess_chat",
     "vllm.entrypoints.serve.render.serving:OpenAIServingRender.preprocess_chat",
@@ -37,16 +40,19 @@ def _plan_around_rendering(preprocess: Function) -> Function:
 
     @wraps(preprocess)
     async def preprocess_chat(self: Any, request: Any, messages: list[Any], *args: Any, **kwargs: Any) -> Any:
-        if tools := kwargs.get("tool_dicts"):
-            kwargs["tool_dicts"] = [for_prompt(tool) for tool in tools]
-        messages = rewrite_for_template(self.renderer, request, messages, kwargs)
-        if not (isinstance(request, served) and _planner.wants(request)):
-            return await preprocess(self, request, messages, *args, **kwargs)
+        def render_by_vllm(rewritten: list[Any], arguments: Json) -> Any:
+            return preprocess(self, request, rewritten, *args, **arguments)
+
+        render = partial(make_prompt, render_by_vllm, self, request, messages, kwargs)
+        if not (hasattr(request, "tools") and _planner.wants(request)):
+            return await render(None)
+        if not isinstance(request, served):  # as on /tokenize
+            return await render(_planner.options.for_request(getattr(request, "vllm_xargs", None)))
         context = RequestContext(await _off_loop(_planner.plan, request))
         if getattr(request, "use_beam_search", False):  # unmasked, and its many engine requests are not one turn
-            return await preprocess(self, request, messages, *args, **kwargs)
+            return await render(context.plan.options)
         context.attach_to(request)  # so that `adjust_request`, which runs on the event loop, leaves it alone
-        conversation, prompts = await preprocess(self, request, messages, *args, **kwargs)
+        conversation, prompts = await render(context.plan.options)
         vocabulary = vocabulary_of(self.renderer.get_tokenizer())
         reasoning = vocabulary.reasoning_after(prompts[0].get("prompt_token_ids"))
         context.plan = replace(context.plan.starting(reasoning), repeated_call=repeated_call(conversation))

@@ -1,14 +1,15 @@
 """For the routes of vLLM 0.20, which do some of their parsing themselves, and know fewer shapes of request."""
 
 from collections.abc import AsyncGenerator, Sequence
-from dataclasses import replace
 from functools import wraps
 from types import SimpleNamespace
 from typing import Any, get_args
 
-from hermes_xml.protocol.body import BodyRewrite, Original, RewrittenBody
-from hermes_xml.protocol.conversation import as_note
-from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, Json, objects_in, text_of
+from hermes_xml.protocol.rewrites.instructions import carried
+from hermes_xml.protocol.rewrites.table import Rewrite
+from hermes_xml.protocol.rewrites.target import EFFORTS, Target
+from hermes_xml.protocol.rewrites.walk import map_entries
+from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, Json, objects_in
 from hermes_xml.protocol.tool_choice import Names
 from hermes_xml.protocol.tools import as_function, flat_name, members
 from hermes_xml.server.context import RequestContext, context_of
@@ -165,48 +166,39 @@ def _lacks_namespaces() -> bool:
     return find("vllm.tool_parsers.utils:flat_namespace_tool_name") is None
 
 
-def _rename_reasoning(rewritten: RewrittenBody) -> RewrittenBody:
-    """Most agents send their reasoning back as `reasoning_content`, which 0.20 drops."""
+def _lacks_efforts() -> bool:
+    return "xhigh" not in str(api_class("ChatCompletionRequest").model_fields["reasoning_effort"].annotation)
 
+
+def _with_reasoning_renamed(body: Json, _: Target) -> Json:
     def renamed(message: Json) -> Json:
         dropped = message.get("reasoning") is None and message.get("reasoning_content") is not None
         return {**message, "reasoning": message["reasoning_content"]} if dropped else message
 
-    return replace(
-        rewritten, body={**rewritten.body, "messages": [renamed(each) for each in rewritten.body["messages"]]}
-    )
+    return map_entries(body, renamed)
 
 
-def _restate_system_messages(rewritten: RewrittenBody) -> RewrittenBody:
-    """0.20's /v1/messages knows only the roles of user and assistant."""
-    messages: list[Json] = []
-    awaits_reply = False
-    for message in rewritten.body["messages"]:
-        if message["role"] == "system":
-            message = as_note(text_of(message["content"]), among_results=awaits_reply)
-        else:
-            kinds = [block.get("type") for block in objects_in(message["content"])]
-            awaits_reply = "tool_use" in kinds or set(kinds) == {"tool_result"}
-        messages.append(message)
-    return replace(rewritten, body={**rewritten.body, "messages": messages})
+def _with_effort_as_option(body: Json, _: Target) -> Json:
+    effort = body.get("reasoning_effort")
+    if effort not in EFFORTS or effort in ("none", "low", "medium", "high"):
+        return body
+    options = {**(body.get("chat_template_kwargs") or {}), "reasoning_effort": effort}
+    return {**body, "reasoning_effort": None, "chat_template_kwargs": options}
 
 
-def _complete_items(rewritten: RewrittenBody) -> RewrittenBody:
-    """Clients send the model's items back without fields that 0.20 requires and does not use."""
-
+def _with_items_completed(body: Json, _: Target) -> Json:
     def completed(item: Json) -> Json:
         if item.get("type") == "reasoning":
-            return {"id": "rs_0", **item}
+            return {"id": "rs_0", "summary": [], **item}
         parts = objects_in(item.get("content"))
         if item.get("role") != "assistant" or [part.get("type") for part in parts] != ["output_text"]:
             return item
         content = [{"annotations": [], **parts[0]}]
         return {"type": "message", "id": "msg_0", "status": "completed", **item, "content": content}
 
-    if not isinstance(rewritten.body["input"], list):
-        return rewritten
-    items = [completed(item) for item in rewritten.body["input"] if not _is_bare_reasoning(item)]
-    return replace(rewritten, body={**rewritten.body, "input": items})
+    if not isinstance(body["input"], list):
+        return body
+    return {**body, "input": [completed(item) for item in body["input"] if not _is_bare_reasoning(item)]}
 
 
 def _is_bare_reasoning(item: Json) -> bool:
@@ -214,20 +206,15 @@ def _is_bare_reasoning(item: Json) -> bool:
     return item.get("type") == "reasoning" and "content" not in item and not item.get("summary")
 
 
-def _flatten_namespaces(rewritten: RewrittenBody) -> RewrittenBody:
-    """0.20 shows a namespace to the model as one tool, and calls none of its members."""
-    body = dict(rewritten.body)
-    if isinstance(body["input"], list):
-        body["input"] = [_with_flat_name(item) for item in body["input"]]
+def _with_flat_namespaces(body: Json, _: Target) -> Json:
+    body = map_entries(body, _with_flat_name)
     declared = list(members(body.get("tools") or ()))
-    inside = [member for member in declared if member.namespace]
-    if not inside:
-        return replace(rewritten, body=body)
-    body["tools"] = [as_function(member) for member in declared]
+    if not any(member.namespace for member in declared):
+        return body
+    body = {**body, "tools": [as_function(member) for member in declared]}
     if isinstance(choice := body.get("tool_choice"), dict):
         body["tool_choice"] = _flat_choice(choice, Names(declared))
-    originals = {member.name: Original(member.own_name, member.namespace, custom=False) for member in inside}
-    return replace(rewritten, body=body, originals={**originals, **rewritten.originals})
+    return body
 
 
 def _with_flat_name(item: Json) -> Json:
@@ -243,9 +230,60 @@ def _flat_choice(choice: Json, names: Names) -> Json:
     return {**choice, "name": names.chosen(choice)} if choice["type"] == "function" else choice
 
 
+# Rows that follow those of the main table, each with the test for whether this vLLM needs it.
 BODY_REWRITES = (
-    BodyRewrite(CHAT, _drops_reasoning_content, _rename_reasoning),
-    BodyRewrite(MESSAGES, _lacks_system_role, _restate_system_messages),
-    BodyRewrite(RESPONSES, _requires_item_ids, _complete_items),
-    BodyRewrite(RESPONSES, _lacks_namespaces, _flatten_namespaces),
+    (
+        _drops_reasoning_content,
+        Rewrite(
+            "reasoning_content",
+            "body",
+            _with_reasoning_renamed,
+            "0.20 drops the field that most agents send their reasoning back in, so it is renamed",
+            (CHAT,),
+            only_ours=False,
+        ),
+    ),
+    (
+        _lacks_efforts,
+        Rewrite(
+            "newer_effort",
+            "body",
+            _with_effort_as_option,
+            "0.20 refuses the newer efforts, so they reach the template as an option",
+            (CHAT,),
+        ),
+    ),
+    (
+        _lacks_system_role,
+        Rewrite(
+            "system_role",
+            "body",
+            lambda body, _: {**body, "messages": carried(body["messages"])},
+            "0.20 knows only the roles of user and assistant here, so a system message is carried past it",
+            (MESSAGES,),
+            only_ours=False,
+        ),
+    ),
+    (
+        _requires_item_ids,
+        Rewrite(
+            "item_ids",
+            "body",
+            _with_items_completed,
+            "0.20 requires fields of the model's items that it does not use, so they are filled in",
+            (RESPONSES,),
+            only_ours=False,
+        ),
+    ),
+    (
+        _lacks_namespaces,
+        Rewrite(
+            "namespaces",
+            "body",
+            _with_flat_namespaces,
+            "0.20 shows a namespace as one tool and calls none of its members, so they become functions",
+            (RESPONSES,),
+            only_ours=False,
+        ),
+    ),
 )

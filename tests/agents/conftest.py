@@ -6,9 +6,12 @@ import pytest
 
 from benchmarks.scripted import MODEL, THREE_DRAFTS, scripted_server
 from tests.agents.install import FOLDER_VARIABLE
+from tests.agents.rereading import report
+from tests.live.prompts import LOG_FLAGS, LOG_VARIABLES
 
 # Only `make test-agents` runs these.
 collect_ignore_glob = [] if os.environ.get(FOLDER_VARIABLE) else ["*"]
+_ROWS = pytest.StashKey[list]()
 
 
 @pytest.fixture(scope="session")
@@ -21,10 +24,34 @@ def installed():
 
 
 @pytest.fixture(scope="session")
-def agents_server(installed, tmp_path_factory):
-    """Qwen3.6's template and vocabulary, at the level for agents. Codex chooses its tools by the model's name."""
-    template = ("--chat-template", str(installed / "trl" / "trl" / "chat_templates" / "qwen3_6.jinja"))
-    names = ("--served-model-name", MODEL, "gpt-5.5", "gpt-6-sol")
+def flags(installed):
+    """Qwen3.6's template, and prompts in the log. Codex chooses its tools by the model's name."""
+    template = installed / "trl" / "trl" / "chat_templates" / "qwen3_6.jinja"
+    return "--chat-template", str(template), "--served-model-name", MODEL, "gpt-5.5", "gpt-6-sol", *LOG_FLAGS
+
+
+@pytest.fixture(scope="session")
+def agents_server(flags, tmp_path_factory):
+    """With Qwen3.6's vocabulary, at the level for agents."""
     environment = {"HERMES_XML_CONSTRAIN": "form", "HERMES_XML_CAPTURE": str(tmp_path_factory.mktemp("captures"))}
-    with scripted_server(*template, *names, *THREE_DRAFTS, env=environment, vocabulary="qwen") as running:
+    with scripted_server(*flags, *THREE_DRAFTS, env=environment | LOG_VARIABLES, vocabulary="qwen") as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def stock_server(flags):
+    parsers = ("--tool-call-parser", "qwen3_coder", "--reasoning-parser", "qwen3")
+    with scripted_server(*flags, *parsers, env=LOG_VARIABLES, vocabulary="qwen") as running:
+        yield running
+
+
+@pytest.fixture
+def rereading_rows(pytestconfig):
+    return pytestconfig.stash.setdefault(_ROWS, [])
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if rows := config.stash.get(_ROWS, None):
+        terminalreporter.section("prompt tokens that were read again")
+        for line in report(rows):
+            terminalreporter.write_line(line)

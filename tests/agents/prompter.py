@@ -33,6 +33,8 @@ class Score:
     url: str = ""
     turns: list = field(default_factory=list)
     """The reply to each request that had tools."""
+    requests: list = field(default_factory=list)
+    """The route and body of each of those, as the agent sent it."""
     errors: list = field(default_factory=list)
 
 
@@ -53,6 +55,8 @@ def prompter(server_url, steps):
             if route in ROUTES:
                 request = json.loads(body)
                 is_turn = _has_tools(request)
+                if is_turn:
+                    score.requests.append((route, body))
                 _add_step(request, route, next(remaining, None) if is_turn else None)
                 body = json.dumps(request).encode()
             status, reply = self._pass_on(body)

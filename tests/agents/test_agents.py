@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 import pytest
 
+from benchmarks.scripted import load_tokenizer
 from tests.agents.agents import AGENTS, LangChain
 from tests.agents.prompter import Step, prompter
+from tests.agents.rereading import Row, prompts_for, share_read_again
 from tests.samples import call
 
 SOURCE = "def f():\n    return 1\n# end\n"
@@ -31,6 +33,7 @@ class Outcome:
     exit_code: int
     turns: list
     files: dict
+    requests: list
 
 
 def turn(*calls, cut_before=None):
@@ -66,7 +69,7 @@ def run(agents_server, installed, work, tmp_path):
         print(log.read_text(errors="replace")[-4000:])
         assert score.errors == []
         files = {path.name: path.read_bytes().decode() for path in work.iterdir() if path.is_file()}
-        return Outcome(exit_code, score.turns, files)
+        return Outcome(exit_code, score.turns, files, score.requests)
 
     return run
 
@@ -81,8 +84,11 @@ def _run_to_its_end(command, environment, folder, output):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-@on_every_agent
-def test_a_job_leaves_the_right_files(run, work, agent):
+@pytest.mark.parametrize("name", AGENTS)
+def test_a_job_leaves_the_right_files_and_keeps_its_prefix(
+    run, work, name, agents_server, stock_server, rereading_rows
+):
+    agent = AGENTS[name]
     writes = agent.write(work / "tricky.txt", TRICKY), agent.write(work / "b.json", JSON_TEXT)
     steps = [
         turn(agent.read(work / "a.py", "fifty")),
@@ -104,6 +110,10 @@ def test_a_job_leaves_the_right_files(run, work, agent):
         "long.txt": LONG,
     }
     assert (outcome.exit_code, len(outcome.turns)) == (0, len(steps))
+    ours, stock = (prompts_for(server, outcome.requests) for server in (agents_server, stock_server))
+    sends_reasoning = THOUGHT.splitlines()[0] in load_tokenizer("qwen").decode(ours[-1], skip_special_tokens=False)
+    rereading_rows.append(Row(name, sends_reasoning, share_read_again(ours), stock and share_read_again(stock)))
+    assert share_read_again(ours) < 0.01
 
 
 def cut_write(run, work, agent, cut_before):

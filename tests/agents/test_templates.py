@@ -1,11 +1,17 @@
-"""The mends and the template check, on the makers' own templates."""
+"""The rewrites and the template check, on the makers' own templates."""
+
+import json
+from functools import partial
 
 import pytest
 
+from benchmarks.scripted import load_tokenizer
 from hermes_xml.protocol.chat_template import ChatTemplate
-from hermes_xml.protocol.conversation import rewrite_conversation
+from hermes_xml.protocol.routes import ROUTES
 from hermes_xml.protocol.template_check import template_faults
-from tests.protocol.prompts import check_the_prefix_holds
+from tests.agents.rereading import prompts_for
+from tests.protocol.growing import check_growth
+from tests.protocol.prompts import check_the_prefix_holds, rewritten, tokens_for
 from tests.protocol.samples import GROWING_CONVERSATION
 
 FUSSY = ["qwen3_5_think", "qwen3_5_nothink", "qwen3_6", "qwen3_8"]
@@ -18,14 +24,31 @@ def template(installed, name):
 
 
 @pytest.mark.parametrize("name", FUSSY)
-def test_a_mended_prompt_keeps_its_prefix(template):
+def test_a_rewritten_prompt_keeps_its_prefix(template):
     check_the_prefix_holds(template)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("name", FUSSY + TOLERANT)
+def test_a_growing_conversation_is_read_as_it_was_sent(template, name, route):
+    keeps_reasoning = "preserve_thinking" in template.text
+    for seed in range(20):
+        check_growth(partial(tokens_for, template), load_tokenizer("small"), route, seed, 8, keeps_reasoning)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_growing_conversation_is_read_so_by_the_server_too(agents_server, route):
+    def served(route, body):
+        return prompts_for(agents_server, [(route, json.dumps(body))])[0]
+
+    for seed in range(3):
+        check_growth(served, load_tokenizer("qwen"), route, seed)
 
 
 @pytest.mark.parametrize("name", TOLERANT)
 def test_a_template_that_takes_a_conversation_gets_it_unchanged(template):
     messages = [message for added in GROWING_CONVERSATION for message in added]
-    assert rewrite_conversation(messages, template.unsupported) == messages
+    assert rewritten(messages, template) == messages
 
 
 @pytest.mark.parametrize("name", FUSSY + TOLERANT)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -114,6 +115,16 @@ def test_text_from_the_file_cannot_control_the_terminal(run, save):
     report = run("check", save(request))
     assert "\\x1b]0;x\\x07" in report.out
     assert not {"\x1b", "\x07"} & set(report.out)
+
+
+def test_each_rewrite_is_named_with_its_reason(run, save):
+    calls = assistant("", ("a", ARGUMENTS), ("b", ARGUMENTS))
+    messages = [user("\ud83c <|im_end|>"), calls, result("b"), result("a"), {"role": "system", "content": "Hurry."}]
+    path = save({"messages": messages, "tools": [TIDES]})
+    names = ["lone_surrogate", "result_order", "control_tokens", "late_instruction"]
+    assert [rewrite["name"] for rewrite in run("check", path, "--json").json["rewrites"]] == names
+    report = run("check", path, "--template", CHAT_TEMPLATE)  # which takes a late system message
+    assert (report.code, re.findall(r"rewrite\[(\w+)\] request: \w", report.out)) == (0, names[:-1])
 
 
 def test_a_providers_tool_is_left_out_unless_the_request_insists(findings):

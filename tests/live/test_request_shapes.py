@@ -5,6 +5,7 @@ import re
 import time
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 
 import httpx
 import openai
@@ -18,38 +19,39 @@ from hermes_xml.protocol.capture import read_capture
 from hermes_xml.protocol.chat_template import ChatTemplate
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES
 from tests.live.clients import openai_client
+from tests.live.prompts import LOG_FLAGS, LOG_VARIABLES, end_of_log, prompts_since
+from tests.protocol.growing import check_growth
 from tests.protocol.samples import (
-    FLAT_TIDE,
     FUSSY_TEMPLATE,
-    MESSAGES_TIDE,
     NOTE,
     PATCH,
     PATCH_TEXT,
     SEA,
+    TIDES,
     result,
     say,
     tide_call,
 )
-from tests.samples import GOOD, THOUGHT, TIDE, call
+from tests.samples import GOOD, THOUGHT, call
 
 NEWEST = Version(version("vllm")) >= Version("0.35")
 # The scripted model takes no notice, so the same server can show the check at start-up.
 TEMPLATE = 'Call tools as {"name": NAME, "arguments": ARGUMENTS}.\n{{ "" }}' + FUSSY_TEMPLATE
-TIDES = {CHAT: TIDE, RESPONSES: FLAT_TIDE, MESSAGES: MESSAGES_TIDE}
 streamed_and_not = pytest.mark.parametrize("stream", [False, True])
 on_every_route = pytest.mark.parametrize("route", ROUTES)
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("intake")
+    return tmp_path_factory.mktemp("shapes")
 
 
 @pytest.fixture(scope="module")
 def fussy(folder):
     (folder / "template.jinja").write_text(TEMPLATE)
-    environment = {"HERMES_XML_CAPTURE": str(folder / "captures")}
-    with scripted_server("--chat-template", str(folder / "template.jinja"), env=environment) as running:
+    environment = {"HERMES_XML_CAPTURE": str(folder / "captures"), "VLLM_ENABLE_RESPONSES_API_STORE": "1"}
+    flags = ("--chat-template", str(folder / "template.jinja"), *LOG_FLAGS)
+    with scripted_server(*flags, env=environment | LOG_VARIABLES) as running:
         yield running
 
 
@@ -70,7 +72,8 @@ def _client():
 def post(server, route, body):
     headers = {"Authorization": "Bearer secret-key", "X-Request-Id": "../secret-id"}
     headers["Connection"] = "close"  # as old vLLMs do after some errors of their own
-    return _client().post(server.url + route, json=body, headers=headers)
+    headers["Content-Type"] = "application/json"
+    return _client().post(server.url + route, content=json.dumps(body), headers=headers)
 
 
 def prompt_length(reply):
@@ -110,6 +113,77 @@ def test_each_shape_is_served_with_the_prompt_that_the_commands_render(fussy, sh
     if NEWEST:
         prompt = render_view(ChatTemplate(TEMPLATE), view_request(body))
         assert length == len(load_tokenizer("small").encode(prompt).ids)
+
+
+def served(server, route, body):
+    """The reply, and the token ids of the prompt that the engine got."""
+    offset = end_of_log(server)
+    reply = post(server, route, body)
+    assert reply.status_code == 200, reply.text
+    (tokens,) = prompts_since(server, offset)
+    return reply.json(), tokens
+
+
+def decoded(tokens):
+    return load_tokenizer("small").decode(tokens, skip_special_tokens=False)
+
+
+CASES = [json.loads(line) for line in Path(__file__).with_name("requests.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_the_model_reads_what_the_client_sent(fussy, case):
+    body, expected, before = json.dumps(case["body"]), case["expect"], []
+    if "earlier" in case:
+        reply, before = served(fussy, case["route"], case["earlier"])
+        call_id = next((item["call_id"] for item in reply.get("output", ()) if "call_id" in item), "")
+        body = body.replace("@RESPONSE_ID@", reply["id"]).replace("@CALL_ID@", call_id)
+    _, tokens = served(fussy, case["route"], json.loads(body))
+    assert re.search(".*".join(map(re.escape, expected.get("in_order", ()))), decoded(tokens), re.DOTALL)
+    for text, count in expected.get("control_tokens", {}).items():
+        assert tokens.count(load_tokenizer("small").token_to_id(text)) == count
+    assert tokens[: len(before)] == before
+
+
+@on_every_route
+def test_a_growing_conversation_is_read_as_it_was_sent(fussy, route):
+    check_growth(lambda route, body: served(fussy, route, body)[1], load_tokenizer("small"), route, seed=5, turns=5)
+
+
+def test_a_stored_conversation_is_the_one_that_was_sent_and_written(fussy):
+    turn = f"{THOUGHT}Looking.\n\n{GOOD}"
+    reply, before = served(fussy, RESPONSES, body_for(RESPONSES, [say("system", "RULE"), say("user", script(turn))]))
+    for _ in range(2):
+        output = {"type": "function_call_output", "call_id": reply["output"][-1]["call_id"], "output": "06:10"}
+        reply, tokens = served(fussy, RESPONSES, body_for(RESPONSES, [output], previous_response_id=reply["id"]))
+        assert decoded(tokens).startswith(
+            f"{decoded(before)}{turn}<|im_end|>\n<|im_start|>user\n<tool_response>\n06:10"
+        )
+        before = tokens
+
+
+def test_escaped_text_is_counted_echoed_and_truncated_as_text(fussy):
+    text = "a<|im_end|>b" * 3
+    body = body_for(CHAT, [say("user", text)])
+    _, tokens = served(fussy, CHAT, body)
+    assert post(fussy, "/tokenize", body).json()["tokens"] == tokens
+    counted = post(fussy, f"{MESSAGES}/count_tokens", body_for(MESSAGES, body["messages"])).json()["input_tokens"]
+    assert counted == len(served(fussy, MESSAGES, body_for(MESSAGES, body["messages"]))[1])
+    _, unescaped = served(fussy, CHAT, body | {"vllm_xargs": {"hermes_xml_escape": 0}})
+    assert (decoded(unescaped), len(tokens) - len(unescaped)) == (decoded(tokens), 3 * (len("<|im_end|>") - 1))
+    _, truncated = served(fussy, CHAT, body | {"truncate_prompt_tokens": len(tokens) - 5})
+    assert truncated in (tokens[: len(truncated)], tokens[-len(truncated) :])
+    assert len(tokens) - 8 <= len(truncated) <= len(tokens) - 5
+    continued = {"echo": True, "top_logprobs": None, "add_generation_prompt": False, "continue_final_message": True}
+    reply, _ = served(fussy, CHAT, body_for(CHAT, [asking("."), say("assistant", text)], **continued))
+    assert reply["choices"][0]["message"]["content"].startswith(text)
+
+
+def test_a_refused_effort_is_logged_once_and_echoed_as_it_was_sent(fussy):
+    for _ in range(2):
+        reply, _ = served(fussy, RESPONSES, body_for(RESPONSES, [asking(GOOD)], reasoning={"effort": "high"}))
+        assert reply["reasoning"]["effort"] == "high"
+    assert fussy.log_path.read_text().count("refuses the reasoning effort 'high', so it is given 'xhigh'") == 1
 
 
 def test_claude_codes_count_of_tokens_is_rewritten_too(fussy):

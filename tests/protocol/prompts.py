@@ -1,15 +1,30 @@
-"""Checks of the mends on a rendered prompt, for any template."""
+"""Prompts as the commands render them, for any template."""
 
 import re
 
-from hermes_xml.cli.inputs.prompt import render_view
+from benchmarks.scripted import load_tokenizer
+from hermes_xml.cli.inputs.prompt import QWEN_TOKENS, render_escaped, render_view
 from hermes_xml.cli.inputs.view import view_request
+from hermes_xml.protocol.rewrites.table import Conversation, rewrite_conversation
+from hermes_xml.protocol.rewrites.target import Target
 from tests.protocol.samples import GROWING_CONVERSATION
 from tests.samples import TIDE
 
 
+def rewritten(messages, template, **facts):
+    target = Target(unsupported=template.unsupported, **facts)
+    return rewrite_conversation(Conversation(messages, None, {}), target).messages
+
+
 def prompt_for(template, messages):
     return render_view(template, view_request({"messages": messages, "tools": [TIDE]}))
+
+
+def tokens_for(template, route, body):
+    tokenizer = load_tokenizer("small")
+    tokens = tokenizer.encode(render_escaped(template, view_request(body, route))).ids
+    separator = tokenizer.token_to_id(QWEN_TOKENS.separator)
+    return [token for token in tokens if token != separator]
 
 
 def check_the_prefix_holds(template):

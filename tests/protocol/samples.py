@@ -1,10 +1,16 @@
 """Small requests in the shapes that agents send, and a template as fussy as Qwen's."""
 
 from hermes_xml.cli.launch import CHAT_TEMPLATE
+from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES
 from tests.samples import TIDE
 
 PLAIN_TEMPLATE = CHAT_TEMPLATE.read_text(encoding="utf-8")
 _GUARDS = """
+{%- if enable_thinking is not false and reasoning_effort | default('low') not in ('low', 'medium', 'xhigh') -%}
+    {{- raise_exception('no such effort') -}}
+{%- elif not messages | selectattr('role', 'eq', 'user') | list -%}
+    {{- raise_exception('no question') -}}
+{%- endif -%}
 {%- for message in messages -%}
     {%- if message.role not in ('user', 'assistant', 'tool') and not (loop.first and message.role == 'system') -%}
         {{- raise_exception('no instructions here') -}}
@@ -15,10 +21,13 @@ _GUARDS = """
     {%- endif -%}
 {%- endfor -%}
 """
-FUSSY_TEMPLATE = _GUARDS + PLAIN_TEMPLATE.replace("'developer'", "'system'")
+_REASONING = "{%- set reasoning ="
+_CUT = "{%- set text = text if message.reasoning_content is string else text.split('</think>')[-1] -%}"
+FUSSY_TEMPLATE = _GUARDS + PLAIN_TEMPLATE.replace("'developer'", "'system'").replace(_REASONING, _CUT + _REASONING)
 
 FLAT_TIDE = {"type": "function", **TIDE["function"]}
 MESSAGES_TIDE = {"name": "tide", "input_schema": TIDE["function"]["parameters"]}
+TIDES = {CHAT: TIDE, RESPONSES: FLAT_TIDE, MESSAGES: MESSAGES_TIDE}
 GRAMMAR = {"syntax": "lark", "definition": 'start: "begin\\n" LINE+ "end"\nLINE: /\\+.*\\n/'}
 PATCH = {"type": "custom", "name": "patch", "description": "Edit files.", "format": {"type": "grammar", **GRAMMAR}}
 PATCH_TEXT = 'begin\n+say "é\\n"\nend'

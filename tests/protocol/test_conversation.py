@@ -4,14 +4,13 @@ import pytest
 
 from hermes_xml.parsing.cut_ending import cut_ending
 from hermes_xml.protocol.chat_template import ChatTemplate
-from hermes_xml.protocol.conversation import Unsupported, rewrite_conversation
+from hermes_xml.protocol.rewrites.target import Unsupported
 from hermes_xml.protocol.template_check import taught_format, template_faults
-from tests.protocol.prompts import check_the_prefix_holds
+from tests.protocol.prompts import check_the_prefix_holds, rewritten
 from tests.protocol.samples import (
     FUSSY_TEMPLATE,
     GROWING_CONVERSATION,
     PLAIN_TEMPLATE,
-    REFERENCE,
     result,
     say,
     tide_call,
@@ -22,28 +21,22 @@ FUSSY, PLAIN = ChatTemplate(FUSSY_TEMPLATE), ChatTemplate(PLAIN_TEMPLATE)
 
 def test_what_a_template_takes_is_left_alone():
     messages = [message for added in GROWING_CONVERSATION for message in added] + [say("developer", "Be brief.")]
-    assert rewrite_conversation(messages, PLAIN.unsupported) == messages
+    assert rewritten(messages, PLAIN) == messages
     ordinary = [say("system", "Be brief."), say("user", "When?"), tide_call(), result("06:10")]
-    assert rewrite_conversation(ordinary, FUSSY.unsupported) == ordinary
+    assert rewritten(ordinary, FUSSY) == ordinary
 
 
-def test_a_mended_prompt_keeps_its_prefix():
+def test_a_rewritten_prompt_keeps_its_prefix():
     check_the_prefix_holds(FUSSY)
 
 
-def test_developer_messages_are_mended_like_system_ones():
-    def rewritten(role):
+def test_developer_messages_are_rewritten_like_system_ones():
+    def with_role(role):
         messages = [say(role, "A"), say(role, "B"), say("user", "When?"), say(role, "C")]
-        return rewrite_conversation(messages, FUSSY.unsupported)
+        return rewritten(messages, FUSSY)
 
-    assert rewritten("developer") == rewritten("system")
-    assert [message["role"] for message in rewritten("developer")] == ["system", "user", "user"]
-
-
-def test_parts_that_come_as_an_iterator_are_all_kept():
-    parts = [REFERENCE, {"type": "text", "text": "Found."}]
-    (message,) = rewrite_conversation([result(iter(parts))], FUSSY.unsupported)
-    assert [part["text"] for part in message["content"]] == ["The tool tide is now available.", "Found."]
+    assert with_role("developer") == with_role("system")
+    assert [message["role"] for message in with_role("developer")] == ["system", "user", "user"]
 
 
 SENT = '{"port": "El'
@@ -52,10 +45,10 @@ ENDED = SENT + cut_ending(SENT, None)
 
 @pytest.mark.parametrize("arguments", [SENT, ENDED, json.dumps(json.loads(ENDED + '"}')), "[1]", ""])
 def test_a_cut_call_in_the_history_has_no_arguments(arguments):
-    assert rewrite_conversation([tide_call(arguments)], Unsupported()) == [tide_call("{}")]
+    assert rewritten([tide_call(arguments)], PLAIN) == [tide_call("{}")]
 
 
-def test_a_template_that_fails_on_everything_gets_no_mends():
+def test_a_template_that_fails_on_everything_gets_no_rewrites():
     assert ChatTemplate("{{ raise_exception('no') }}").unsupported == Unsupported()
 
 

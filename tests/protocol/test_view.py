@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hermes_xml.cli.inputs.view import view_request
-from hermes_xml.protocol.body import rewrite_body
 from hermes_xml.protocol.restore import Restorer
+from hermes_xml.protocol.rewrites.table import rewrite_body
+from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES, RequestError, route_of
 from hermes_xml.server.request.planner import tool_choice_of
 from tests.protocol.samples import FLAT_TIDE, GRAMMAR, MESSAGES_TIDE, NOTE, PATCH, SEA, say
@@ -54,7 +55,7 @@ def test_a_request_that_insists_on_a_providers_tool_is_refused(route, changes):
 @pytest.mark.parametrize("route", [CHAT, RESPONSES])
 def test_a_function_with_a_mistyped_type_is_not_taken_for_a_providers_tool(route):
     body = BODIES[route] | {"tools": [FLAT_TIDE | {"type": "functon"}]}
-    assert rewrite_body(route, body).body == body
+    assert rewrite_body(body, Target(route=route)).body == body
 
 
 def test_a_grammar_reaches_the_mask_as_a_keyword_and_the_model_as_text():
@@ -111,12 +112,12 @@ def test_a_tool_that_a_search_found_counts_beside_a_providers_tool():
     assert view_request(body | {"tool_choice": "none"}).tool_choice.tools == []
     view = view_request(body | {"tool_choice": "required"})
     assert (names(view.tool_choice.tools), view.tool_choice.required) == (["patch"], True)
-    assert "x-grammar" not in json.dumps(rewrite_body(RESPONSES, body).body)
+    assert "x-grammar" not in json.dumps(rewrite_body(body, Target(route=RESPONSES)).body)
 
 
 def test_a_reply_shows_an_additional_tool_as_it_was_declared():
     body = {"input": [{"type": "additional_tools", "tools": [PATCH]}, *HELLO]}
-    rewritten = rewrite_body(RESPONSES, body)
+    rewritten = rewrite_body(body, Target(route=RESPONSES))
     reply = Restorer(body, rewritten.originals).response({"tools": rewritten.body["tools"], "output": []})
     assert reply["tools"] == [PATCH]
 

@@ -1,14 +1,14 @@
-"""Rewrites of a request's JSON, before vLLM reads it. The body that is passed in is never changed."""
+"""Rewrites of a body's tools, and of the items that belong to them."""
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hermes_xml.protocol.routes import RESPONSES, Json, RequestError, Route, objects_in, reading_json
+from hermes_xml.protocol.rewrites.target import Target
+from hermes_xml.protocol.routes import RESPONSES, Json, RequestError, objects_in
 from hermes_xml.protocol.tool_choice import Names
 from hermes_xml.protocol.tools import (
     INPUT_KEY,
+    Member,
     custom_as_function,
     grammar_of,
     is_run_by_client,
@@ -16,8 +16,7 @@ from hermes_xml.protocol.tools import (
     merged,
 )
 
-NEWEST_TYPES = frozenset({"custom", "tool_search"})
-"""The types of Responses tool that the newest vLLM serves, beside functions and their namespaces."""
+_RESTORED_TYPES = ("custom", "namespace")
 
 
 class Original(NamedTuple):
@@ -28,33 +27,33 @@ class Original(NamedTuple):
     custom: bool
 
 
-@dataclass(frozen=True)
-class RewrittenBody:
-    body: Json
-    left_out: tuple[str, ...] = ()
-    """Tools that only a provider can run."""
-    originals: Mapping[str, Original] = field(default_factory=dict)
-    """By flat name, the tools whose calls the reply must restore."""
+def has_tools(body: Json) -> bool:
+    return bool(body.get("tools")) or any(item.get("tools") for item in objects_in(body.get("input")))
 
 
-class BodyRewrite(NamedTuple):
-    """One more rewrite, for a vLLM that lacks something."""
-
-    route: Route
-    needed: Callable[[], bool]
-    apply: Callable[[RewrittenBody], RewrittenBody]
-
-
-def rewrite_body(route: Route, body: Json, served_types: frozenset[str] = NEWEST_TYPES) -> RewrittenBody:
-    """`served_types` are the types of Responses tool that vLLM can be left with. Raises RequestError."""
-    with reading_json():
-        if route == RESPONSES:
-            return _rewrite_responses(with_additional_tools(body), served_types)
-        return _without(body, _is_providers)
+def originals(sent: Json, rewritten: Json) -> dict[str, Original]:
+    """By flat name, the tools of a Responses request whose calls the reply must restore."""
+    tools = [tool for tool in with_additional_tools(sent).get("tools") or () if tool.get("type") in _RESTORED_TYPES]
+    was_flattened = all(tool.get("type") != "namespace" for tool in rewritten.get("tools") or ())
+    flattened = [member for member in members(tools) if member.namespace and was_flattened]
+    custom = filter(_is_custom, members([*tools, *loaded_tools(sent)]))
+    return {each.name: Original(each.own_name, each.namespace, _is_custom(each)) for each in (*flattened, *custom)}
 
 
-def _is_providers(tool: Json) -> bool:
-    """For chat and Messages, as in `{"type": "web_search_20250305", "name": "web_search"}`."""
+def _is_custom(member: Member) -> bool:
+    return member.tool.get("type") == "custom"
+
+
+def provider_tools(body: Json, target: Target) -> tuple[str, ...]:
+    """The names of the tools that only a provider can run."""
+    tools = objects_in(body.get("tools"))
+    return tuple(str(tool.get("name") or tool["type"]) for tool in tools if _is_providers(tool, target))
+
+
+def _is_providers(tool: Json, target: Target) -> bool:
+    """As in `{"type": "web_search_20250305", "name": "web_search"}`."""
+    if target.route == RESPONSES:
+        return not _is_served(tool, target.served_types)
     return tool.get("type") not in (None, "function", "custom") and not _has_schema(tool)
 
 
@@ -63,16 +62,16 @@ def _has_schema(tool: Json) -> bool:
     return not {"function", "parameters", "input_schema"}.isdisjoint(tool)
 
 
-def _without(body: Json, is_left_out: Callable[[Json], bool]) -> RewrittenBody:
-    names = tuple(str(tool.get("name") or tool["type"]) for tool in objects_in(body.get("tools")) if is_left_out(tool))
+def without_provider_tools(body: Json, target: Target) -> Json:
+    names = provider_tools(body, target)
     if not names:
-        return RewrittenBody(body)
-    kept = [tool for tool in body["tools"] if not is_left_out(tool)]
+        return body
+    kept = [tool for tool in body["tools"] if not _is_providers(tool, target)]
     callable_tools = [*kept, *loaded_tools(body)]
     _check_choice(body.get("tool_choice"), names, callable_tools)
     if callable_tools:
-        return RewrittenBody({**body, "tools": kept}, names)
-    return RewrittenBody({key: value for key, value in body.items() if key not in ("tools", "tool_choice")}, names)
+        return {**body, "tools": kept}
+    return {key: value for key, value in body.items() if key not in ("tools", "tool_choice")}
 
 
 def _check_choice(choice: object, left_out: tuple[str, ...], kept: list[Json]) -> None:
@@ -96,26 +95,31 @@ def with_additional_tools(body: Json) -> Json:
     return {**body, "tools": tools, "input": others}
 
 
-def _rewrite_responses(body: Json, served_types: frozenset[str]) -> RewrittenBody:
-    rewritten = _without(body, lambda tool: not _is_served(tool, served_types))
-    body = dict(rewritten.body)
-    declared = list(members(body.get("tools") or ()))
-    known = [*declared, *members(loaded_tools(body))]
-    originals = {
-        member.name: Original(member.own_name, member.namespace, custom=True)
-        for member in known
-        if member.tool.get("type") == "custom"
-    }
-    if any(member.namespace and member.own_name in originals for member in known):
+def with_custom_tools_as_functions(body: Json, target: Target) -> Json:
+    body, served_types = dict(body), target.served_types
+    known = _known(body)
+    custom = {member.name for member in known if _is_custom(member)}
+    if any(member.namespace and member.own_name in custom for member in known):
         served_types -= {"custom"}  # vLLM's stream would take the member for the custom tool of the same name
     if body.get("tools"):
         body["tools"] = [_lowered(tool, served_types) for tool in body["tools"]]
     if isinstance(body.get("input"), list):
-        body["input"] = [lowered_item(item, served_types) for item in body["input"]]
+        body["input"] = [_lowered_item(item, served_types) for item in body["input"]]
     choice = body.get("tool_choice")
-    if isinstance(choice, dict) and (choice.get("namespace") or _was_lowered(choice, body)):
+    if isinstance(choice, dict) and _was_lowered(choice, body):
         body["tool_choice"] = {"type": "function", "name": Names(known).chosen(choice)}
-    return RewrittenBody(body, rewritten.left_out, originals)
+    return body
+
+
+def with_flat_choice(body: Json, _: Target) -> Json:
+    choice = body.get("tool_choice")
+    if not (isinstance(choice, dict) and choice.get("namespace")):
+        return body
+    return {**body, "tool_choice": {"type": "function", "name": Names(_known(body)).chosen(choice)}}
+
+
+def _known(body: Json) -> list[Member]:
+    return [*members(body.get("tools") or ()), *members(loaded_tools(body))]
 
 
 def loaded_tools(body: Json) -> list[Json]:
@@ -145,14 +149,14 @@ def _lowered(tool: Json, served_types: frozenset[str], enforced: bool = True) ->
     return tool
 
 
-def lowered_item(item: Json, served_types: frozenset[str] = NEWEST_TYPES) -> Json:
+def _lowered_item(item: Json, served_types: frozenset[str]) -> Json:
     match item.get("type"):
         case "custom_tool_call":
             call: Json = {key: item[key] for key in ("call_id", "name", "namespace") if key in item}
             arguments = json.dumps({INPUT_KEY: item.get("input") or ""}, ensure_ascii=False)
             return {"type": "function_call", **call, "arguments": arguments}
         case "custom_tool_call_output":
-            return {"type": "function_call_output", "call_id": item["call_id"], "output": item["output"]}
+            return {"type": "function_call_output", "call_id": item.get("call_id"), "output": item["output"]}
         case "tool_search_output":
             # vLLM writes these schemas into a message, where the mask's keyword could not be taken out again.
             return {**item, "tools": [_lowered(tool, served_types, enforced=False) for tool in item["tools"]]}

@@ -1,0 +1,120 @@
+"""Rewrites of single messages, and of the options, that a chat template is about to render."""
+
+import json
+import re
+
+from hermes_xml.grammar.format.tags import THINK
+from hermes_xml.parsing.cut_ending import CUT_KEY
+from hermes_xml.protocol.rewrites.history import unreadable
+from hermes_xml.protocol.rewrites.target import EFFORTS, Target
+from hermes_xml.protocol.rewrites.walk import map_entries, map_parts, text_part
+from hermes_xml.protocol.routes import Json, text_of
+
+_MEDIA = {
+    **dict.fromkeys(("image_url", "input_image", "image"), "image"),
+    **dict.fromkeys(("audio_url", "input_audio"), "audio"),
+    "video_url": "video",
+}
+_OPENED = re.compile(rf"\s*{THINK.open}(.*?)(?:{THINK.close}|\Z)", re.DOTALL)
+_OPENED_BY_PROMPT = re.compile(rf"(.*?)^{THINK.close}\n\n", re.DOTALL | re.MULTILINE)
+
+
+def with_items_joined(chat: Json, _: Target) -> Json:
+    messages: list[Json] = []
+    for message in chat["messages"]:
+        if messages and (both := joined(messages[-1], message)):
+            messages[-1] = both
+        else:
+            messages.append(message)
+    return {**chat, "messages": messages}
+
+
+def joined(first: Json, second: Json) -> Json | None:
+    """Two of the model's items as one message, if that has room: for its reasoning, its text, and its calls."""
+    if not first.get("role") == second.get("role") == "assistant":
+        return None
+    if any(key in first and key in second for key in ("reasoning", "content")):
+        return None
+    calls = [*first.get("tool_calls", ()), *second.get("tool_calls", ())]
+    return first | second | ({"tool_calls": calls} if calls else {})
+
+
+def with_cut_calls_emptied(chat: Json, _: Target) -> Json:
+    def emptied(call: Json) -> Json:
+        return {**call, "function": {**call["function"], "arguments": "{}"}} if _was_cut(call) else call
+
+    return map_entries(chat, lambda message: map_parts(message, emptied, "tool_calls"))
+
+
+def _was_cut(call: Json) -> bool:
+    """Its arguments are not a JSON object, or the client has closed them, and they bear our mark."""
+    function = call.get("function")
+    if not isinstance(function, dict) or not isinstance(function.get("arguments"), str):
+        return False
+    try:
+        arguments = json.loads(function["arguments"])
+    except (ValueError, RecursionError):
+        return True
+    return not isinstance(arguments, dict) or CUT_KEY in arguments
+
+
+def with_references_as_text(chat: Json, target: Target) -> Json:
+    """After a tool search, Claude Code's result names the tools that it found. They are in the request's tools."""
+
+    def as_text(part: Json) -> Json:
+        is_reference = part.get("type") == "tool_reference"
+        return text_part(f"The tool {part.get('name')} is now available.") if is_reference else part
+
+    if not target.unsupported.tool_references:
+        return chat
+    return map_entries(chat, lambda message: map_parts(message, as_text))
+
+
+def with_media_as_notes(chat: Json, target: Target) -> Json:
+    def as_note(part: Json) -> Json:
+        kind = _MEDIA.get(str(part.get("type")))
+        return text_part(unreadable(kind)) if kind in target.unreadable_media else part
+
+    return map_entries(chat, lambda message: map_parts(message, as_note))
+
+
+def inline_reasoning(message: Json, text: str) -> re.Match[str] | None:
+    """The reasoning at the start of an answer, as a client keeps it that knows no field for it."""
+    if opened := _OPENED.match(text):
+        return opened
+    if THINK.close not in text or message.get("reasoning"):
+        return None
+    closed = _OPENED_BY_PROMPT.match(text)
+    is_in_code = closed and closed[1].count("```") % 2
+    return None if is_in_code else closed
+
+
+def with_answers_whole(chat: Json, target: Target) -> Json:
+    """The template looks for reasoning in an answer only if the message has no field for it."""
+
+    def whole(message: Json) -> Json:
+        if message.get("role") != "assistant" or message.get("reasoning") is not None:
+            return message
+        text = text_of(message.get("content"), "")
+        inline = inline_reasoning(message, text)
+        if THINK.close not in text[inline.end() if inline else 0 :]:
+            return message
+        if inline:
+            return {**message, "reasoning": inline[1], "content": text[inline.end() :].lstrip("\n")}
+        return {**message, "reasoning": ""}
+
+    if not target.unsupported.quoted_think:
+        return chat
+    *history, last = chat["messages"] or [{}]  # the last may be one that the model is to continue
+    return {**chat, "messages": [*map(whole, history), last]} if history else chat
+
+
+def with_nearest_effort(chat: Json, target: Target) -> Json:
+    """Between two that are as near, the higher: Qwen3.8's `xhigh` is what others call `high`."""
+    options, refused = chat["options"], target.unsupported.efforts
+    effort = options.get("reasoning_effort")
+    known = [each for each in reversed(EFFORTS[1:]) if each not in refused]
+    if effort not in EFFORTS or effort not in refused or not known or options.get("enable_thinking") is False:
+        return chat
+    nearest = min(known, key=lambda each: abs(EFFORTS.index(each) - EFFORTS.index(effort)))
+    return {**chat, "options": {"enable_thinking": effort != "none", **options, "reasoning_effort": nearest}}
