@@ -22,8 +22,8 @@ class ClosingMatcher:
         self._matcher = matcher
         self._closer: ReasoningCloser | None = closer
         self._opener = THINK.open if reasoning == "optional" else ""
-        self._set_aside: tuple[int, Any] | None = None
-        """The length at which the close began, and the matcher that had got so far."""
+        self._set_aside: list[tuple[int, Any]] = []
+        """For each close that has begun, the length then, and the matcher that had got so far."""
         if closer.forced:
             self._prepare_close(closer)
 
@@ -43,9 +43,8 @@ class ClosingMatcher:
 
     def rollback(self, count: int) -> None:
         self.length -= count
-        if self._set_aside and self.length < self._set_aside[0]:
-            length, self._matcher = self._set_aside
-            self._set_aside = None
+        while self._set_aside and self.length < self._set_aside[-1][0]:
+            length, self._matcher = self._set_aside.pop()
             count = length - self.length
         self._matcher.rollback(count)
         if self._closer:
@@ -81,7 +80,7 @@ class ClosingMatcher:
         fresh.reset()
         if not (fresh.accept_string(self._opener) and _takes(fresh, closer.forced)):
             raise ValueError("the grammar does not take the tokens that close the reasoning")
-        self._set_aside = self._set_aside or (self.length, self._matcher)
+        self._set_aside.append((self.length, self._matcher))
         self._matcher = fresh
 
     def _turn_off(self, error: Exception) -> None:

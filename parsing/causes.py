@@ -75,7 +75,8 @@ CAUSES: dict[Code, Cause] = {
     ),
     "unchecked_call": Cause(
         False,
-        "The call was too large, or a pattern too slow, to check in full. The call is passed on.",
+        "The call was too large or a pattern too slow to check in full, or the request's budget for checks was spent. "
+        "The call is passed on.",
         "Validate the arguments in the tool, or simplify the pattern.",
     ),
     "cut_call": Cause(

@@ -37,17 +37,17 @@ class FreeParameters:
         """A rule for any parameters at all."""
         return self._any_number(f"{self._any_key(signature)} value")
 
-    def with_required(self, signature: Signature, place: SchemaLocation) -> str:
+    def with_required(self, signature: Signature, location: SchemaLocation) -> str:
         """A rule for any parameters, among which stand the required keys of one of the tool's forms."""
-        choices = [self._giving(keys, signature, place) for keys in _least_required(signature)]
+        choices = [self._giving(keys, signature, location) for keys in _least_required(signature)]
         return self._rules.either("parameters", *choices)
 
     def unfinished(self, signature: Signature | None = None) -> str:
         """The start of any parameters, up to a value."""
         return f"{self.bare(signature)} parameter_open {self._any_key(signature)}"
 
-    def _giving(self, required: list[str], signature: Signature, place: SchemaLocation) -> str:
-        keys = self._orders.tracked_required(required, place)
+    def _giving(self, required: list[str], signature: Signature, location: SchemaLocation) -> str:
+        keys = self._orders.tracked_required(required, location)
         members = {key: f"{self._key(key)} value" for key in keys}
         ambiguous = len(keys) <= _MAX_AMBIGUOUS
         other_key = self._other_key(signature, [] if ambiguous else keys) if keys else ""
