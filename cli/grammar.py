@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from hermes_xml.cli.arguments import MASKED_LEVELS, Subparsers
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.terminal import one_line, print_json, printable
+from hermes_xml.cli.upgrade_xgrammar import check_xgrammar
 
 if TYPE_CHECKING:
     from hermes_xml.cli.inputs.requests import Request
@@ -68,6 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
         grammar = standalone_grammar(toolset, turn) if arguments.standalone else specialise(toolset, turn)
         text, relaxed = grammar.lark, grammar.relaxed
         if arguments.ebnf:
+            check_xgrammar()
             from hermes_xml.logits import build_mask
 
             mask = build_mask(toolset, turn)

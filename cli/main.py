@@ -27,6 +27,7 @@ COMMANDS = {
     "parse": "parse.command",
     "grammar": "grammar",
     "bench": "bench.command",
+    "upgrade-xgrammar": "upgrade_xgrammar",
 }
 
 EXIT_ERROR = 2

@@ -12,9 +12,8 @@ COPY protocol /tmp/hermes-xml/protocol
 COPY server /tmp/hermes-xml/server
 # The package itself, which links to the folders above.
 COPY src /tmp/hermes-xml/src
-# Naming the installed vLLM holds the install to that vLLM's pins.
-RUN export UV_PYTHON="$(command -v python3)" && cd /tmp/hermes-xml \
-    && uv pip install . $(uv pip list --format=freeze | grep -oE '^vllm==.*|^kernels') --no-cache \
+RUN export UV_NO_CACHE=1 UV_PYTHON="$(command -v python3)" && cd /tmp/hermes-xml \
+    && uv pip install . && hermes-xml upgrade-xgrammar \
     && rm -rf /tmp/hermes-xml
 
 # For a model whose own template was replaced: --chat-template /etc/hermes-xml/chat_template.jinja

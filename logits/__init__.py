@@ -13,4 +13,5 @@ __all__ = ["Mask", "ToolCallLogitsProcessor", "build_mask"]
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import_module(f"{__name__}.requirement").require_xgrammar()
     return getattr(import_module(f"{__name__}.{'processor' if name == 'ToolCallLogitsProcessor' else 'mask'}"), name)

@@ -29,7 +29,9 @@ def run(arguments: argparse.Namespace) -> int:
     from hermes_xml.cli.demo.report import outcome_of, print_report
     from hermes_xml.cli.launch import has_vllm
     from hermes_xml.cli.progress import progress
+    from hermes_xml.cli.upgrade_xgrammar import check_xgrammar
 
+    check_xgrammar()
     engine, start = ("vLLM", on_vllm) if has_vllm() else ("transformers", on_transformers)
     if not has_vllm():
         print("vLLM is not installed, so plain transformers runs the same mask and parser.", file=sys.stderr)

@@ -31,7 +31,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_one_install_command_stands_everywhere():
-    command = "uv pip install . $(uv pip list --format=freeze | grep -oE '^vllm==.*|^kernels')"
+    command = "uv pip install . && hermes-xml upgrade-xgrammar"
     for path in ("README.md", "docs/deployment.md", "deploy/Dockerfile"):
         text = (ROOT / path).read_text()
         assert text.count("uv pip install") == text.count(command) == 1

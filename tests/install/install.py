@@ -1,80 +1,87 @@
-"""The README's install command leaves a working vLLM environment sound. `make test-install` runs this file.
+"""The README's install line changes nothing but xgrammar. `make test-install` runs this file.
 
-Each case builds a scratch environment, with the oldest xgrammar that its vLLM takes. uv links it from its cache.
+Each vLLM starts with the oldest xgrammar that it takes. `make test-versions` tries the line beside the other versions.
 """
 
-import json
-import os
 import re
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
-OLDEST_XGRAMMAR = {"0.20.2": "0.1.32", "0.27.1": "0.2.1", "0.35.0": "0.2.9"}
-(INSTALL,) = re.findall(r"^uv (pip install \. .*?)(?: +#.*)?$", (ROOT / "README.md").read_text(), re.MULTILINE)
+from tests.install.scratch import INSTALL, ROOT, ShellError, scratch
+
+OLDEST_XGRAMMAR = {"0.20.2": "0.1.32", "0.25.1": "0.2.1", "0.27.1": "0.2.1", "0.33.0": "0.2.8", "0.35.0": "0.2.9"}
+# The only xgrammar that these can load asks for transformers 4, and runs beside 5.
+FALSE_CONFLICT = {"0.20.2", "0.25.1"}
+
+GRAMMAR = "hermes-xml grammar docs/examples/request.json"
+START_UP = (
+    "python -c 'from vllm.plugins import load_general_plugins; from vllm.parser import ParserManager; "
+    'load_general_plugins(); ParserManager.get_parser("hermes_xml", "hermes_xml", True)\''
+)
 
 
 @pytest.fixture
-def shell_with(tmp_path):
-    """Gives a shell in a copy of the checkout, with a new environment active."""
-    clone, environment = tmp_path / "clone", tmp_path / "environment"
-    shutil.copytree(ROOT, clone, symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
-    path = os.pathsep.join([str(environment / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]])
-    variables = {**os.environ, "PATH": path, "VIRTUAL_ENV": str(environment), "PYTHONPATH": ""}
-
-    def shell(command, check=True):
-        done = subprocess.run(["sh", "-c", command], cwd=clone, env=variables, capture_output=True, text=True)
-        if done.returncode and "The user requested (constraint)" in done.stdout + done.stderr:
-            pytest.skip("this machine's pip is configured with constraints that rule this vLLM out")
-        assert done.returncode == 0 or not check, done.stdout + done.stderr
-        return done.stdout + done.stderr if done.returncode else done.stdout
-
-    def shell_with(vllm):
-        shell(f"uv venv --python {sys.executable} {environment}")
-        shell(f"uv pip install pip vllm=={vllm} xgrammar=={OLDEST_XGRAMMAR[vllm]}")
-        return shell
-
-    yield shell_with
-    shutil.rmtree(environment, ignore_errors=True)
+def shell(tmp_path):
+    with scratch(tmp_path) as shell:
+        yield shell
 
 
-def versions(shell):
-    return {each["name"]: each["version"] for each in json.loads(shell("uv pip list --format=json"))}
+def add_vllm(shell, vllm):
+    shell.run(f"uv pip install pip vllm=={vllm} xgrammar=={OLDEST_XGRAMMAR[vllm]} 'transformers>=5'")
+
+
+def failure_of(shell, command):
+    with pytest.raises(ShellError) as failure:
+        shell.run(command)
+    return str(failure.value)
+
+
+def conflicts(shell):
+    """Each package with an unmet requirement, and what it requires."""
+    return set(re.findall(r"`(\S+)` requires `([\w-]+)", shell.run("uv pip check 2>&1 || true")))
 
 
 @pytest.mark.parametrize("installer", ["uv pip", "pip"])
 @pytest.mark.parametrize("vllm", OLDEST_XGRAMMAR)
-def test_the_environment_stays_sound(shell_with, vllm, installer):
-    shell = shell_with(vllm)
-    before = versions(shell)
-    shell(INSTALL.replace("uv pip", "pip").replace("pip ", f"{installer} "))
-    shell(f"{installer} check")
-    moved = {name for name, version in versions(shell).items() if before.get(name, version) != version}
-    # The only xgrammar that both we and vLLM 0.20.2 can use asks for transformers 4.
-    may_move = {"transformers", "tokenizers", "huggingface-hub", "kernels"} if vllm == "0.20.2" else set()
-    assert moved <= {"xgrammar", *may_move}
-    assert "tide_table" in shell("hermes-xml grammar docs/examples/request.json")
-    if "transformers" in moved:
-        shell("python -c 'import transformers.modeling_utils, xgrammar'")
+def test_only_xgrammar_moves(shell, vllm, installer):
+    add_vllm(shell, vllm)
+    install = INSTALL.replace("uv pip", installer)
+    assert shell.moved_by(install) <= {"xgrammar"}
+    assert conflicts(shell) == ({("xgrammar", "transformers")} if vllm in FALSE_CONFLICT else set())
+    assert "tide_table" in shell.run(f"{GRAMMAR} --ebnf")
+    assert shell.moved_by(install) == set(), "an upgrade of the plugin runs the line again"
 
 
-def test_an_install_that_does_not_name_vllm_breaks_its_pins(shell_with):
-    shell = shell_with("0.20.2")
-    shell("uv pip install .")
-    assert "apache-tvm-ffi" in shell("uv pip check", check=False)
+def test_start_up_gives_the_command_that_mends_an_old_xgrammar(shell):
+    add_vllm(shell, "0.20.2")
+    assert shell.moved_by("uv pip install .") == set()
+    (command,) = re.findall(r"^ImportError: .* has 0.1.32. Run: (.*)$", failure_of(shell, START_UP), re.M)
+    assert shell.moved_by(command) == {"xgrammar"}
+    shell.run(START_UP)
 
 
-def test_the_images_install_step(shell_with, tmp_path):
-    """With no Docker: the Dockerfile's own COPY and RUN lines, beside the vLLM whose pins are the easiest to break."""
-    shell, stage = shell_with("0.20.2"), tmp_path / "stage"
+def test_with_no_vllm_the_commands_work_or_say_what_they_lack(shell):
+    assert "no vLLM" in shell.run(INSTALL)
+    assert not {"torch", "xgrammar"} & set(shell.versions())
+    assert "tide_table" in shell.run(GRAMMAR)
+    for command in (f"{GRAMMAR} --ebnf", "hermes-xml demo"):
+        assert re.fullmatch(r"hermes-xml: .* Run: uv pip install .*xgrammar.*\n", failure_of(shell, command))
+
+
+def test_the_transformers_extra_needs_no_vllm(shell):
+    shell.run("uv pip install '.[transformers]'")
+    shell.run("python -c 'from hermes_xml.logits import ToolCallLogitsProcessor'")
+    assert "vllm" not in shell.versions()
+
+
+def test_the_images_install_step(shell, tmp_path):
+    """With no Docker: the Dockerfile's own COPY and RUN lines, beside the vLLM whose pins are the hardest to keep."""
+    add_vllm(shell, "0.25.1")
+    stage = tmp_path / "stage"
     dockerfile = (ROOT / "deploy/Dockerfile").read_text().replace("\\\n", " ").replace("/tmp/hermes-xml", str(stage))
     stage.mkdir()
     for sources_and_target in re.findall(rf"^COPY (.* {stage}\S*)$", dockerfile, re.MULTILINE):
-        shell(f"cp -RP {sources_and_target}")
+        shell.run(f"cp -RP {sources_and_target}")
     (install,) = re.findall(r"^RUN (.*)$", dockerfile, re.MULTILINE)
-    shell(f"unset VIRTUAL_ENV; {install}")
-    shell("uv pip check && python -I -m hermes_xml.cli grammar docs/examples/request.json")
+    assert shell.moved_by(f"unset VIRTUAL_ENV; {install}") == {"xgrammar"}
+    assert "tide_table" in shell.run(f"{GRAMMAR} --ebnf")
