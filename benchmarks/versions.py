@@ -5,5 +5,9 @@ from importlib.metadata import version
 from packaging.version import Version
 
 
+def vllm_before(release: str) -> bool:
+    return Version(version("vllm")) < Version(release)
+
+
 def can_draft_from_tools() -> bool:
-    return Version(version("vllm")) >= Version("0.35")
+    return not vllm_before("0.35")

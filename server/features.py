@@ -8,11 +8,6 @@ from hermes_xml.server.patch import is_patched
 from hermes_xml.server.symbols import XGRAMMAR_MODULE, find
 
 
-def require_xgrammar() -> None:
-    if find("xgrammar:Grammar.from_lark") is None:
-        raise ImportError("hermes-xml needs xgrammar 0.2.5 or later: run `uv pip install 'xgrammar>=0.2.5'`")
-
-
 def makes_all_tools_strict(parser_class: Any) -> bool:
     """Whether the server runs with `--tool-strict-level parameter`."""
     return getattr(getattr(parser_class, "tool_strict_level", None), "name", None) == "PARAMETER"
@@ -20,7 +15,7 @@ def makes_all_tools_strict(parser_class: Any) -> bool:
 
 @cache
 def can_ignore_eos() -> bool:
-    """Whether a masked request may go on past its end of turn. 0.20 and 0.27 fail it there with a 500."""
+    """Whether a masked request may go on past its end of turn. Up to 0.28, vLLM fails it there with a 500."""
     accept_tokens = find(f"{XGRAMMAR_MODULE}:XgrammarGrammar.accept_tokens")
     try:
         return bool(accept_tokens(SimpleNamespace(_is_terminated=True), "", []))
@@ -28,7 +23,11 @@ def can_ignore_eos() -> bool:
         return True
 
 
+def filters_special_tokens() -> bool:
+    """Whether vLLM itself keeps special tokens from a plain grammar. It shows them to a structural tag."""
+    return find(f"{XGRAMMAR_MODULE}:XgrammarBackend._filter_special_tokens") is not None
+
+
 def hides_special_tokens(*, in_structural_tag: bool) -> bool:
     """Whether the engine keeps special tokens from a grammar, which would else match them as text."""
-    has_own_filter = find(f"{XGRAMMAR_MODULE}:XgrammarBackend._filter_special_tokens") is not None
-    return is_patched("hidden special tokens") or (has_own_filter and not in_structural_tag)
+    return not in_structural_tag if filters_special_tokens() else is_patched("hidden special tokens")

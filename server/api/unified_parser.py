@@ -67,7 +67,8 @@ class UnifiedParser:
     ) -> Any:
         context = self._find_context(request)
         if context is None:
-            return self._vllm.parse(model_output, request, enable_auto_tools, model_output_token_ids)
+            given = [model_output_token_ids] if model_output_token_ids else []  # 0.23 neither gives nor takes them
+            return self._vllm.parse(model_output, request, enable_auto_tools, *given)
         reasoning, text = None, model_output
         if not context.plan.sees_reasoning:
             reasoning, text = self._vllm.extract_reasoning(model_output, request)

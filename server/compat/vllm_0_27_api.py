@@ -1,7 +1,7 @@
-"""Patches for the API server of vLLM 0.27 and before."""
+"""Patches for the API server of vLLM 0.32 and before."""
 
+import inspect
 from functools import wraps
-from importlib.util import find_spec
 from typing import Any
 
 from hermes_xml.protocol.routes import RequestError
@@ -14,8 +14,6 @@ from hermes_xml.server.symbols import (
     RESPONSES_ROUTE,
     find,
 )
-
-_OLD_RUNNER_MODULE = "vllm.v1.worker.gpu_model_runner"
 
 
 @patch(
@@ -69,9 +67,15 @@ _refuse_on_responses = patch(
 )(_answer_refusals)
 
 
+def _packs_mask_rows() -> bool:
+    """Then one request's rows follow the last one's, and a worker that drops a draft gives it the wrong ones."""
+    apply = find("vllm.v1.structured_output.utils:apply_grammar_bitmask")
+    return apply is not None and "mask_stride" not in inspect.unwrap(apply).__code__.co_varnames
+
+
 @patch(
     f"{MESSAGES_ROUTE}.__init__",
-    needed=lambda: find_spec(_OLD_RUNNER_MODULE) is not None,
+    needed=_packs_mask_rows,
     vital=False,
     loss="start-up cannot warn of ngram_gpu with async scheduling",
 )

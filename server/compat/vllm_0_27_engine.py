@@ -1,4 +1,4 @@
-"""Patches for vLLM 0.27 and before, which have one structured-output backend and an older model runner."""
+"""Patches for vLLM 0.34 and before, which have one structured-output backend and, up to 0.33, an older model runner."""
 
 from copy import copy
 from functools import wraps
@@ -11,6 +11,7 @@ from vllm import envs
 
 from hermes_xml.server import overrides
 from hermes_xml.server.extra_args import has_our_grammar
+from hermes_xml.server.features import filters_special_tokens
 from hermes_xml.server.overrides.worker import apply_and_measure, report_with_sampled_tokens
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.symbols import (
@@ -60,9 +61,11 @@ def _twin_of(manager: Any) -> Any:
     model = manager.vllm_config.model_config
     twin = copy(manager)
     twin.backend = find(_BACKEND)(manager.vllm_config, manager.tokenizer, model.get_vocab_size())
-    twin.backend.compiler = xgrammar.GrammarCompiler(
-        _tokenizer_info(manager.tokenizer, model), cache_limit_bytes=envs.VLLM_XGRAMMAR_CACHE_MB * 2**20
-    )
+    twin.backend_name = "xgrammar"  # from 0.33, a request for another backend than this one is refused
+    if not filters_special_tokens():
+        twin.backend.compiler = xgrammar.GrammarCompiler(
+            _tokenizer_info(manager.tokenizer, model), cache_limit_bytes=envs.VLLM_XGRAMMAR_CACHE_MB * 2**20
+        )
     return twin
 
 

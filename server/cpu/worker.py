@@ -175,7 +175,7 @@ class CpuWorker:
         if grammar_output is None:
             return {}
         names, rows = grammar_output.structured_output_request_ids, grammar_output.grammar_bitmask
-        padded = len(rows) == len(names) * (self.draft_count + 1)  # vLLM 0.35 pads each request's rows.
+        padded = len(rows) == len(names) * (self.draft_count + 1)  # from 0.33, each request's rows are padded
         masks, row = {}, 0
         for name in names:
             masks[name] = list(rows[row : row + self._widths[name]])
@@ -199,6 +199,9 @@ class CpuWorker:
         return {}
 
     get_kv_cache_layer_configs = get_kv_cache_spec
+
+    def supports_draft_weight_updates(self) -> bool:
+        return False
 
     def compile_or_warm_up_model(self) -> Any:
         return CompilationTimes(0.0, 0.0)

@@ -4,19 +4,16 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.metadata import version
 from urllib.request import urlopen
 
 import anthropic
 import openai
-from packaging.version import Version
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.scripted import MODEL, script
 from tests.samples import TOOLS
 
 ROUTES = ("chat", "responses", "messages")
-OLDER_VLLM = Version(version("vllm")) < Version("0.35")
 
 
 @dataclass

@@ -2,7 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.live.clients import OLDER_VLLM, ask, lines_with, metrics
+from benchmarks.versions import vllm_before
+from tests.live.clients import ask, lines_with, metrics
 from tests.live.scenarios import DRIFTS, answer, level
 from tests.samples import GOOD, GOOD_CALL, TIDE, call, costly_tool, tool
 
@@ -69,7 +70,7 @@ def test_start_up_says_once_that_the_plugin_is_on(server):
 
 def test_start_up_warns_of_async_ngram_drafts_where_vllm_has_that_fault(server, drafting_server):
     assert not lines_with(server, "--no-async-scheduling")
-    assert bool(lines_with(drafting_server, "--no-async-scheduling")) == OLDER_VLLM
+    assert bool(lines_with(drafting_server, "--no-async-scheduling")) == vllm_before("0.33")
 
 
 def test_every_patch_is_in_place(server):

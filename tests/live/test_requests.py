@@ -9,7 +9,8 @@ import openai
 import pytest
 
 from benchmarks.scripted import MODEL
-from tests.live.clients import OLDER_VLLM, ROUTES, ask, openai_client, user
+from benchmarks.versions import vllm_before
+from tests.live.clients import ROUTES, ask, openai_client, user
 from tests.live.scenarios import answer, level
 from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, THOUGHT, TIDE, TOOLS, call, tool
 
@@ -115,7 +116,7 @@ def test_a_response_format_with_no_tools_starts_after_the_reasoning(server):
     assert (got.reasoning.strip(), json.loads(got.content)) == ("Hm.", {"safe": True})
 
 
-@pytest.mark.skipif(OLDER_VLLM, reason="/v1/messages takes no budget")
+@pytest.mark.skipif(vllm_before("0.31"), reason="/v1/messages takes no budget")
 @streamed_and_not
 def test_a_budget_on_messages_waits_for_the_end_of_a_call(drafting_server, stream):
     text = f"Hm.\n{call('tide', port='Wells' * 300)}\nOr not.\n</think>\n\n{GOOD}"
@@ -199,7 +200,7 @@ def test_beam_search_is_refused_rather_than_run_unmasked(server):
 
 
 def test_ignore_eos_works_or_is_refused(server):
-    with pytest.raises(openai.BadRequestError, match="ignore_eos") if OLDER_VLLM else nullcontext():
+    with pytest.raises(openai.BadRequestError, match="ignore_eos") if vllm_before("0.29") else nullcontext():
         assert ask(server, answer(GOOD), limit=150, ignore_eos=True).calls == [GOOD_CALL]
 
 
