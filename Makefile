@@ -2,7 +2,7 @@
 
 PYTHON ?= python3
 CURRENT := 0.35.0
-VERSIONS ?= 0.20.2 0.27.1 $(CURRENT)
+VERSIONS ?= 0.20.2 0.27.1 0.33.0 $(CURRENT)
 
 BIN := .venv/bin
 FOLDERS := cli grammar logits parsing protocol server
@@ -14,13 +14,14 @@ ALL_ENVIRONMENTS := $(foreach version,$(VERSIONS),$(call environment,$(version))
 unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
-.PHONY: help setup demo test test-matrix test-install test-agents lint soak
+.PHONY: help setup demo test test-matrix test-versions test-install test-agents lint soak
 .PHONY: bench bench-paced bench-real bench-parts bench-accuracy bench-drafts bench-exactness bench-traffic
 
 help:
 	@echo "make demo         a small real model calls tools on a real vLLM, with the mask off and on"
 	@echo "make test         all tests, on vLLM $(CURRENT)"
 	@echo "make test-matrix  the live tests on each of vLLM $(VERSIONS)"
+	@echo "make test-versions    the install and the live scenarios on each minor version of vLLM; ARGS='0.30.0' picks"
 	@echo "make test-agents  five real agents and LangChain, each through a job and a cut write"
 	@echo "make test-install the README's install command, with uv and pip, beside each vLLM"
 	@echo "make lint         ruff, mypy --strict, the import rules and the limit on complexity"
@@ -42,6 +43,9 @@ test: setup
 
 test-matrix: $(ALL_ENVIRONMENTS)
 	$(call on_each_version,-m pytest -m "" tests/live tests/runner $(ARGS))
+
+test-versions: setup
+	$(BIN)/python -m tests.versions $(ARGS)
 
 test-agents: setup
 	$(BIN)/python -m tests.agents $(ARGS)
