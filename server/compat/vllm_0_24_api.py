@@ -1,4 +1,4 @@
-"""For the routes of vLLM 0.20, which do some of their parsing themselves, and know fewer shapes of request."""
+"""For the routes of vLLM 0.24 and before, which do some parsing themselves, or know fewer shapes of request."""
 
 from collections.abc import AsyncGenerator, Sequence
 from functools import wraps
