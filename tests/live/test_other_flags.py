@@ -32,6 +32,14 @@ class TestBesideQwen3:
         with scripted_server(*flags, env={f"HERMES_XML_{name}": value for name, value in env.items()}) as running:
             yield running
 
+    def test_other_requests_keep_their_backend(self, server):
+        """First, as vLLM up to 0.34 keeps the backend of its first request."""
+        # xgrammar refuses multipleOf, so only guidance can answer this.
+        schema = {"name": "even", "schema": {"type": "integer", "multipleOf": 2}}
+        got = ask(server, ["x", "4"], tools=None, response_format={"type": "json_schema", "json_schema": schema})
+        assert json.loads(got.content) == 4
+        assert ask(server, [WRONG_TYPE, GOOD]).calls == [GOOD_CALL]
+
     @streamed_and_not
     def test_the_default_closes_the_reasoning(self, server, stream):
         got = ask(server, ["No.", WRONG_TYPE, GOOD], stream=stream, choice="required")
@@ -47,13 +55,6 @@ class TestBesideQwen3:
     def test_a_request_with_no_tools_is_left_to_vllm(self, server, stream):
         got = ask(server, ["Hm.</think>Six."], stream=stream, tools=None, **THINKING)
         assert got.reasoning.startswith("H") and got.content == "Six."  # 0.20's qwen3 may drop the rest
-
-    def test_other_requests_keep_their_backend(self, server):
-        # xgrammar refuses multipleOf, so only guidance can answer this.
-        schema = {"name": "even", "schema": {"type": "integer", "multipleOf": 2}}
-        got = ask(server, ["x", "4"], tools=None, response_format={"type": "json_schema", "json_schema": schema})
-        assert json.loads(got.content) == 4
-        assert ask(server, [WRONG_TYPE, GOOD]).calls == [GOOD_CALL]
 
     def test_the_servers_level_holds_unless_the_request_sets_one(self, server):
         text, as_written, *_ = SLIPS["name"]

@@ -20,7 +20,11 @@ RELEASES = (
 )
 RESULTS = ROOT / "build/versions"
 COLUMNS = ("vLLM", "transformers", "xgrammar", "Install", "Patches", "Scenarios", "Seconds")
-TESTS = ("tests/versions/live.py", "-k", "not drafting_server")
+PYTEST = ("python", "-m", "pytest", "-q", "--tb=short", "-k", "not drafting_server")
+# Tests that need a server of their own, for the versions that have failed them.
+OWN_TESTS = {
+    "0.23.0": ["tests/live/test_other_flags.py::TestBesideQwen3::test_a_request_with_no_tools_is_left_to_vllm"]
+}
 NOT_RUN = "not run"
 
 
@@ -38,29 +42,30 @@ class Row:
 def main():
     parser = argparse.ArgumentParser(prog="make test-versions ARGS=", description=__doc__)
     parser.add_argument("versions", nargs="*", default=RELEASES, metavar="VERSION", help="any release; default: all")
-    versions = parser.parse_args().versions
+    parser.add_argument("--also", nargs="+", default=[], metavar="TEST", help="more tests, as pytest names them")
+    arguments = parser.parse_args()
     RESULTS.mkdir(parents=True, exist_ok=True)
     rows, failed = [], []
     with tempfile.TemporaryDirectory(dir=RESULTS) as folder:
         # Each environment has the same path, so a package that two of them share is compiled once.
         os.environ["PYTHONPYCACHEPREFIX"] = f"{folder}/bytecode"
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        for version in versions:
+        for version in arguments.versions:
             rows.append(Row(version))
-            if not passes(rows[-1], Path(folder)):
+            if not passes(rows[-1], Path(folder), [*OWN_TESTS.get(version, ()), *arguments.also]):
                 failed.append(version)
     print(table(COLUMNS, [[str(cell) for cell in astuple(row)] for row in rows]))
     return f"Failed on vLLM {' '.join(failed)}" if failed else 0
 
 
-def passes(row, folder):
+def passes(row, folder, more_tests):
     """Fill in the row as far as this version gets."""
     started, log = time.monotonic(), RESULTS / f"{row.vllm}.log"
     log.unlink(missing_ok=True)
     try:
         with scratch(folder) as shell:
             install(row, shell)
-            run_tests(row, shell, folder / f"{row.vllm}.xml")
+            run_tests(row, shell, folder / f"{row.vllm}.xml", more_tests)
     except ShellError as error:
         log.write_text(str(error))
     row.seconds = round(time.monotonic() - started)
@@ -80,9 +85,9 @@ def install(row, shell):
     row.install = "ok"
 
 
-def run_tests(row, shell, report):
+def run_tests(row, shell, report, more_tests):
     try:
-        shell.run(shlex.join(["python", "-m", "pytest", "-q", "--tb=short", f"--junitxml={report}", *TESTS]))
+        shell.run(shlex.join([*PYTEST, f"--junitxml={report}", "tests/versions/live.py", *more_tests]))
     finally:
         cases = list(ElementTree.parse(report).iter("testcase")) if report.exists() else []
         if patches := verdicts(cases, "test_every_patch_is_in_place"):
