@@ -2,23 +2,26 @@
 
 vLLM's own: input preparation, the bitmask, both samplers, the drafters, async drafts, GDN decoding and its state
 slots, and the prefix cache. Stand-ins: attention, GDN prefill, top-k and top-p, and streams and events, so no race can
-show here. There are no CUDA graphs and no tensor parallelism.
+show here. There are no CUDA graphs. `--tensor-parallel-size 2` runs the tiny model on two ranks, over gloo.
 """
 
 import contextlib
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
 from hermes_xml.cli.download import SMALL_MODEL, fetch_model
 from hermes_xml.cli.launch import CHAT_TEMPLATE, LocalServer, local_server
 
-__all__ = ["MODEL", "MTP", "ModelName", "real_server"]
+__all__ = ["MODEL", "MTP", "WARM_UP", "ModelName", "real_server"]
 
 MODEL = "real"
 MTP = ("--speculative-config", '{"method":"mtp","num_speculative_tokens":3}')
+WARM_UP = "REAL_RUNNER_WARM_UP"
+"""With this variable set, the worker makes vLLM's profiling and warm-up runs."""
 
 ModelName = Literal["small", "tiny"]
 
@@ -60,16 +63,20 @@ def real_server(model: ModelName, *flags: str, env: Mapping[str, str] | None = N
         # Plugins load in the order of the search path, and this one must come before any that imports the runner.
         search_path = [name, (env or {}).get("PYTHONPATH"), str(_CHECKOUT), os.environ.get("PYTHONPATH")]
         environment = {**_ENVIRONMENT, **(env or {}), "PYTHONPATH": os.pathsep.join(filter(None, search_path))}
-        with local_server(*_model_arguments(model, folder), *_FLAGS, *flags, env=environment) as server:
+        with local_server(*_model_arguments(model, folder, _ranks(flags)), *_FLAGS, *flags, env=environment) as server:
             yield server
 
 
-def _model_arguments(model: ModelName, folder: Path) -> list[str]:
+def _ranks(flags: tuple[str, ...]) -> int:
+    return int(dict(pairwise(flags)).get("--tensor-parallel-size", 1))
+
+
+def _model_arguments(model: ModelName, folder: Path, ranks: int) -> list[str]:
     if model == "small":
         return [fetch_model(SMALL_MODEL), "--chat-template", str(CHAT_TEMPLATE), *_SMALL_SIZES]
     from benchmarks.real_runner.tiny_model import write_tiny_model
 
-    write_tiny_model(folder / "tiny")
+    write_tiny_model(folder / "tiny", ranks)
     return [str(folder / "tiny"), "--language-model-only", *_TINY_SIZES]
 
 
