@@ -23,6 +23,7 @@ XML = "xml"
 JSON = "JSON"
 REMEDY = "serve the base model's own XML template with --chat-template, or the one in this package"
 
+_MOST_OPTIONS = 32  # A request may bring any number, and each costs a rendering.
 _JSON_CALL = re.compile(
     r"""["']name["']\s*:[^{}]{0,200}["'](?:arguments|parameters)["']\s*:(?!\s*\{\s*"(?:type|properties)")"""
     r"""|["']arguments["']\s*:.{0,200}["']name["']\s*:"""
@@ -76,13 +77,44 @@ def prompt_fault(prompt: str) -> Fault | None:
 
 def template_faults(template: ChatTemplate, options: Json) -> Iterator[Fault]:
     """`options` are the template's keyword arguments, which some templates choose their format by."""
+    faults = list(_faults_with_tools(template, options))
+    culprit = _option_at_fault(template, options) if faults else None
+    for code, message in faults:
+        if culprit:
+            setting = f"{culprit}={options[culprit]!r:.80}"
+            message = f"{message.removesuffix('; ' + REMEDY)}; the template's option {setting} does that: leave it out"
+        yield Fault(code, message)
+
+
+def fault_without_tools(template: ChatTemplate, options: Json) -> Fault | None:
+    """An agent sends its history with no tools, as for a summary, and a model may have another template for that."""
+    try:
+        return history_fault(template.render(SAMPLE_HISTORY, [], options))
+    except RenderError as error:
+        return _failure(error)
+
+
+def _option_at_fault(template: ChatTemplate, options: Json) -> str | None:
+    """The one without which all is well, such as `tool_call_format` in froggeric's template."""
+    for name in list(options)[:_MOST_OPTIONS]:
+        others = {key: value for key, value in options.items() if key != name}
+        if not any(_faults_with_tools(template, others)):
+            return name
+    return None
+
+
+def _faults_with_tools(template: ChatTemplate, options: Json) -> Iterator[Fault]:
     try:
         if fault := prompt_fault(template.render([SAMPLE_QUESTION], [SAMPLE_TOOL], options)):
             yield fault
         if fault := history_fault(template.render(SAMPLE_HISTORY, [SAMPLE_TOOL], options)):
             yield fault
     except RenderError as error:
-        yield Fault("template_fails", f"it fails on a plain tool conversation: {error}")
+        yield _failure(error)
+
+
+def _failure(error: RenderError) -> Fault:
+    return Fault("template_fails", f"it fails on a plain tool conversation: {error}")
 
 
 def history_fault(prompt: str) -> Fault | None:

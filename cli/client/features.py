@@ -1,6 +1,7 @@
 """What a server has, found from outside."""
 
 import json
+import re
 from typing import NamedTuple
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -22,7 +23,11 @@ class DraftCounts(NamedTuple):
 
 
 def has_plugin(server: Server, model: str) -> bool:
-    """Only our parser refuses a level that does not exist."""
+    return plugin_level(server, model) is not None
+
+
+def plugin_level(server: Server, model: str) -> str | None:
+    """None if the parser is not ours. Only ours refuses a level that does not exist, and names its own as it does."""
     body = {
         "model": model,
         "messages": [{"role": "user", "content": "Hello."}],
@@ -31,7 +36,10 @@ def has_plugin(server: Server, model: str) -> bool:
         "vllm_xargs": {"hermes_xml_constrain": "probe"},
     }
     reply = server.chat(body)
-    return reply.status == 400 and "hermes_xml_constrain" in reply.error.lower() and "schema" in reply.error
+    if not (reply.status == 400 and "hermes_xml_constrain" in reply.error.lower() and "schema" in reply.error):
+        return None
+    named = re.search(r"the default here: ([a-z]+)", reply.error)
+    return named[1] if named else "unknown"
 
 
 def has_tool_drafts(server: Server) -> bool:

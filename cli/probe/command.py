@@ -103,17 +103,19 @@ def _choose_model(served: list[str], named: str | None, request: Request | None)
     raise CommandError(f"the server has no model {wanted or 'at all'}; choose with --model from: {', '.join(served)}")
 
 
-def _inspect(server: Server, model: str, say: Say) -> tuple[bool, TemplateFinding]:
-    """Whether the server runs our parser, and what its template asks for."""
-    from hermes_xml.cli.client.features import has_plugin
+def _inspect(server: Server, model: str, say: Say) -> tuple[str | None, TemplateFinding]:
+    """The server's level, or None if it does not run our parser, and what its template asks for."""
+    from hermes_xml.cli.client.features import plugin_level
     from hermes_xml.cli.probe.template import inspect_template
 
-    plugin = has_plugin(server, model)
-    say(_row("parser", "hermes_xml" if plugin else "not hermes_xml"))
+    level = plugin_level(server, model)
+    say(_row("parser", "hermes_xml" if level else "not hermes_xml"))
+    if level:
+        say(_row("level", level))
     template = inspect_template(server, model)
     good = None if template.state == "unknown" else template.state == "xml"
     say(_row("template", f"{template.state}: {template.evidence}", good))
-    return plugin, template
+    return level, template
 
 
 def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[int, Json]:
@@ -121,7 +123,8 @@ def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[in
     from hermes_xml.cli.probe.health import assess, repeat_calls
     from hermes_xml.cli.probe.mask import find_mask
 
-    plugin, template = _inspect(server, base["model"], say)
+    level, template = _inspect(server, base["model"], say)
+    plugin = level is not None
     mask = find_mask(server, base, passes, plugin)
     say(_row("mask", f"{mask.state}: {mask.evidence}", good=mask.state == "on"))
     calls, all_faults = {}, []
@@ -137,6 +140,7 @@ def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[in
     say(f"\n{paint(verdict.summary, 'bold')} {verdict.fix}".rstrip())
     return _CODE_OF_HEALTH[verdict.healthy], {
         "plugin": plugin,
+        "level": level,
         "template": asdict(template),
         "mask": asdict(mask),
         "calls": calls,
@@ -165,7 +169,8 @@ def _replay(server: Server, request: Request, model: str, arguments: argparse.Na
     from hermes_xml.cli.probe.edits import Replayable
     from hermes_xml.cli.probe.replay import replay
 
-    plugin, template = _inspect(server, model, say)
+    level, template = _inspect(server, model, say)
+    plugin = level is not None
     say(_row("route", request.route))
     failures = _captured_codes(request)
     if failures:
@@ -181,6 +186,7 @@ def _replay(server: Server, request: Request, model: str, arguments: argparse.Na
     return _CODE_OF_CAUSE.get(diagnosis.cause, FAULTY), {
         **asdict(diagnosis),
         "route": request.route,
+        "level": level,
         "template": asdict(template),
         "trials": [asdict(trial) for trial in trials],
         "history": [asdict(finding) for finding in known.history_faults],

@@ -1,4 +1,4 @@
-"""Around the chat template: check it as the server starts, and find what it would refuse."""
+"""Around the chat template: choose it, check it as the server starts, and find what it would refuse."""
 
 from dataclasses import replace
 from functools import lru_cache, wraps
@@ -8,7 +8,7 @@ from hermes_xml.protocol.chat_template import ChatTemplate, TemplateError
 from hermes_xml.protocol.rewrites.target import Unsupported
 from hermes_xml.protocol.routes import Json
 from hermes_xml.protocol.samples import SAMPLE_TOOL
-from hermes_xml.protocol.template_check import template_faults
+from hermes_xml.protocol.template_check import fault_without_tools, template_faults
 from hermes_xml.server.log import logger
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.symbols import CHAT_ROUTE, find
@@ -34,12 +34,34 @@ def _check_template_at_start(construct: Function) -> Function:
         if checked:  # /v1/messages is a chat route too
             return
         checked = True
-        template = _served_template(route.renderer, route.chat_template, has_tools=True)
-        faults = list(template_faults(template, route.default_chat_template_kwargs)) if template else []
-        for fault in faults:
-            logger.error("hermes-xml: the chat template is at odds with the mask (%s): %s", *fault)
+        _check(route.renderer, route.chat_template, route.default_chat_template_kwargs)
 
     return construct_and_check
+
+
+def _check(renderer: Any, flag: str | None, options: Json) -> None:
+    with_tools, without_tools = (
+        _served_template(renderer, chosen_template(renderer, flag, has_tools), has_tools) for has_tools in (True, False)
+    )
+    for fault in template_faults(with_tools, options) if with_tools else ():
+        logger.error("hermes-xml: the chat template is at odds with the mask (%s): %s", *fault)
+    is_another = without_tools and (with_tools is None or without_tools.text != with_tools.text)
+    if without_tools and is_another and (other := fault_without_tools(without_tools, options)):
+        logger.error(
+            "hermes-xml: for a request with no tools, the chat template is at odds with the mask (%s): %s", *other
+        )
+
+
+def chosen_template(renderer: Any, flag: str | None, has_tools: bool) -> str | None:
+    """`--chat-template`, or that of `--tokenizer`, or None for vLLM to choose.
+
+    For a request with no tools vLLM asks a multimodal model's processor, which may pass over `--tokenizer`.
+    """
+    config = renderer.model_config
+    if flag or has_tools or config.tokenizer == config.model:
+        return flag
+    own = getattr(renderer.tokenizer, "chat_template", None)
+    return own.get("default") if isinstance(own, dict) else own
 
 
 def unsupported_for(renderer: Any, request: Any, messages: list[Json], arguments: Json, is_ours: bool) -> Unsupported:

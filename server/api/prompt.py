@@ -12,7 +12,7 @@ from hermes_xml.protocol.rewrites.target import ControlTokens, Target
 from hermes_xml.protocol.rewrites.walk import map_strings
 from hermes_xml.protocol.routes import CHAT, RESPONSES, Json, objects_in
 from hermes_xml.protocol.tools import for_prompt
-from hermes_xml.server.api.chat_template import template_text, unsupported_for
+from hermes_xml.server.api.chat_template import chosen_template, template_text, unsupported_for
 from hermes_xml.server.api.separators import control_tokens_of, remove_separators
 from hermes_xml.server.log import logger
 from hermes_xml.server.patch import Function
@@ -28,6 +28,8 @@ async def make_prompt(
     """`render(messages, arguments)` is `preprocess_chat` of `host`. A request with no `options` is not ours to read."""
     if tools := arguments.get("tool_dicts"):
         arguments["tool_dicts"] = tools = [for_prompt(tool) for tool in tools]
+    if template := chosen_template(host.renderer, arguments.get("default_template"), bool(tools)):
+        arguments["default_template"] = template
     if not all(isinstance(message, dict) for message in messages):
         return await render(messages, arguments)
     _keep_parts(messages)

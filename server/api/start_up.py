@@ -10,6 +10,7 @@ from hermes_xml.protocol.options import Options
 from hermes_xml.server import NAME, features
 from hermes_xml.server.api import chat_template, generate, http, preprocess, routes
 from hermes_xml.server.api.unified_parser import unify
+from hermes_xml.server.api.variables import warn_of_unknown_variables
 from hermes_xml.server.compat import compat_modules
 from hermes_xml.server.log import logger
 from hermes_xml.server.overrides import api as overrides_api
@@ -48,6 +49,7 @@ def _announce(level: str, reasoning_parser: str | None) -> None:
         logger.warning("hermes-xml: version %s runs without vital patches: %s.", __version__, "; ".join(failures))
     else:
         logger.info("hermes-xml: version %s is on, at the level %s.", __version__, level)
+    warn_of_unknown_variables()
     if _splitter(reasoning_parser) == "vllm":
         logger.warning(
             "hermes-xml: beside --reasoning-parser %s, the mask starts only when the reasoning ends, calls inside it "

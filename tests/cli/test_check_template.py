@@ -55,6 +55,15 @@ def test_a_model_folder_gives_the_template_that_transformers_would_use(run, save
     assert run("check", "--template", tmp_path / "model").out.startswith("Checked 1 template: 0 errors")
 
 
+def test_an_option_that_chooses_json_is_named(run, save):
+    either = f"{{% if style == 'json' %}}{JSON_TEMPLATE}{{% else %}}{OUR_TEMPLATE}{{% endif %}}"
+    request = {"messages": [user()], "tools": [TIDES], "chat_template_kwargs": {"harmless": 1, "style": "json"}}
+    report = run("check", save(request), "--template", save(either, "template.jinja"), "--json")
+    messages = [finding["message"] for finding in report.json["findings"]]
+    assert len(messages) == 2
+    assert all("option style='json'" in message and "--chat-template" not in message for message in messages)
+
+
 def test_a_template_is_tried_on_the_request_and_its_options(run, save):
     template = save("{% if messages | length > 3 and fussy %}{{ 1 / 0 }}{% endif %}" + OUR_TEMPLATE, "template.jinja")
     request = {"messages": [user()] * 4, "tools": [TIDES], "chat_template_kwargs": {"fussy": True}}

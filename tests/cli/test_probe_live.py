@@ -31,6 +31,7 @@ def test_a_healthy_server(probe):
     report = probe(edit=obedient)
     assert (report.code, report.json["plugin"], report.json["mask"]["state"]) == (0, True, "on")
     assert (report.json["template"]["state"], report.json["mask"]["form_only"]) == ("xml", False)
+    assert report.json["level"] == "types"
     assert report.json["calls"] == {mode: {"passes": 3, "faults": []} for mode in ("whole", "streamed")}
     assert (report.json["forced_close"]["state"], report.json["forced_close"]["valid"]) == ("skipped", None)
     assert "does not reason" in report.json["forced_close"]["evidence"]
@@ -92,6 +93,7 @@ def test_arguments_are_checked_in_each_mode(probe):
 
 def test_a_server_at_form_is_healthy(probe, agents_server):
     report = probe(server=agents_server, edit=obedient)
+    assert report.json["level"] == "form"
     assert (report.code, report.json["mask"]["state"], report.json["mask"]["form_only"]) == (0, "on", True)
 
 

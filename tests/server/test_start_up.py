@@ -1,14 +1,17 @@
 """Settings, patches and imports, as a server meets them when it starts."""
 
+import re
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from hermes_xml.protocol.options import SETTINGS
 from hermes_xml.server import patch, symbols
 from hermes_xml.server.api import generate, start_up
+from hermes_xml.server.api.variables import VARIABLES, warn_of_unknown_variables
 from tests.server.parsers import parser_class
 
 
@@ -21,6 +24,28 @@ def test_a_bad_setting_stops_only_a_server_that_uses_our_tool_parser(monkeypatch
     assert parser_class("qwen3_coder", "qwen3")
     with pytest.raises(ValueError, match=f"{variable} must be .*'{value}'"):
         parser_class()
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("HERMES_XML_CONSTRAINT", "HERMES_XML_CONSTRAIN"),
+        ("hermes_xml_constrain", "HERMES_XML_CONSTRAIN"),
+        ("HERMES_XML_CAPTURES", "HERMES_XML_CAPTURE"),
+        ("HERMES_XML_DRAFTS", "HERMES_XML_DRAFTS_OVER_MTP"),
+    ],
+)
+def test_a_misspelt_variable_gets_one_warning_with_the_nearest_name(monkeypatch, log, typed, meant):
+    for name in (*VARIABLES, typed, "HERMES_HOME"):
+        monkeypatch.setenv(name, "secret")
+    warn_of_unknown_variables()
+    assert set(log.messages) == {f"hermes-xml: the variable {typed!r} is unknown, and ignored. Is it {meant}?"}
+
+
+def test_the_known_variables_are_those_in_the_source():
+    root = Path(__file__).parents[2]
+    source = "".join(path.read_text() for folder in ("server", "protocol") for path in (root / folder).rglob("*.py"))
+    assert set(re.findall(r"HERMES_XML_[A-Z_]+", source)) == set(VARIABLES)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,84 @@
+"""A multimodal model served with another's `--tokenizer`, as Carnice is, on a server that is set up badly."""
+
+import json
+
+import httpx
+import pytest
+
+from benchmarks.scripted import MODEL, PACE_VARIABLE, load_tokenizer, write_model
+from benchmarks.scripted.vocabulary import write_tokenizer
+from hermes_xml.cli.launch import CHAT_TEMPLATE, local_server
+from tests.live.clients import lines_with
+from tests.samples import TOOLS
+
+JSON_CALLS = """
+{{ tools | tojson }} Answer with <tool_call>{"name": ..., "arguments": ...}</tool_call>
+{% for message in messages %}{{ message.content }}
+{% for call in message.tool_calls %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}{% endfor %}
+"""
+EITHER = f"{{% if tool_call_format == 'json' %}}{JSON_CALLS}{{% else %}}{CHAT_TEMPLATE.read_text()}{{% endif %}}"
+BASE_TEMPLATES = {"default": f"BASE {JSON_CALLS}", "tool_use": f"BASE {EITHER}"}
+
+
+def write_multimodal_model(folder):
+    """Its processor has a template of its own, which vLLM would take for a request with no tools."""
+    write_model(folder, "small")
+    (folder / "chat_template.jinja").write_text(f"TUNED {JSON_CALLS}")
+    config = json.loads((folder / "config.json").read_text()) | {"max_position_embeddings": 8192}
+    llava = {
+        "architectures": ["LlavaForConditionalGeneration"],
+        "model_type": "llava",
+        "text_config": config,
+        "vision_config": {"model_type": "clip_vision_model", "image_size": 28, "patch_size": 14},
+        "image_token_index": load_tokenizer("small").token_to_id("<|image_pad|>"),
+    }
+    files = {
+        "config": llava,
+        "preprocessor_config": {"image_processor_type": "CLIPImageProcessor", "size": 28, "crop_size": 28},
+        "processor_config": {"processor_class": "LlavaProcessor", "image_token": "<|image_pad|>", "patch_size": 14},
+    }
+    for name, content in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, pytestconfig):
+    tuned, base = map(tmp_path_factory.mktemp, ("tuned", "base"))
+    write_multimodal_model(tuned)
+    write_tokenizer(base, load_tokenizer("small"), [{"name": k, "template": v} for k, v in BASE_TEMPLATES.items()])
+    flags = (
+        *("--worker-cls", "benchmarks.scripted.worker.ScriptedWorker", "--served-model-name", MODEL),
+        *("--tokenizer", str(base), "--default-chat-template-kwargs", '{"tool_call_format": "json"}'),
+    )
+    environment = {PACE_VARIABLE: "0", "HERMES_XML_CONSTRAINT": "form"}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(pytestconfig.rootpath), prepend=":")
+        with local_server(str(tuned), *flags, env=environment) as running:
+            yield running
+
+
+@pytest.mark.parametrize("tools", [{}, {"tools": TOOLS}], ids=["no tools", "tools"])
+def test_every_request_gets_the_tokenizers_template(server, tools):
+    body = {"model": MODEL, "messages": [{"role": "user", "content": "Sum it up."}], **tools}
+    reply = httpx.post(
+        f"{server.url}/v1/chat/completions",
+        json=body | {"max_tokens": 1, "return_token_ids": True},
+        trust_env=False,
+        timeout=120,
+    )
+    assert load_tokenizer("small").decode(reply.json()["prompt_token_ids"]).startswith("BASE ")
+
+
+def test_start_up_names_the_default_that_chooses_json(server):
+    (line,) = lines_with(server, "(template_teaches_json)")
+    assert "the template's option tool_call_format='json' does that" in line
+
+
+def test_start_up_checks_the_template_for_requests_with_no_tools(server):
+    (line,) = lines_with(server, "for a request with no tools")
+    assert "writes earlier calls as JSON" in line
+
+
+def test_start_up_names_a_misspelt_variable(server):
+    (line,) = lines_with(server, "HERMES_XML_CONSTRAINT")
+    assert line.endswith("Is it HERMES_XML_CONSTRAIN?")
