@@ -1,4 +1,5 @@
-# Carnice-V2-27b (AutoRound INT4) on two RTX 3090s. Not yet run on that card: docs/deployment.md says how to confirm it.
+# Carnice-V2-27b (AutoRound INT4) on two RTX 3090s, with MTP. The other recipes in this folder extend this one.
+# Not run on a GPU: docs/deployment.md says how to confirm it.
 #   docker compose -f deploy/compose.yaml up --build
 name: hermes-xml
 
@@ -21,10 +22,11 @@ services:
       - --dtype=float16
       - --tensor-parallel-size=2
       - --disable-custom-all-reduce
-      - --kv-cache-dtype=fp8_e5m2
+      - --kv-cache-dtype=fp8_e4m3
       - --max-model-len=131072
       - --max-num-seqs=2
-      # If a worker dies with Xid 13 or 31, drop this flag and the next.
+      - --max-num-batched-tokens=8192
+      # If a worker dies with Xid 13 or 31, take agents.yaml, which has no MTP.
       - '--speculative-config={"method":"mtp","num_speculative_tokens":3}'
       # MTP can corrupt a cached prefix, after which every call fails until a restart.
       - --no-enable-prefix-caching
@@ -35,13 +37,17 @@ services:
       # This machine only. Set VLLM_API_KEY before you open it to others.
       - 127.0.0.1:8000:8000
     environment:
-      # The level is `types` unless you set this. For agents: HERMES_XML_CONSTRAIN=form docker compose ...
+      # The level is `types` unless you set this. Agents want `form`, as agents.yaml has it.
       - HERMES_XML_CONSTRAIN
       # To save each failed turn, set this to /captures.
       - HERMES_XML_CAPTURE
       - HF_TOKEN
       - VLLM_API_KEY
       - VLLM_NO_USAGE_STATS=1
+      # vLLM's Rust frontend cannot load a parser that is written in Python.
+      - VLLM_USE_RUST_FRONTEND=0
+      - PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True
+      - NCCL_CUMEM_ENABLE=0
       # For cards with no NVLink bridge.
       - NCCL_P2P_DISABLE=1
     volumes:
@@ -58,7 +64,8 @@ services:
         reservations:
           devices:
             - driver: nvidia
-              count: 2
+              # vLLM takes the first of them, as many as --tensor-parallel-size.
+              count: all
               capabilities: [gpu]
 
 volumes:

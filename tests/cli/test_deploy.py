@@ -1,13 +1,15 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
+import pytest
 import tomllib
 import yaml
 
-ROOT = Path(__file__).parents[2]
+from tests.recipes import FIRST, RECIPES, ROOT, page
+
 COMPOSE = ROOT / "deploy/compose.yaml"
+HERMES_AGENTS_LEAST_CONTEXT = 64_000
 
 
 def validate(*paths):
@@ -15,8 +17,8 @@ def validate(*paths):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def test_the_compose_file_fits_the_compose_schema(tmp_path):
-    result = validate(COMPOSE)
+def test_each_recipe_fits_the_compose_schema(tmp_path):
+    result = validate(*ROOT.glob("deploy/*.yaml"))
     assert result.returncode == 0, result.stdout + result.stderr
     misspelt = tmp_path / "compose.yaml"
     misspelt.write_text(COMPOSE.read_text().replace("volumes:", "volume:"))
@@ -34,3 +36,60 @@ def test_the_image_gets_all_that_the_package_is_built_from():
     linked = [path.resolve().name for path in (ROOT / "src/hermes_xml").iterdir() if path.is_symlink()]
     assert "server" in linked
     assert copied >= {*needed, *linked, "src"}
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_the_table_of_recipes_says_what_each_file_does(name):
+    recipe = RECIPES[name]
+    (row,) = re.findall(rf"^\| \[`{re.escape(name)}`\].*", page("deployment.md"), re.MULTILINE)
+    assert [cell.strip(" `") for cell in row.split("|")[3:-1]] == [
+        recipe.flag("tensor-parallel-size") or "1",
+        recipe.flag("served-model-name"),
+        recipe.flag("max-model-len"),
+        recipe.environment["HERMES_XML_CONSTRAIN"] or "types",
+        "MTP" if recipe.flag("speculative-config") else "prefix cache",
+        recipe.vllm,
+    ]
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_suits_every_agent_and_is_marked_as_not_run(name):
+    assert int(RECIPES[name].flag("max-model-len")) >= HERMES_AGENTS_LEAST_CONTEXT
+    assert RECIPES[name].environment["VLLM_USE_RUST_FRONTEND"] == "0"
+    assert "Not run on a GPU" in (ROOT / "deploy" / name).read_text()
+
+
+def test_the_matrix_has_each_vllm_that_a_recipe_names():
+    tested = {path.stem.removeprefix("vllm-") for path in ROOT.glob("constraints/vllm-*.txt")}
+    assert {recipe.vllm for recipe in RECIPES.values()} <= tested
+
+
+@pytest.mark.parametrize("name", ["deployment.md", "agents.md"])
+def test_a_page_opens_with_the_one_command_for_agents(name):
+    first_block = re.search(r"```sh\n(.*?)\n```", page(name), re.DOTALL)[1]
+    assert first_block == f"docker compose -f deploy/{FIRST} up --build"
+    assert RECIPES[FIRST].environment["HERMES_XML_CONSTRAIN"] == "form"
+
+
+def test_the_bare_command_has_the_first_recipes_variables():
+    (words,) = re.findall(r"^((?:\w+=\S+ +)+)vllm serve", page("deployment.md"), re.MULTILINE)
+    in_file = {f"{name}={value}" for name, value in RECIPES[FIRST].environment.items() if value}
+    assert set(words.split()) == in_file
+
+
+def test_each_agents_settings_ask_for_what_the_first_recipe_serves():
+    recipe = RECIPES[FIRST]
+    settings = "".join(re.findall(r"^```\w+\n(.*?)^```", page("agents.md"), re.DOTALL | re.MULTILINE))
+    names = re.findall(
+        r"""(?:[mM]odel|MODEL|model_name|models|default)"? ?[:=] ?\{?"?(?:\w*vllm/)?(?!Chat)([\w.-]+)""", settings
+    )
+    assert len(names) >= 10 and set(names) == {recipe.flag("served-model-name")}
+    contexts = re.findall(r"(?i)context\w*\W+(\d+)", settings)
+    assert len(contexts) >= 4 and set(contexts) == {recipe.flag("max-model-len")}
+    (port,) = yaml.safe_load(COMPOSE.read_text())["services"]["vllm"]["ports"]
+    assert set(re.findall(r"http://([\d.:]+)", settings)) == {port.rpartition(":")[0]}
+
+
+def test_every_compose_file_that_the_manual_names_is_there():
+    text = "".join(path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("deploy/*")))
+    assert set(re.findall(r"deploy/([\w.-]+\.yaml)", text)) == set(RECIPES)
