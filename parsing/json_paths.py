@@ -1,22 +1,130 @@
-r"""Windows paths in JSON strings. Models write `"D:\Maps\north"`, and mean no line break by it."""
+r"""Windows paths in JSON strings. Models write `"D:\Maps\north"`, and mean no line break by it.
+
+Prose and code have a letter, a colon and an escape too, so a table of rules tells them apart. The first rule that
+applies decides, and text that none applies to is JSON. Each rule's example is also its test.
+"""
 
 import re
+from collections.abc import Callable
+from typing import NamedTuple
 
 PATH_TEXT = re.compile(r"""[^"':<>|\x00-\x1f]+""")
 """A path runs from its first backslash to a character that this leaves out."""
 
 _DRIVE = re.compile(r"(?:\A|\W)[A-Za-z]:\Z")
+_HOST = re.compile(r"\\\\(?:[\w.$-]{2,}|[?.])(?=\\[^\\])")  # \\server\share    \\?\C:
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
 _JSON_ESCAPES = frozenset('"\\/bfnrt')
-_NEVER_MEANT = frozenset("bf")
-# \\server\share    \\?\C:
-_UNC = re.compile(r"\\\\(?:[\w.$-]{2,}|[?.])\\(?!\\)")
+_FOLDER = r"\\[\w$-]+"
+_FILE = rf"{_FOLDER}\.[a-z][a-z0-9]{{0,3}}(?: |\Z)"
 
-# The next two match the text round the first backslash. Code and prose have a letter, a colon and an escape too.
-# "if x:\n    pass"    "if x:\npass"
-_ENDS_LINE_OF_CODE = re.compile(r"..?:\\[nrt] |..:\\[nrt](?!\w)|.[a-z]:\\n")
-# "C:\new" and "cd C:\temp", but not "Q:\nwhy", "C:\nSo" or "plan C:\nwait"
-_PLAINLY_A_PATH = re.compile(r"[C-PR-Zc-h]:\\[nrt][a-z]|.[C-H]:\\[rt][a-z]")
+
+class Candidate(NamedTuple):
+    """What may be a path."""
+
+    before: str
+    """The last three characters before it: a drive's letter and colon. It is empty before a host."""
+    text: str
+    """From its first backslash on, less any host."""
+    follows_path: bool
+
+    @property
+    def escapes(self) -> set[str]:
+        """The character after each backslash that begins no Unicode escape."""
+        return {escape for escape in _ESCAPE.findall(self.text) if len(escape) == 1}
+
+    @property
+    def begins_string(self) -> bool:
+        return len(self.before) == len("C:")
+
+    def has_drive(self, letters: str) -> bool:
+        return re.search(f"[{letters}]:", self.before[-2:]) is not None
+
+    def begins(self, pattern: str) -> bool:
+        return re.match(pattern, self.text) is not None
+
+
+class Rule(NamedTuple):
+    name: str
+    reason: str
+    applies: Callable[[Candidate], bool]
+    is_path: bool
+    example: str
+    """The inside of a JSON string. It arrives as written if, and only if, it is a path."""
+
+
+RULES = [
+    Rule(
+        "indented_line",
+        "White space after the first escape is the indentation of a line of code.",
+        lambda at: at.begins(r"\\[nrt] "),
+        False,
+        r"X:\n  pattern = \d",
+    ),
+    Rule(
+        "empty_line",
+        "In mid-string, an escape with no name after it ends a line.",
+        lambda at: not at.begins_string and at.begins(r"\\[nrt](?!\w)"),
+        False,
+        r"class X:\n\tpattern = \d",
+    ),
+    Rule(
+        "line_of_code",
+        "A small letter in mid-string is a variable, unless a whole folder's name follows it.",
+        lambda at: not at.begins_string and at.has_drive("a-z") and at.begins(r"\\n(?![\w$-]+\\)"),
+        False,
+        r"if x:\nreturn \d",
+    ),
+    Rule(
+        "not_json",
+        "Where one backslash is no escape, none is.",
+        lambda at: not at.escapes <= _JSON_ESCAPES,
+        True,
+        r"D:\Maps\north",
+    ),
+    Rule(
+        "folders_and_file",
+        "Folders and then a file's name are no lines of text.",
+        lambda at: at.begins(f"(?:{_FOLDER})+{_FILE}"),
+        True,
+        r"\\nas\team\notes.txt",
+    ),
+    Rule(
+        "no_drive",
+        "Without a drive, two backslashes are far more often LaTeX or a pattern than a host.",
+        lambda at: not at.before,
+        False,
+        r"\\item\rone",
+    ),
+    Rule(
+        "second_path",
+        "A string's paths are all written in one way.",
+        lambda at: at.follows_path,
+        True,
+        r"copy C:\Maps D:\new",
+    ),
+    Rule(
+        "unused_escape",
+        "Nobody means a backspace, a form feed, or a carriage return in front of a word.",
+        lambda at: not at.escapes.isdisjoint("bf") or at.begins(rf"(?:{_FOLDER})*\\r\w"),
+        True,
+        r"in q:\new\reports",
+    ),
+    Rule(
+        "usual_drive",
+        "A string that begins with a drive and a name in small letters is a path. `A:`, `B:` and `Q:` label text.",
+        lambda at: at.begins_string and at.has_drive("C-PR-Zc-h") and at.begins(r"\\[nt](?:[a-z]|[._]\w|\w+\\t)"),
+        True,
+        r"C:\new",
+    ),
+    Rule(
+        "usual_drive_in_command",
+        "So is one in mid-string, unless it could end a line, as in `plan C:` and then `wait`.",
+        lambda at: at.has_drive("C-H") and at.begins(r"\\t[a-z]|\\n[a-z]+\\t[a-z]"),
+        True,
+        r"cd C:\temp",
+    ),
+]
 
 
 def may_begin_path(before: str) -> bool:
@@ -26,10 +134,11 @@ def may_begin_path(before: str) -> bool:
 
 def raw_path(before: str, text: str, follows_path: bool) -> str | None:
     """What `text` says if its backslashes part a path, and are no escapes. It begins with the first."""
-    letters = {escape for escape in _ESCAPE.findall(text) if len(escape) == 1}
-    is_not_json = not letters <= _JSON_ESCAPES
-    if not before:
-        return text if is_not_json and _UNC.match(text) else None
-    start = before + text[:3]
-    is_path = is_not_json or follows_path or letters & _NEVER_MEANT or _PLAINLY_A_PATH.match(start)
-    return text.replace("\\\\", "\\") if is_path and not _ENDS_LINE_OF_CODE.match(start) else None
+    if before:
+        return text.replace("\\\\", "\\") if _is_path(Candidate(before, text, follows_path)) else None
+    host = _HOST.match(text)
+    return text if host and _is_path(Candidate("", text[host.end() :], follows_path)) else None
+
+
+def _is_path(candidate: Candidate) -> bool:
+    return next((rule.is_path for rule in RULES if rule.applies(candidate)), False)

@@ -165,9 +165,11 @@ class LooseJson:
         escapes_quote = text[index] in ('"', self._quote) and (len(written) - len(written.rstrip("\\"))) % 2 == 1
         path = raw_path(string.tail, written[:-1] if escapes_quote else written, string.has_path)
         if path is not None:
+            # No path holds a quote. So where it is the whole string, that backslash ends a folder's name.
+            ends_folder = escapes_quote and len(string.tail) <= len("C:") and not path.endswith(" ")
             string.has_path = string.has_raw_backslash = True
-            self._add_loose(path)
-            written = "\\" if escapes_quote else ""
+            self._add_loose(path + "\\" if ends_folder else path)
+            written = "\\" if escapes_quote and not ends_folder else ""
         done = 0
         while done < len(written):
             done = self._string(written, done)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hermes_xml.grammar import render_call
+from hermes_xml.parsing.json_paths import RULES
 from tests.grammar.samples import seeded
 from tests.parsing.reading import calls, codes, read
 from tests.parsing.test_kinds import TOOLS, wrapped
@@ -31,6 +32,14 @@ def in_array(written):
         r"copy 'C:\Maps\north' D:\new",
         r"file:///C:\Maps\north",
         r"\d+\.\w",
+        r"z:\new\reports",
+        r"Q:\reports\tides.csv",
+        r"C:\n1\t2",
+        r"C:\t.txt",
+        r"open d:\notes\todo.txt now",
+        r"--out=C:\new\table",
+        r"in e:\new\Maps",
+        "C:\\Maps\\north\\",
     ],
 )
 def test_a_path_is_read_as_written(path):
@@ -38,6 +47,16 @@ def test_a_path_is_read_as_written(path):
     assert (calls(reply), codes(reply)) == ([("save", {"path": "a", "tags": [path, "b\n"]})], ["loose_value"])
     as_json = read(wrapped(f'{{"name": "save", "arguments": {{"path": "{path}"}}}}'), TOOLS)
     assert calls(as_json) == [("save", {"path": path})]
+
+
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
+def test_the_example_is_read_rightly_only_with_its_rule(rule, monkeypatch):
+    def arrives_as_written():
+        return calls(in_array(rule.example))[0][1]["tags"][0] == rule.example
+
+    assert arrives_as_written() == rule.is_path
+    monkeypatch.setattr("hermes_xml.parsing.json_paths.RULES", [other for other in RULES if other is not rule])
+    assert arrives_as_written() != rule.is_path
 
 
 def test_a_path_may_be_escaped_in_part_and_stand_in_quotes():
@@ -52,11 +71,14 @@ def test_any_other_mix_of_raw_backslashes_and_control_escapes_fails(written):
     ]
 
 
+NO_PATHS = [
+    *("C:\\new\\", "Q:\nwhy", "A:\nyes", "if x:\n\tgo", "class C:\npass", "x:\n  - 1", "\\nas\tb", "C:\r\nSo"),
+    *("Plan C:\nwait\nsee", "Set A:\nmain.py\nutil.py", "A:\nname\tsize", "C:\n1. Go", 'C:"quoted"'),
+]
+
+
 @seeded(100)
-@given(
-    text=st.sampled_from(["C:\\new\\", "Q:\nwhy", "A:\nyes", "if x:\n\tgo", "class C:\npass", "x:\n  - 1", "\\nas\tb"])
-    | st.text('a:\\"\n\t é', max_size=8)
-)
+@given(text=st.sampled_from(NO_PATHS) | st.text('a:\\"\n\t é', max_size=8))
 def test_valid_json_is_otherwise_left_alone(text):
     reply = in_array(json.dumps(text)[1:-1])
     assert (calls(reply), codes(reply)) == ([("save", {"path": "a", "tags": [text, "b\n"]})], [])
