@@ -1,9 +1,11 @@
 """Rules for parameters with any key and any value: those of an undeclared tool, and all at the level `form`."""
 
+from functools import cached_property
+
 from hermes_xml.grammar.format.markup import why_unwritable
 from hermes_xml.grammar.format.tags import NAME_END
 from hermes_xml.grammar.rules.key_orders import KeyOrders, Seen, subsets
-from hermes_xml.grammar.rules.lark_text import literal, one_of, ranges_of, subtract
+from hermes_xml.grammar.rules.lark_text import Ranges, literal, one_of, ranges_of, subtract
 from hermes_xml.grammar.rules.rule_book import Rules
 from hermes_xml.grammar.rules.schema_location import SchemaLocation
 from hermes_xml.grammar.rules.undeclared_words import TAG_KEYS, Alphabet, other_word
@@ -13,16 +15,18 @@ from hermes_xml.grammar.schema.signature import Signature
 # Past this many that slows its steps, and the other keys are spelled out as a complement.
 _MAX_AMBIGUOUS = 4
 
-
-def _keys_without(characters: str) -> Alphabet:
-    return Alphabet(subtract(TAG_KEYS.characters, ranges_of(characters)), NAME_END)
-
-
 # `<parameter="key">` and `<parameter=key type="string">` would pass for other keys. The model takes its key for given,
-# and the call could never end. So while a required key is lacking, no other key has the characters of such drift. A
-# tool that takes any key loses only those that real keys lack.
-_KEYS_OF_CLOSED_TOOL = _keys_without("\"'`= \t:/()[]")
-_KEYS_OF_OPEN_TOOL = _keys_without('"`=')
+# and the call could never end. So while a required key is lacking, no other key has the characters of such drift.
+_NEVER_IN_KEY = '"`='
+_ONLY_INSIDE_KEY = " \t:/,\\"
+_NEVER_FIRST_IN_KEY = "'()[]{}*"
+
+
+def _key_characters(but: str) -> Ranges:
+    return subtract(TAG_KEYS.characters, ranges_of(but))
+
+
+_PLAIN_KEYS = Alphabet(_key_characters(but=_NEVER_IN_KEY + _ONLY_INSIDE_KEY + _NEVER_FIRST_IN_KEY), NAME_END)
 
 
 class FreeParameters:
@@ -66,10 +70,21 @@ class FreeParameters:
 
     def _other_key(self, signature: Signature, excluded: list[str]) -> str:
         """A rule for a key that may stand before a required one."""
-        alphabet = _KEYS_OF_CLOSED_TOOL if all(form.closed for form in signature.forms) else _KEYS_OF_OPEN_TOOL
-        odd_keys = sorted(key for key in signature.keys if not (alphabet.spells(key) or why_unwritable(key)))
-        usual_key = other_word(self._rules, excluded, alphabet) if excluded else self._word(alphabet)
-        return self._rules.either("key", usual_key, *(self._key(key) for key in odd_keys if key not in excluded))
+        odd_keys = sorted(key for key in signature.keys if not (_PLAIN_KEYS.spells(key) or why_unwritable(key)))
+        choices = [other_word(self._rules, excluded, _PLAIN_KEYS) if excluded else self._word(_PLAIN_KEYS)]
+        if not all(form.closed for form in signature.forms):
+            choices.append(self._phrase)
+        return self._rules.either("key", *choices, *(self._key(key) for key in odd_keys if key not in excluded))
+
+    @cached_property
+    def _phrase(self) -> str:
+        """A rule for a key such as `Bob's size (cm)`. Drift has its marks round a key, and this has them inside."""
+        mark = one_of(ranges_of(_ONLY_INSIDE_KEY + _NEVER_FIRST_IN_KEY))
+        inner = one_of(_key_characters(but=_NEVER_IN_KEY))
+        last = one_of(_key_characters(but=_NEVER_IN_KEY + _ONLY_INSIDE_KEY))
+        rest = self._rules.reserve("phrase")
+        self._rules.define(rest, [f"{inner} {rest}", f"{last} {literal(NAME_END)}"])
+        return self._rules.repeating("phrase", one_of(_PLAIN_KEYS.characters), f"{mark} {rest}")
 
     def _any_number(self, member: str) -> str:
         return self._rules.add("parameters", f"(parameter_open {member})*")

@@ -51,21 +51,23 @@ def test_the_markup_is_enforced(opener):
     assert not form(tool(a=INT)).begins(f"<tool_call>\n<function=t>\n{opener}")
 
 
+DRIFTED_KEYS = [
+    *('"k0"', "'k0'", "`k0`", " k0", "k0 ", "k0\t", 'k0 type="string"', 'name="k0"', "k0=3", "k0/", "k0 /"),
+    *("(k0)", "[k0]", "{k0}", "*k0*", ":k0", "k0:", "k0,", "k0'"),
+]
+
+
+@pytest.mark.parametrize("takes_any_key", [False, True])
 @pytest.mark.parametrize("count", [1, 5])
-@pytest.mark.parametrize(
-    "drift", ['"k0"', "'k0'", " k0", "k0 ", 'k0 type="string"', 'name="k0"', "k0=3", "k0/", "(k0)"]
-)
-def test_a_drifted_key_is_blocked_while_a_required_one_is_lacking(drift, count):
+def test_a_drifted_key_is_blocked_while_a_required_one_is_lacking(count, takes_any_key):
     keys = [f"k{number}" for number in range(count)]
-    masked = form(tool(required=keys, **dict.fromkeys([*keys, "a b"], INT)))
-    assert not masked.begins(f"<tool_call>\n<function=t>\n<parameter={drift}>")
-    assert masked.takes(call(["a b", *keys, drift]))
-
-
-def test_a_tool_that_takes_any_key_keeps_the_usual_ones():
-    masked = form(with_schema({"properties": {"a": INT}, "required": ["a"], "additionalProperties": True}))
-    assert masked.takes(call(["Bob's size (cm)", "a"]))
-    assert not masked.begins('<tool_call>\n<function=t>\n<parameter="')
+    properties = dict.fromkeys([*keys, "a b"], INT)
+    masked = form(with_schema({"properties": properties, "required": keys, "additionalProperties": takes_any_key}))
+    for drift in DRIFTED_KEYS:
+        assert not masked.begins(f"<tool_call>\n<function=t>\n<parameter={drift}>"), drift
+        assert masked.takes(call(["a b", *keys, drift])), drift
+    for usual in ("Bob's size (cm)", "a/b", "xml:lang"):
+        assert masked.takes(call([usual, *keys])) == takes_any_key, usual
 
 
 def test_names_are_open_unless_a_call_is_required():
