@@ -24,7 +24,7 @@ _CALL_BOUNDARY = re.compile(
         rf"|(?:{FUNCTION.close}|{PARAMETER.close})\s{{0,8}}{CALL.close}"
     ).encode()
 )
-_QUOTES = [(opening.encode(), closing.encode()) for opening, closing in THINK_QUOTES.items()]
+_QUOTES = [(opening.encode(), closing.encode()) for opening, closing in THINK_QUOTES]
 _LONGEST_CLOSING_QUOTE = max(len(closing) for _, closing in _QUOTES)
 _TAG_STARTS = tuple(
     {tag[:size].encode() for tag in (CALL.open, FUNCTION.open, THINK.close) for size in range(1, len(tag) + 1)}
@@ -62,8 +62,8 @@ def _ends_reasoning(text: bytes, read: int) -> bool:
         if closer.end() + _LONGEST_CLOSING_QUOTE <= read:
             continue
         before, after = text[: closer.start()], text[closer.end() :]
-        closing = next((closing for opening, closing in _QUOTES if before.endswith(opening)), None)
-        if closing is None or not closing.startswith(after[: len(closing)]):
+        closings = (closing for opening, closing in _QUOTES if before.endswith(opening))
+        if not any(closing.startswith(after[: len(closing)]) for closing in closings):
             return True
     return False
 

@@ -1,6 +1,7 @@
 """The incremental parser: text in, events out. It does no I/O, and raises for no text."""
 
 import logging
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -19,7 +20,9 @@ from hermes_xml.parsing.turn.prose import ProseReader
 from hermes_xml.parsing.turn.reasoning import ReasoningOutput
 
 _logger = logging.getLogger("vllm.hermes_xml.parsing")  # under vLLM's logger, so that a server's log shows it
-_LONGEST_QUOTE = max(map(len, THINK_QUOTES))
+_LONGEST_QUOTE = max(len(opening) for opening, _ in THINK_QUOTES)
+_MAX_SPAN = 200
+_SPAN_OR_LINE_END = re.compile("[`\n]")
 
 
 class Parser:
@@ -144,8 +147,18 @@ class Parser:
 def _is_quoted(cursor: Cursor) -> Reads[bool]:
     """Whether the </think> that comes next is."""
     before = cursor.since(max(0, cursor.offset - _LONGEST_QUOTE))
-    closing = next((closing for opening, closing in THINK_QUOTES.items() if before.endswith(opening)), None)
-    return closing is not None and (yield from cursor.sees(THINK.close + closing))
+    for opening, closing in THINK_QUOTES:
+        if before.endswith(opening) and (yield from cursor.sees(THINK.close + closing)):
+            return True
+    return (yield from _is_in_code_span(cursor))
+
+
+def _is_in_code_span(cursor: Cursor) -> Reads[bool]:
+    """As in `<think>why</think>`. The mask cannot tell, and checks the calls after it as it does an answer's."""
+    line = cursor.since(max(0, cursor.offset - _MAX_SPAN)).rpartition("\n")[2]
+    if line.count("`") % 2 == 0 or "```" in line:
+        return False
+    return (yield from cursor.ahead_to(_SPAN_OR_LINE_END, _MAX_SPAN)).endswith("`")
 
 
 def _end_of_sure_text(cursor: Cursor) -> int:

@@ -16,6 +16,7 @@ _TAG_END = re.compile(r"[>\n]")
 # A tag may have lost its bracket.
 _FIRST_CHARACTERS = ("<", "/", FUNCTION.name[0], PARAMETER.name[0])
 _LIKENESS = 0.82
+_MAX_STUBS = 4
 _STUBS = frozenset(
     {"</", "<>", "<=", "<=>", PARAMETER.opener(""), *(PARAMETER.open[: n + 1] for n in range(len(PARAMETER.open)))}
 )
@@ -97,19 +98,22 @@ def peek_tag(cursor: Cursor) -> Reads[Tag | None]:
 
 
 def take_stub(cursor: Cursor) -> Reads[bool]:
-    """Read the start of a tag that holds nothing, such as a lone `<`, if one of the format's tags follows it."""
+    """Read starts of tags that hold nothing, such as a lone `<`, if one of the format's tags follows them."""
     start = cursor.offset
-    if (yield from cursor.peek()) != "<":
-        return False
-    stub = (yield from cursor.ahead_to(_TAG_END, MAX_TAG)).rstrip()
-    if stub not in _STUBS:
-        return False
-    cursor.index += len(stub)
-    yield from cursor.skip(WHITE_SPACE)
-    tag = yield from peek_tag(cursor)
-    is_stub = tag is not None and tag.kind is not Kind.CHILD
-    cursor.seek(start + len(stub) if is_stub else start)
-    return is_stub
+    for _ in range(_MAX_STUBS):
+        if (yield from cursor.peek()) != "<":
+            break
+        stub = (yield from cursor.ahead_to(_TAG_END, MAX_TAG)).rstrip()
+        if stub not in _STUBS:
+            break
+        cursor.index += len(stub)
+        end = cursor.offset
+        yield from cursor.skip(WHITE_SPACE)
+        if (tag := (yield from peek_tag(cursor))) and tag.kind is not Kind.CHILD:
+            cursor.seek(end)
+            return True
+    cursor.seek(start)
+    return False
 
 
 def ends_in_tag(cursor: Cursor) -> Reads[bool]:

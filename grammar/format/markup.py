@@ -16,21 +16,26 @@ PROSE_EXCLUDES = (*(CALL.open + start for start in ("\n", "<", "{", "[", "f", " 
 # Straight after a quote, a call may be an example.
 QUOTES = ("`", "'", '"', "(", "\u201c", "\u2018")
 
-# A </think> straight after one of these keys, with the key's value straight after it, is quoted: it is only text. Any
-# other ends the reasoning, so one that starts a line always does, even in a fence or a value. The closing quote is
-# needed because a thinking budget may force </think> after any token, a quote too.
-THINK_QUOTES = {
-    "`": "`",
-    "` ": " `",
-    '"': '"',
-    "'": "'",
-    "(": ")",
-    "*": "*",
-    "\u201c": "\u201d",
-    "\u2018": "\u2019",
-    THINK.open: "`",
-    "...": "`",
-}
+# A </think> that stands straight between one of these pairs is quoted: it is only text. Any other ends the reasoning,
+# so one that starts a line always does, even in a fence or a value. The closing quote is needed because a thinking
+# budget may force </think> after any token, a quote too.
+THINK_QUOTES = (
+    ("`", "`"),
+    ("` ", " `"),
+    ('"', '"'),
+    ("'", "'"),
+    ("(", ")"),
+    ("[", "]"),
+    ("*", "*"),
+    ("\u201c", "\u201d"),
+    ("\u2018", "\u2019"),
+    ("\u300c", "\u300d"),
+    # The end of a quoted block: `<think>...</think>`
+    *((opening, "`") for opening in (THINK.open, "...", "... ", "\u2026")),
+    # A string as code spells it: "\n</think>\n\n"
+    *((opening, "\\n") for opening in ("`", '"', "'", "\\n")),
+    *(("\\n", closing) for closing in ("`", '"', "'")),
+)
 
 # No value holds one of these.
 VALUE_EXCLUDES = (f"\n{PARAMETER.close}", f"\n{PARAMETER.open}", f"\n{CALL_END}")

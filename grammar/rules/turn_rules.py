@@ -6,7 +6,7 @@ from hermes_xml.grammar.format.turn import DEFAULT_MAX_CALLS, Turn
 from hermes_xml.grammar.rules.lark_text import char_class, literal, ranges_of
 
 _CLOSE = literal(THINK.close)
-_QUOTED_CLOSE = " | ".join(literal(opening + THINK.close + closing) for opening, closing in THINK_QUOTES.items())
+_QUOTED_CLOSE = " | ".join(literal(opening + THINK.close + closing) for opening, closing in THINK_QUOTES)
 _OPENER = literal(FUNCTION.open)
 # In prose, junk may have eaten the start of the head: `THOfunction=bash>`.
 _OPENER_IN_PROSE = f"{_OPENER} | {literal(FUNCTION.open.removeprefix('<'))}"

@@ -116,6 +116,9 @@ def _call_end(cursor: Cursor, call: Call, tag: Tag, offset: int) -> Reads[bool]:
         return True
     end = cursor.offset
     gap = yield from cursor.skip(GAP)
+    if (yield from take_stub(cursor)):
+        call.note("extra_tag", end + len(gap), CALL.close)
+        yield from cursor.skip(GAP)
     following = yield from peek_tag(cursor)
     is_early = not call.given and bool(call.declared) and (yield from cursor.peek()) == "{"
     if is_early or (following and _goes_on(following, call)):

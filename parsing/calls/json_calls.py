@@ -26,6 +26,9 @@ _MEMBER_END = re.compile("[,}<]")
 _NAME_AFTER_EQUALS = re.compile(
     rf"""\{{\s*["']?(?:{"|".join(NAME_LABELS)})["']? ?= ?["']?(?P<name>[\w.:/-]+)>?["']?>?(?=\s*[,}}])"""
 )
+_VALUE_START = re.compile("[{}<]")
+# , "arguments={    , "arguments"={
+_ARGUMENTS_AFTER_EQUALS = re.compile(rf"""\s*,\s*["']?(?:{"|".join(ARGUMENT_LABELS)})["']? ?= ?(?=\{{)""")
 
 
 def read_wrapped_json(cursor: Cursor, tools: Tools, calls: list[Call]) -> Reads[bool]:
@@ -126,6 +129,9 @@ def _read_json_calls(cursor: Cursor, tools: Tools) -> Reads[list[Call]]:
     if head := _NAME_AFTER_EQUALS.match((yield from cursor.ahead_to(_MEMBER_END, MAX_TAG))):
         cursor.index += head.end()
         begun = f'{{"name": "{head["name"]}"'
+        if label := _ARGUMENTS_AFTER_EQUALS.match((yield from cursor.ahead_to(_VALUE_START, MAX_TAG))):
+            cursor.index += label.end()
+            begun += ', "arguments": '
     text = yield from read_json(cursor, begun)
     calls = [_call_from(item, tools, offset) for item in ([text] if text.startswith("{") else items(text))]
     if not calls:

@@ -33,7 +33,7 @@ def lost_head(prose: str, first: Tag, tools: Tools) -> LostHead | None:
         return None
     opener = _OPENER_WITHOUT_BRACKET.search(head)
     if opener and (first.opens(Kind.PARAMETER) or first.ends(Kind.FUNCTION)):
-        return LostHead(opener[1], is_sure=True)
+        return LostHead(opener[1], is_sure="<" not in head)  # inside a tag, it is only junk to the mask
     names = [name for name in _names_in_last_tag(head, tools) if _opens_key_of(name, first, tools)]
     if len(names) == 1:
         return LostHead(names[0], is_sure=False)

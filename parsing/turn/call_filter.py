@@ -77,7 +77,7 @@ class CallFilter:
 
     def block(self, block: Block) -> None:
         self._has_markup_of_call = self._has_markup_of_call or bool(block.calls)
-        position = self._markdown.call()
+        position = self._markdown.call(self._source.slice(block.start, block.end))
         self._release()
         if self._waiting or not position.is_plain:
             self._waiting.append(_Held(block, position))

@@ -6,6 +6,7 @@
 - A call that is indented as code, or stands in a block quote, is an example if prose follows it.
 """
 
+import re
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -25,6 +26,7 @@ from hermes_xml.parsing.turn.fence_rules import (
 # Only the two ends of a line matter, and so no more of it is kept.
 _LINE_END_LENGTH = 200
 _ANY_CALL = "<call>"
+_HEADING = re.compile("#{1,6} ")
 
 
 class Role(Enum):
@@ -183,10 +185,11 @@ class Markdown:
             self._line = ""
         self._line = _ends_of(self._line + rest)
 
-    def call(self) -> Position:
+    def call(self, written: str) -> Position:
         """A call stands here. It ends its line, so that a fence may be glued to either side of it."""
         line = read_line(self._line)
-        is_sure = self._is_surely_set_off(line)
+        leaves_indentation = not line.quotes and "\n<" in written
+        is_sure = self._is_surely_set_off(line) and not leaves_indentation
         self._end_line(line if line.text else line._replace(text=_ANY_CALL))
         self._line = line.containers
         if not _is_set_off(line) or self._commonmark.open:
@@ -232,7 +235,8 @@ class Markdown:
         if line.is_blank:
             self._may_begin_code = self._has_prose
         else:
-            self._may_begin_code = was_fenced or (self._may_begin_code and line.indent >= CODE_INDENT)
+            code_goes_on = self._may_begin_code and line.indent >= CODE_INDENT
+            self._may_begin_code = was_fenced or code_goes_on or _HEADING.match(line.text) is not None
             self._has_prose |= line.text != _ANY_CALL
         self._line_before = line.text
 

@@ -134,6 +134,7 @@ class ProseReader:
         if not (yield from cursor.sees(THINK.close)) or self._output.in_block:
             return False
         line = yield from cursor.ahead_to(LINE_END, MAX_TAG)
+        line = line.partition(CALL.open)[0]  # a call ends the line before it
         if line.rstrip() != THINK.close:
             return False
         cursor.index += len(line)

@@ -83,6 +83,9 @@ class TagContext:
     opening: Opening
     seen: Sighting
 
+    # Where the tag is a parameter's opener in free text:
+    closed_on_its_line: bool = False
+
     # Where the tag is a closer of the value:
     matched: bool = False
     """An opener inside the value is waiting for it."""
@@ -94,8 +97,8 @@ class TagContext:
     """More such closers follow it."""
     exact_closer_follows: bool = False
     """One of those is `</parameter>` at the start of a line."""
-    doubled_on_next_line: bool = False
-    """It is the first of them, and on the very next line."""
+    doubled_on_later_line: bool = False
+    """The first of them is exact, and on a later line."""
     next_tag: Tag = _NO_TAG
     """The tag after them all."""
     gap: str = ""
@@ -137,11 +140,18 @@ class TagContext:
 
     @property
     def closes_inner_pair(self) -> bool:
-        """Whether it closes a parameter that its own line of the value opened, in no call that the value quotes."""
-        if not self.matched or self.in_quoted_function or not self.is_glued:
+        """Whether it closes an element that its own line of the value opened, in no call that the value quotes."""
+        if not self.matched or self.in_quoted_function or self.seen.stands_apart:
             return False
         before = self.source.slice(max(self.opening.start, self.seen.end - _MAX_PAIR), self.seen.end)
-        return PARAMETER.stem in before.rpartition("\n")[2]
+        return f"<{self.tag.name}" in before.rpartition("\n")[2]
+
+    @property
+    def opens_inner_pair(self) -> bool:
+        """Whether it opens a pair on one line, with a key that the tool cannot take, in a value that is not so."""
+        call = self.call
+        is_foreign = call.signature is not None and not call.takes_any_key and self.tag.name not in call.declared
+        return is_foreign and self.closed_on_its_line and not self.opening.inline
 
     @property
     def may_open_parameter(self) -> bool:
@@ -195,6 +205,8 @@ class ContextReader:
             yield from self._after_closer(context)
         elif seen.tag.ends_call:
             yield from self._after_call_closer(context, seen.tag, seen.starts_line)
+        elif seen.tag.exact and seen.starts_line and self._is_free_text:
+            context.closed_on_its_line = PARAMETER.close in (yield from self._cursor.ahead_to(LINE_END, _MAX_PAIR))
         return context
 
     def _after_closer(self, context: TagContext) -> Reads[None]:
@@ -228,7 +240,7 @@ class ContextReader:
             if tag is _NO_TAG or not (tag.closes and (self._opening.is_closed_by(tag) or tag.wraps_arguments)):
                 break
             if not context.doubled:
-                context.doubled_on_next_line = tag.exact and context.gap in ("\n", "\r\n")
+                context.doubled_on_later_line = tag.exact and "\n" in context.gap
             context.doubled = True
             context.exact_closer_follows |= tag.exact and context.gap.endswith("\n")
         return start

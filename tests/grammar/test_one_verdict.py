@@ -1,6 +1,7 @@
 """The mask against the parser, on whole turns. turns.jsonl is model-written and model-labelled."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -68,5 +69,5 @@ def test_what_the_mask_takes_as_a_strict_call_is_read_as_written(value):
     if Masked(*TOOLS, level="types", required=True, max_calls=1).takes(text):
         reply = read(text, TOOLS)
         if "extra_tag" in codes(reply):  # docs/format.md names this exception
-            arguments["path"] = arguments["path"].removesuffix("</parameter>")
+            arguments["path"] = re.sub(r"</parameter>\s*\Z", "", arguments["path"])
         assert calls(reply) == [("save", arguments)]

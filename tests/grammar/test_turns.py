@@ -23,7 +23,7 @@ PROSE = [
     f"So:\n```\n{CALL}\n```\nor\n````md\n```\n{CALL}\n<tool_call></tool_call>\n```\n````\nDone.",
     f"~~~\n{CALL}\n~~~",
     f"Like `{CALL}` here.",
-    *(f"So:\n\n{indent(BAD, lead)}\n\nSee?" for lead in ("    ", "\t", "> ", ">", "> > ", "  > ")),
+    *(f"So:\n\n{indent(BAD, lead)}\n\nSee?" for lead in ("    ", "\t", "> ", ">", "> > ", " > ", "  > ")),
     "```jinja\n{{ '<tool_call>\\n<function=' + name }}\n<parameter=a>\n</parameter>\n<parameter=b>\n```",
     'Use ``` to fence, as in\n```py\ns.split("```")\n```\n```inline``` too\n- ```\n  a\n  ```\n```\n```',
 ]
@@ -85,7 +85,11 @@ def test_a_key_that_is_glued_to_a_closer_is_checked():
 
 
 @pytest.mark.parametrize(
-    "head", ["THOfunction=tides>", "THO<stage>", 'THO<commit fd="tides">', "THO=tides>", "THO</x>", "THO<tool_call>"]
+    "head",
+    [
+        *("THOfunction=tides>", "Thefunction=tides>", "<a function=tides>", "THO=tides>", 'THO<commit fd="tides">'),
+        *("THO<stage>", "THO</x>", "THO<tool_call>", "<task_1>", "<tool_code>", "<a.b/>", "</thought>", "<a b='c'>"),
+    ],
 )
 def test_a_call_that_has_lost_its_head_passes_and_runs_only_if_it_fits(head):
     masked = Masked(TIDES, level="types")

@@ -150,7 +150,7 @@ def test_a_fault_turns_it_off_with_one_line_and_leaves_the_mask(caplog):
     assert not all(map(matcher_with(spelling=broken).accept_token, b"<tool_call>\n<function=note>\n</function>"))
 
 
-@pytest.mark.parametrize(("opening", "closing"), THINK_QUOTES.items())
+@pytest.mark.parametrize(("opening", "closing"), THINK_QUOTES)
 def test_a_quoted_closer_is_reasoning_as_it_is_for_the_parser(opening, closing):
     assert written(f"It ends at {opening}</think>{closing} I think.\n{LOOP}")[1] == "reasoning_loop"
     assert written(f"It ends at {opening}</think>\n\nI think.\n{LOOP}")[1] is None

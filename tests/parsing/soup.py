@@ -29,4 +29,13 @@ SOUP = [
     *("<parameter=arguments>", "<parameter=", "<parameter>", '<param name="body">', '<invoke name="save">', "None"),
     *("\n```\n", "\n````md\n", "\n\n    ", "\t", "\n> ", "1. ", "``", "`</think>`", "\n</think>\n", "<think>"),
     *("THOfunction=save>\n", "<stage>\n", "\n<\n", "<=count>", '{"name="save"', '["C:\\', '"\\\\', "\\n", "\\d", "{"),
+    *(
+        "\n<parameter=k>7</parameter>",
+        "</parameter>\n</parameter>",
+        '"arguments=',
+        '\\"',
+        "\\tides.csv",
+        "\n# ",
+        "\r\n",
+    ),
 ]

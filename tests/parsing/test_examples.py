@@ -29,6 +29,7 @@ MEANT = [("save", ARGUMENTS)]
         f"```\n{CALL}\n<tool_response>\nok\n</tool_response>\n```",
         "- Step:\n\n    ```\n    " + CALL.replace("\n", "\n    ") + "\n    ```",
         *(f"So:\n\n{indent(CALL, lead)}\n\nSee?" for lead in ("    ", "\t", "> ", ">", "> > ", "  > ")),
+        f"# Use\n{indent(CALL, '    ')}\nSee?",
         f"> So:\n{indent(CALL, '> ')}",
         f"> {INLINE}\n\nSee?",
         indent(f"```\n{CALL}\n```", "> "),
@@ -117,6 +118,7 @@ def test_calls_between_bare_blocks_all_run(first, second):
         f"```md\n# Use\n\n```\nUser: hi\n\n{EXAMPLE}\n\n```\n\n```",
         f"```markdown\n```py\nx\n```\n```\n{EXAMPLE}\n```\nx\n```",
         f"First:\n{indent(EXAMPLE, '    ')}\nThen:",
+        f"First:\n\n    {EXAMPLE}\nThen:",
     ],
 )
 def test_no_call_runs_after_one_that_is_withheld_in_doubt(text):

@@ -138,16 +138,17 @@ RECOVERED = {
         CALL + "\n</answer>",
         *(
             with_closer(f"a\n</parameter>\n{stub}")
-            for stub in ("<", "</", "<param", "<\n</parameter>", "<parameter=>\n</parameter>")
+            for stub in ("<", "<\n<", "</", "<param", "<\n</parameter>", "<parameter=>\n</parameter>")
         ),
         with_head("<function=save>\n<\n</parameter>"),
         CALL.replace("</function>", "<\n</function>"),
+        CALL.replace("</function>", "</function>\n<"),
     ],
     "extra_tag layout": [
         CALL.replace("</function>", "</function>\n</function>"),
         with_opener("</function>\n<parameter=count>"),
         with_closer("a</parameter></function>"),
-        with_closer("a</parameter>\n</parameter>"),
+        *(with_closer(f"a</parameter>{gap}</parameter>") for gap in ("\n", " \n", "\n\n")),
     ],
     "json_body": [
         function('<parameter=path>\na\n</parameter>\n{"count": 3}'),
@@ -172,6 +173,7 @@ RECOVERED = {
             wrapped(f'{{{head}, "arguments": {JSON}}}')
             for head in ('"name="save"', '"function=save"', '\n "name"="save"')
         ),
+        *(wrapped(f'{{"name="save", {label}{JSON}}}') for label in ('"arguments=', '"arguments"=')),
         wrapped('{"name": "save", "path": "a", "count": 3}'),
         wrapped(r'{"name": "save", "arguments": "{\"path\": \"a\", \"count\": 3}"}'),
         wrapped(r'{"name": "save", "arguments": {\"path\": \"a\", \"count\": 3}}'),
@@ -259,6 +261,27 @@ def test_an_optional_key_that_is_left_empty_is_left_out(key, raw):
 def test_a_glued_closer_is_kept_only_for_a_pair_inside_the_value(value, kept):
     reply = read(with_closer(f"{value}</parameter>"), TOOLS)
     assert calls(reply) == [("save", ARGUMENTS | {"path": value + kept})]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "Set:\n<parameter=k>7</parameter>",
+        "<parameter=k>7</parameter>\n<parameter=m>8</parameter>",
+        "<parameter=k>7 </parameter>",
+        "<param>7</param>",
+        "<path>7</path>",
+    ],
+)
+@pytest.mark.parametrize("closer", ["", "\n</parameter>"])
+def test_a_pair_inside_a_value_keeps_its_closer(value, closer):
+    assert calls(read(with_closer(value + closer), TOOLS)) == [("save", ARGUMENTS | {"path": value})]
+    last = function(f"<parameter=path>\n{value}{closer}")
+    assert calls(read(last, TOOLS)) == [("save", {"path": value})]
+
+
+def test_a_pair_on_one_line_is_a_parameter_if_its_key_is_declared():
+    assert calls(read(function("<parameter=path>\na\n<parameter=count>3</parameter>"), TOOLS)) == [("save", ARGUMENTS)]
 
 
 def test_a_lone_drifted_opener_is_text_only_if_its_key_is_given_elsewhere():
