@@ -156,8 +156,8 @@ def test_whole_calls_come_in_one_delta_after_empty_ones(server):
     [("chat/completions", '"delta":{}'), ("messages", "event: ping"), ("responses", "event: response.in_progress")],
 )
 def test_a_stream_shows_life_while_a_call_is_held(server, route, sign):
-    # A call after a code fence is held. At 2 ms a step or more, this one takes well over a second.
-    messages = [user(f"{THOUGHT}```\nls\n```\n{call('tide', port='Ely' * 300)}")]
+    # A call in the reasoning is held. At 2 ms a step or more, this one takes well over a second.
+    messages = [user(f"Hm.\n{call('tide', port='Ely' * 300)}")]
     body = {
         "chat/completions": {"messages": messages, "tools": [TIDE]},
         "messages": {"messages": messages, "max_tokens": 4000, "tools": [{"name": "tide", "input_schema": {}}]},

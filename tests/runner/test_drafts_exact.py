@@ -110,6 +110,20 @@ def test_four_at_once_with_a_preemption(model, drafting):
 
 
 @tiny_only
+def test_reasoning_is_closed_on_time_across_a_preemption(model, drafting):
+    def thinking(turn, budget):
+        extras = {"chat_template_kwargs": {"enable_thinking": True}, "thinking_token_budget": budget}
+        return {**turn, "max_tokens": 60, "extra_body": turn["extra_body"] | extras}
+
+    budgets, preemptions = (4, 13, 22, 31), metric(drafting, "vllm:num_preemptions_total")
+    replies = send_at_once(drafting, [thinking(TURNS[model][0], budget) for budget in budgets])
+    assert metric(drafting, "vllm:num_preemptions_total") > preemptions
+    closer = load_tokenizer("small").token_to_id("</think>")
+    for reply, budget in zip(replies, budgets, strict=True):
+        assert 0 <= tokens_of(reply).index(closer) - budget <= 4  # the rest of a character, and a line break
+
+
+@tiny_only
 def test_beside_a_client_that_hangs_up(model, drafting):
     with ThreadPoolExecutor(1) as pool:
         with send(drafting, TURNS[model][0], stream=True) as stream:
