@@ -13,7 +13,7 @@ _MAX_DEPTH = 8
 
 
 def with_enum_case(value: str, shapes: Sequence[Shape], depth: int = 0) -> str:
-    """`value` is JSON as `LooseJson` writes it. It comes back unchanged if there is nothing to mend."""
+    """`value` is JSON as `LooseJson` writes it. It comes back unchanged if there is nothing to correct."""
     options = [option for shape in shapes for option in shape.options]
     if value.startswith('"'):
         return _string(value, options)
@@ -38,16 +38,16 @@ def _string(value: str, options: list[Option]) -> str:
 
 
 def _array(value: str, arrays: list[Array], depth: int) -> str:
-    mended = []
+    corrected = []
     for position, item in enumerate(items(value)):
         shapes = [array.prefix[position] if position < len(array.prefix) else array.items for array in arrays]
-        mended.append(with_enum_case(item, shapes, depth + 1))
-    return f"[{', '.join(mended)}]"
+        corrected.append(with_enum_case(item, shapes, depth + 1))
+    return f"[{', '.join(corrected)}]"
 
 
 def _object(value: str, forms: list[Object], depth: int) -> str:
     written = members(value)
-    mended = [(key, with_enum_case(item, shapes_in(forms, key), depth + 1)) for key, item in written]
-    if mended == written:  # its keys keep their escapes
+    corrected = [(key, with_enum_case(item, shapes_in(forms, key), depth + 1)) for key, item in written]
+    if corrected == written:  # its keys keep their escapes
         return value
-    return "{" + ", ".join(f'"{escape_text(key)}": {item}' for key, item in mended) + "}"
+    return "{" + ", ".join(f'"{escape_text(key)}": {item}' for key, item in corrected) + "}"

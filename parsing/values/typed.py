@@ -51,10 +51,10 @@ def _accepted(shapes: list[Shape]) -> _Accepted:
 
 def in_enum_case(call: Call, key: str, value: str) -> str:
     """`value` with its enum members in their own letter case. A change is reported."""
-    mended = with_enum_case(value, call.shapes_of(key))
-    if mended != value:
+    corrected = with_enum_case(value, call.shapes_of(key))
+    if corrected != value:
         call.note("enum_case", call.given[key], "the enum's own letter case", key)
-    return mended
+    return corrected
 
 
 class Value:
