@@ -3,6 +3,7 @@
 import pytest
 
 from hermes_xml.cli.samples.home import PROMPTS
+from tests.runner.drafting import needs_drafts
 from tests.runner.turns import calls_of, demo_turn, send, send_at_once, tokens_of
 
 pytestmark = pytest.mark.long
@@ -22,6 +23,7 @@ def codes_of(reply):
     return [problem["code"] for problem in getattr(reply.choices[0].message, "hermes_xml_problems", [])]
 
 
+@needs_drafts
 def test_a_loop_is_closed_and_the_turn_ends_in_a_valid_call(small_server):
     reply = send(small_server, thinking_turn("Wait, let me check that again.\n" * 4 + "Wait,"), max_tokens=1300)
     assert "reasoning_loop" in codes_of(reply)
