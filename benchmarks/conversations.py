@@ -79,24 +79,38 @@ def _conversation(where: str, row: Json) -> Conversation:
     if not is_encodable(json.dumps(row, ensure_ascii=False)):
         raise ValueError("a string has half of a surrogate pair, which no tokenizer takes")
     replies = []
+    is_inline = any(map(_has_inline_reasoning, messages))
     for position, message in enumerate(messages):
         try:
             content = _content(message.get("content"))
             if _expect(message.get("role"), str, '"role"') == "assistant":
-                replies.append(_reply(position, message, content))
+                replies.append(_reply(position, message, content, is_inline))
         except ValueError as error:
             raise ValueError(f"messages[{position}]: {error}") from error
     return Conversation(where, str(row.get("model") or ""), tools, messages, replies)
 
 
-def _reply(position: int, message: Json, content: str) -> Reply:
+def _has_inline_reasoning(message: Json) -> bool:
+    """A server with no reasoning parser leaves the reasoning in the content, less the opener that the prompt had."""
+    content = message.get("content")
+    if message.get("role") != "assistant" or not isinstance(content, str) or _reasoning_field(message):
+        return False
+    return f"\n{THINK.close}" in content and not content.lstrip().startswith(THINK.open)
+
+
+def _reasoning_field(message: Json) -> Any:
+    return message.get("reasoning") or message.get("reasoning_content")
+
+
+def _reply(position: int, message: Json, content: str, is_inline: bool) -> Reply:
+    """If the conversation's reasoning `is_inline`, content with no closer is reasoning that never ended."""
     if message.get("raw") is not None:
         return Reply(position, _expect(message["raw"], str, '"raw"'), bool(message.get("raw_starts_in_reasoning")))
     calls = "\n".join(map(_call, _objects(message.get("tool_calls") or [], '"tool_calls"')))
     answer = "\n\n".join(filter(None, (content.strip(), calls)))
-    reasoning = message.get("reasoning") or message.get("reasoning_content")
+    reasoning = _reasoning_field(message)
     if not reasoning:
-        return Reply(position, answer, starts_in_reasoning=False)
+        return Reply(position, answer, starts_in_reasoning=is_inline)
     reasoning = _expect(reasoning, str, "the reasoning").strip()
     return Reply(position, f"{reasoning}\n{THINK.close}\n\n{answer}", starts_in_reasoning=True)
 

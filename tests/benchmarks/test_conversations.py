@@ -34,6 +34,14 @@ def test_replies_are_written_as_the_model_wrote_them(tmp_path, pack):
     assert second.where == f"{path}, line 4"
 
 
+def test_reasoning_that_the_server_left_in_the_content_is_reasoning_even_with_no_end(tmp_path):
+    path = tmp_path / "turns"
+    ended = {**calling({"days": 2}), "content": "Hm.\n</think>\n\nWait.\n\n"}
+    path.write_bytes(line({"role": "assistant", "content": "Hm. Hm."}, ended))
+    (conversation,) = read_conversations(path)
+    assert conversation.replies == [(0, "Hm. Hm.", True), (1, f"Hm.\n</think>\n\nWait.\n\n{CALL}", True)]
+
+
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
