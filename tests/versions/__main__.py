@@ -74,7 +74,8 @@ def passes(row, folder, more_tests):
 
 
 def install(row, shell):
-    shell.run(f"uv pip install vllm=={shlex.quote(row.vllm)} pytest")
+    # Beside the older vLLMs uv would pick transformers 4, which nothing would be tempted to move.
+    shell.run(f"uv pip install vllm=={shlex.quote(row.vllm)} 'transformers>=5' pytest")
     before = shell.versions()
     moved = shell.moved_by(INSTALL)
     row.transformers = before["transformers"]
