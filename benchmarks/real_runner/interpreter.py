@@ -29,11 +29,15 @@ def patch_each_module_once() -> None:
 
 
 def enlarge_sampler_blocks() -> None:
-    from vllm.triton_utils.dispatcher import override_kernel_heuristics
+    from vllm.v1.worker.gpu import structured_outputs
     from vllm.v1.worker.gpu.sample.gumbel import gumbel_sample
     from vllm.v1.worker.gpu.spec_decode.rejection_sampler_utils import rejection_sample
 
-    override_kernel_heuristics({_BITMASK_KERNEL: {"BLOCK_SIZE": _BLOCK}})
+    if hasattr(structured_outputs, "GRAMMAR_BITMASK_BLOCK_SIZE"):  # as on 0.33
+        structured_outputs.GRAMMAR_BITMASK_BLOCK_SIZE = _BLOCK
+    else:
+        dispatcher = import_module("vllm.triton_utils.dispatcher")
+        dispatcher.override_kernel_heuristics({_BITMASK_KERNEL: {"BLOCK_SIZE": _BLOCK}})
     for function in map(inspect.unwrap, (gumbel_sample, rejection_sample)):  # Their block sizes are local constants.
         constants = tuple(_BLOCK if value in _USUAL_BLOCKS else value for value in function.__code__.co_consts)
         function.__code__ = function.__code__.replace(co_consts=constants)

@@ -1,6 +1,6 @@
 """The rig's two entry points, which vLLM calls in each of its processes."""
 
-from importlib.util import find_spec
+from benchmarks.versions import vllm_before
 
 
 def platform() -> str:
@@ -22,5 +22,5 @@ def prepare_process() -> None:
 
 
 def has_v1_runner() -> bool:
-    """vLLM 0.20 and 0.27 run hybrid models on their first runner. 0.35 has only the second."""
-    return find_spec("vllm.v1.worker.gpu_model_runner") is not None
+    """Whether vLLM runs hybrid models on its first runner. 0.33 still has that one, but takes the second."""
+    return vllm_before("0.30")
