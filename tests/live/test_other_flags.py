@@ -5,8 +5,9 @@ import json
 import pytest
 
 from benchmarks.scripted import THREE_DRAFTS, scripted_server
+from benchmarks.versions import vllm_before
 from hermes_xml.cli.launch import CHAT_TEMPLATE
-from tests.live.clients import OLDER_VLLM, ROUTES, ask, lines_with
+from tests.live.clients import ROUTES, ask, lines_with
 from tests.live.scenarios import NO_THINKING, SLIPS, level
 from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, call
 
@@ -56,7 +57,7 @@ class TestBesideQwen3:
         got = ask(server, ["Hm.</think>Six."], stream=stream, tools=None, **THINKING)
         assert got.content == "Six."
         # 0.20's qwen3 drops the reasoning that comes in one step with its closer.
-        assert "Hm.".startswith(got.reasoning) if OLDER_VLLM else got.reasoning == "Hm."
+        assert "Hm.".startswith(got.reasoning) if vllm_before("0.33") else got.reasoning == "Hm."
 
     def test_the_servers_level_holds_unless_the_request_sets_one(self, server):
         text, as_written, *_ = SLIPS["name"]

@@ -69,7 +69,7 @@ def passes(row, folder, more_tests):
     except ShellError as error:
         log.write_text(str(error))
     row.seconds = round(time.monotonic() - started)
-    print(f"vLLM {row.vllm}: {f'failed, see {log}' if log.exists() else 'passed'} ({row.seconds} s)", flush=True)
+    print(*astuple(row), f"FAILED: see {log}" if log.exists() else "passed", sep=" | ", flush=True)
     return not log.exists()
 
 
