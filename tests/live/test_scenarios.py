@@ -1,12 +1,19 @@
-"""Every scenario, streamed and not, with and without speculation. They run many at a time, as a server's load does."""
+"""Every scenario, streamed and not, with and without speculation. They run many at a time, as a server's load does.
 
+`SCENARIOS_TEMPLATE=FILE` runs them under that chat template in place of ours.
+"""
+
+import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from tests.live.clients import ROUTES, ask
+from benchmarks.scripted import THREE_DRAFTS, scripted_server
+from tests.live.clients import ROUTES, ask, lines_with
 from tests.live.scenarios import ON_CHAT, ON_EVERY_ROUTE
 
+TEMPLATE = os.environ.get("SCENARIOS_TEMPLATE")
 SCENARIOS = ON_EVERY_ROUTE | ON_CHAT
 RUNS = [
     (name, route, stream)
@@ -17,12 +24,22 @@ RUNS = [
 
 
 @pytest.fixture(scope="module", params=["server", "drafting_server"])
-def answers(request):
-    server = request.getfixturevalue(request.param)
+def serving(request):
+    if not TEMPLATE:
+        yield request.getfixturevalue(request.param)
+        return
+    path = Path(TEMPLATE).resolve(strict=True)
+    drafts = THREE_DRAFTS if request.param == "drafting_server" else ()
+    with scripted_server("--chat-template", str(path), *drafts) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def answers(serving):
     with ThreadPoolExecutor(24) as pool:
         return {
             (name, route, stream): pool.submit(
-                ask, server, SCENARIOS[name].texts, route, stream, **SCENARIOS[name].request
+                ask, serving, SCENARIOS[name].texts, route, stream, **SCENARIOS[name].request
             )
             for name, route, stream in RUNS
         }
@@ -30,6 +47,10 @@ def answers(request):
 
 def squeezed(text):
     return "".join(text.split())
+
+
+def test_the_template_passes_the_check_at_start_up(serving):
+    assert lines_with(serving, "at odds with the mask") == []
 
 
 @pytest.mark.parametrize(("name", "route", "stream"), RUNS)
