@@ -76,7 +76,7 @@ class ChatTemplate:
         )
         *call, result = SAMPLE_HISTORY
         reference = {"type": "tool_reference", "name": SAMPLE_TOOL["function"]["name"]}
-        quoting = {"role": "assistant", "content": f"Mind the `{THINK.close}` there."}
+        quoting = {"role": "assistant", "content": f"Mind the\n{THINK.close} there."}
         return Unsupported(
             instructions=instructions,
             developer_role="'developer'" not in self.text and '"developer"' not in self.text,

@@ -36,6 +36,8 @@ class Options:
         return options
 
     def for_request(self, xargs: Mapping[str, object] | None) -> "Options":
+        if not isinstance(xargs, Mapping | None):  # /tokenize does not check it
+            raise ValueError(f"vllm_xargs must be an object, not {xargs!r:.80}")
         options = self
         for name, value in (xargs or {}).items():
             if setting := _BY_XARG.get(name):

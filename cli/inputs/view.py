@@ -105,12 +105,14 @@ def _template_options(body: Json) -> Json:
     if (body.get("thinking") or {}).get("type") == "disabled":
         effort = "none"
     implied = {"reasoning_effort": effort, "enable_thinking": effort != "none"} if effort else {}
+    if body.get("continue_final_message"):
+        implied["continue_final_message"] = True
     return implied | (body.get("chat_template_kwargs") or {})
 
 
 def _escapes(body: Json) -> bool:
     """Whoever reads the other options reports a bad one."""
-    with suppress(ValueError, AttributeError):
+    with suppress(ValueError):
         return Options().for_request(body.get("vllm_xargs")).escape_control_tokens
     return True
 

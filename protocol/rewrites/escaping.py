@@ -6,19 +6,21 @@ the template nor the tokenizer then finds the token. Whoever tokenizes the promp
 
 import json
 import re
+from collections import deque
 from collections.abc import Collection
-from itertools import takewhile
+from itertools import pairwise
 from typing import Any
 
 from hermes_xml.grammar.format.tags import CALL, RESULT, THINK
-from hermes_xml.protocol.rewrites.messages import inline_reasoning
-from hermes_xml.protocol.rewrites.results import wraps_results
+from hermes_xml.protocol.rewrites.instructions import split_leading
+from hermes_xml.protocol.rewrites.messages import inline_reasoning, split_prefill
+from hermes_xml.protocol.rewrites.results import opens_with_result, wraps_results
 from hermes_xml.protocol.rewrites.target import FORMAT_TAGS, ControlTokens, Target
 from hermes_xml.protocol.rewrites.walk import map_parts, map_strings
-from hermes_xml.protocol.routes import Json, is_instruction
+from hermes_xml.protocol.routes import Json, text_of
 
 _CALL_TAGS = (CALL.open, CALL.close)
-_WRAPPERS = re.compile(rf"\A\s*{RESULT.open}|{RESULT.close}\s*(?:{RESULT.open}|\Z)")
+_BETWEEN_RESULTS = re.compile(rf"{RESULT.close}\s*({RESULT.open})")
 _TEXT_KEYS = ("text", "refusal", "thinking")
 
 
@@ -27,50 +29,65 @@ def with_control_tokens_escaped(chat: Json, target: Target) -> Json:
     tokens = target.control_tokens
     if tokens is None:
         return chat
-    leading = len(list(takewhile(is_instruction, chat["messages"])))
-    messages = []
-    has_answered = False
-    for number, message in enumerate(chat["messages"], start=1):
-        is_models = message.get("role") == "assistant"
-        has_answered |= is_models
-        kept: Collection[str] = _CALL_TAGS if is_models else ()
-        if number <= leading or (is_models and number == len(chat["messages"])):  # which it may be about to continue
-            kept = FORMAT_TAGS
-        message = _with_content_escaped(message, tokens, kept, has_answered)
-        messages.append(_with_turn_escaped(message, tokens) if is_models else message)
+    history, prefill = split_prefill(chat)
+    leading, rest = split_leading(history)
+    messages = [_with_content_escaped(message, tokens, FORMAT_TAGS) for message in leading]
+    turn = None
+    for message in rest:
+        if message.get("role") == "assistant":
+            turn = message
+            messages.append(_with_turn_escaped(message, tokens, _CALL_TAGS))
+        else:
+            messages.append(_with_content_escaped(message, tokens, (), _holds_results(message, turn)))
+    messages += (_with_turn_escaped(message, tokens, FORMAT_TAGS) for message in prefill)
     return {**chat, "messages": messages, "tools": _escaped_json(chat["tools"], tokens, FORMAT_TAGS)}
 
 
-def _with_content_escaped(message: Json, tokens: ControlTokens, kept: Collection[str], has_answered: bool) -> Json:
+def _holds_results(message: Json, turn: Json | None) -> bool:
+    """Whether the client has wrapped results itself. `turn` is the model's last. Words may follow if it made a call."""
+    if turn is None or not opens_with_result(message):
+        return False
+    return wraps_results(message) or bool(turn.get("tool_calls")) or CALL.open in text_of(turn.get("content"))
+
+
+def _with_content_escaped(
+    message: Json, tokens: ControlTokens, kept: Collection[str], holds_results: bool = False
+) -> Json:
     """Parts are searched as one text, since a template may write them with nothing between."""
     content = message.get("content")
     parts = content if isinstance(content, list) else [content]
-    texts = [_text(part) for part in parts]
-    whole = "".join(texts)
+    whole = "".join(map(_text, parts))
     found = [match for match in tokens.pattern.finditer(whole) if match[0] not in kept]
     if not found:
         return message
-    markup = _markup_in(message, whole, has_answered)
-    cuts = [match.end() - 1 for match in reversed(found) if match.start() not in markup]
-    escaped, start = [], 0
-    for part, text in zip(parts, texts, strict=True):
-        bounds = [0]
-        while cuts and cuts[-1] < start + len(text):
-            bounds.append(cuts.pop() - start)
-        pieces = (text[begin:end] for begin, end in zip(bounds, [*bounds[1:], None], strict=True))
-        escaped.append(_with_text(part, tokens.separator.join(pieces)) if bounds[1:] else part)
-        start += len(text)
+    markup = _result_tags(whole) if holds_results else _reasoning_tags(message, whole)
+    escaped = _separated(parts, [match.end() - 1 for match in found if match.start() not in markup], tokens.separator)
     return {**message, "content": escaped if isinstance(content, list) else escaped[0]}
 
 
-def _markup_in(message: Json, text: str, has_answered: bool) -> set[int]:
-    """Where the tags begin that the client put round its results, or that stand round the model's reasoning."""
-    if has_answered and wraps_results(message):
-        spans = [wrapper.span() for wrapper in _WRAPPERS.finditer(text)]
-        return {position for span in spans for position in range(*span)}
-    if message.get("role") == "assistant" and (inline := inline_reasoning(message, text)):
-        return {inline.start(1) - len(THINK.open), inline.end(1)}
-    return set()
+def _result_tags(text: str) -> set[int]:
+    """Where the tags begin that the client put round its results."""
+    between = (start for match in _BETWEEN_RESULTS.finditer(text) for start in (match.start(), match.start(1)))
+    return {text.find(RESULT.open), *between, text.rfind(RESULT.close)}
+
+
+def _reasoning_tags(message: Json, text: str) -> set[int]:
+    """Where the tags begin that stand round the reasoning at the start of an answer."""
+    inline = inline_reasoning(message, text) if message.get("role") == "assistant" else None
+    return {inline.start(1) - len(THINK.open), inline.end(1)} if inline else set()
+
+
+def _separated(parts: list[Any], cuts: list[int], separator: str) -> list[Any]:
+    """`cuts` are rising offsets in the text of all the parts."""
+    separated, waiting, start = [], deque(cuts), 0
+    for part in parts:
+        text, own = _text(part), []
+        while waiting and waiting[0] < start + len(text):
+            own.append(waiting.popleft() - start)
+        pieces = (text[begin:end] for begin, end in pairwise([0, *own, len(text)]))
+        separated.append(_with_text(part, separator.join(pieces)) if own else part)
+        start += len(text)
+    return separated
 
 
 def _text(part: Any) -> str:
@@ -87,8 +104,9 @@ def _with_text(part: Any, text: str) -> Any:
     return {**part, _text_key(part): text} if isinstance(part, dict) else text
 
 
-def _with_turn_escaped(message: Json, tokens: ControlTokens) -> Json:
-    """What a message of the model's has beside its content."""
+def _with_turn_escaped(message: Json, tokens: ControlTokens, kept: Collection[str]) -> Json:
+    """A message of the model's. `kept` are the tags that stay tokens in its content."""
+    message = _with_content_escaped(message, tokens, kept)
     texts = {key: message[key] for key in ("reasoning", "refusal") if isinstance(message.get(key), str)}
     message = message | {key: _escaped(text, tokens, _CALL_TAGS) for key, text in texts.items()}
     return map_parts(message, lambda call: _with_call_escaped(call, tokens), "tool_calls")

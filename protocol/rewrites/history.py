@@ -8,11 +8,25 @@ from contextlib import suppress
 
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.rewrites.walk import expand_entries, map_entries, map_parts, map_strings, text_part
-from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, Json, objects_in, text_of
+from hermes_xml.protocol.routes import (
+    CHAT,
+    MESSAGES,
+    RESPONSES,
+    Json,
+    MalformedError,
+    RequestError,
+    objects_in,
+    reading_json,
+    text_of,
+)
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_REASONING_PARTS = ("thinking", "reasoning", "reasoning_text", "redacted_thinking")
+_REASONING_PARTS = ("thinking", "think", "reasoning", "reasoning_text", "reasoning_content", "redacted_thinking")
+_REASONING_KEYS = ("thinking", "think", "reasoning", "reasoning_content", "text", "content", "summary")
+_DOCUMENT_PARTS = ("document", "search_result", "file", "input_file")
+_RESULT_BLOCKS = ("text", "image", "tool_reference")
+"""On /v1/messages, vLLM drops a result's other blocks without a word."""
 _TEXT_FILE = re.compile(r"data:(?:text/[^,]*|application/json[^,]*);base64,(.*)", re.DOTALL)
 _FERNET_START = "gAAAAA"
 
@@ -52,11 +66,11 @@ def _map_calls(entry: Json, change: Callable[[Json], Json]) -> Json:
 
 
 def with_previous_output(body: Json, target: Target) -> Json:
-    """vLLM adds the text itself. A client that knows of the fault sends the calls again, and gets no second copy."""
+    """vLLM adds the text itself. A client that knows of the fault sends the rest again, and gets no second copy."""
     if not target.previous_output:
         return body
     items = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
-    if items and items[0].get("type") in ("reasoning", "function_call", "custom_tool_call", "tool_search_call"):
+    if items and items[0].get("type") == "reasoning":
         return body
     resent = {item.get("call_id") for item in items if str(item.get("type")).endswith("_call")} - {None}
     dropped = [item for item in target.previous_output if item["type"] != "message"]
@@ -81,26 +95,50 @@ def _agent_text(part: Json) -> str:
 
 
 def with_whole_calls(body: Json, target: Target) -> Json:
-    def completed(entry: Json) -> Json:
-        if target.route == MESSAGES:
-            return map_parts(entry, _with_input)
-        if entry.get("type") in ("function_call", "function_call_output") and entry.get("call_id") is None:
-            entry = {**entry, "call_id": ""}
-        entry = map_parts(entry, lambda call: {"type": "function", **call, "id": call.get("id") or ""}, "tool_calls")
-        return _map_calls(entry, _with_arguments)
+    complete = {CHAT: _whole_message, RESPONSES: _whole_item, MESSAGES: _whole_blocks}[target.route]
+    return map_entries(body, complete)
 
-    return map_entries(body, completed)
+
+def _whole_message(message: Json) -> Json:
+    if message.get("role") == "tool" and message.get("content") is None:
+        return {**message, "content": ""}
+    return map_parts(message, _whole_call, "tool_calls")
+
+
+def _whole_call(call: Json) -> Json:
+    if "function" not in call:
+        return call
+    function = _with_arguments(call["function"])
+    return {**call, "id": call.get("id") or "", "type": call.get("type") or "function", "function": function}
+
+
+def _whole_item(item: Json) -> Json:
+    match item.get("type"):
+        case "function_call":
+            return _with_arguments(_filled(item, "call_id"))
+        case "function_call_output":
+            return _filled(_filled(item, "call_id"), "output")
+    return item
+
+
+def _whole_blocks(message: Json) -> Json:
+    def whole(block: Json) -> Json:
+        lacks_input = block.get("type") == "tool_use" and block.get("input") in ("", [])
+        return {**block, "input": {}} if lacks_input else block
+
+    return map_parts(message, whole)
+
+
+def _filled(item: Json, key: str) -> Json:
+    return {**item, key: ""} if item.get(key) is None else item
 
 
 def _with_arguments(call: Json) -> Json:
+    """Some languages write an empty object as an empty list."""
     arguments = call.get("arguments")
-    if not isinstance(arguments, dict | None):
-        return call
-    return {**call, "arguments": json.dumps(arguments or {}, ensure_ascii=False)}
-
-
-def _with_input(block: Json) -> Json:
-    return {**block, "input": {}} if block.get("type") == "tool_use" and block.get("input") == "" else block
+    if arguments in (None, []):
+        return {**call, "arguments": "{}"}
+    return {**call, "arguments": json.dumps(arguments, ensure_ascii=False)} if isinstance(arguments, dict) else call
 
 
 def with_reasoning_apart(body: Json, target: Target) -> Json:
@@ -123,12 +161,16 @@ def with_reasoning_apart(body: Json, target: Target) -> Json:
 
 
 def _reasoning_text(part: Json) -> str:
-    return text_of(next(filter(None, map(part.get, ("thinking", "reasoning", "text", "content", "summary"))), None))
+    held = next(filter(None, map(part.get, _REASONING_KEYS)), None)
+    return _reasoning_text(held) if isinstance(held, dict) else text_of(held)
 
 
 def _as_thinking_block(block: Json) -> Json:
-    is_foreign = block.get("type") in ("reasoning", "reasoning_text")
-    return {"type": "thinking", "thinking": _reasoning_text(block)} if is_foreign else block
+    kind = block.get("type")
+    is_readable = kind == "redacted_thinking" or (kind == "thinking" and isinstance(block.get("thinking"), str))
+    if is_readable or kind not in _REASONING_PARTS:
+        return block
+    return {"type": "thinking", "thinking": _reasoning_text(block)}
 
 
 def _with_reasoning(message: Json, reasoning: str) -> Json:
@@ -159,8 +201,12 @@ def _as_one_part(item: Json, key: str, kind: str) -> Json:
     parts = objects_in(item.get(key))
     if [part.get("type") for part in parts] in ([], [kind]):
         return item
-    texts = (text_of(part.get("text", part.get("refusal", unreadable(part["type"])))) for part in parts)
-    return {**item, key: [text_part("\n".join(texts), kind)]}
+    return {**item, key: [text_part("\n".join(map(_part_text, parts)), kind)]}
+
+
+def _part_text(part: Json) -> str:
+    text = part.get("text", part.get("refusal"))
+    return unreadable(part["type"]) if text is None else text_of(text)
 
 
 def with_documents_as_text(body: Json, target: Target) -> Json:
@@ -168,23 +214,33 @@ def with_documents_as_text(body: Json, target: Target) -> Json:
 
     def as_text(part: Json) -> Json:
         if part.get("type") == "tool_result":
-            return map_parts(part, as_text)
-        text = _document_text(part)
-        return part if text is None else text_part(f"\n{text}\n", kind)  # a template may put nothing between parts
+            return map_parts(part, lambda block: _as_result_block(as_text(block)))
+        if part.get("type") not in _DOCUMENT_PARTS:
+            return part
+        try:
+            with reading_json():
+                text = _document_text(part)
+        except MalformedError as error:  # vLLM checks no part of a result, and would drop it
+            raise RequestError(f"a part of type {part['type']!r} cannot be read: {error}") from error
+        return text_part(f"\n{text}\n", kind)  # a template may put nothing between parts
 
     return map_entries(body, lambda entry: map_parts(map_parts(entry, as_text), as_text, "output"))
 
 
-def _document_text(part: Json) -> str | None:
-    match part.get("type"):
+def _as_result_block(block: Json) -> Json:
+    if block.get("type") in _RESULT_BLOCKS:
+        return block
+    return text_part(text_of(block.get("text")) or unreadable(f"a block of type {block.get('type')}"))
+
+
+def _document_text(part: Json) -> str:
+    match part["type"]:
         case "document":
             return _lines(part.get("title"), part.get("context"), _source_text(part["source"]))
         case "search_result":
             return _lines(part.get("title"), part.get("source"), text_of(part.get("content")))
-        case "file" | "input_file":
-            file = part.get("file", part)
-            return _lines(file.get("filename"), _file_text(str(file.get("file_data"))))
-    return None
+    file = part.get("file", part)
+    return _lines(file.get("filename"), _file_text(str(file.get("file_data"))))
 
 
 def _lines(*texts: str | None) -> str:

@@ -6,8 +6,9 @@ import re
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.parsing.cut_ending import CUT_KEY
 from hermes_xml.protocol.rewrites.history import unreadable
+from hermes_xml.protocol.rewrites.results import holds_images_of
 from hermes_xml.protocol.rewrites.target import EFFORTS, Target
-from hermes_xml.protocol.rewrites.walk import map_entries, map_parts, text_part
+from hermes_xml.protocol.rewrites.walk import as_parts, map_entries, map_parts, text_part
 from hermes_xml.protocol.routes import Json, text_of
 
 _MEDIA = {
@@ -75,7 +76,21 @@ def with_media_as_notes(chat: Json, target: Target) -> Json:
         kind = _MEDIA.get(str(part.get("type")))
         return text_part(unreadable(kind)) if kind in target.unreadable_media else part
 
-    return map_entries(chat, lambda message: map_parts(message, as_note))
+    messages: list[Json] = []
+    for message in chat["messages"]:
+        noted = map_parts(message, as_note)
+        if messages and noted != message and holds_images_of(messages[-1], message):
+            # As a user's message, the note would be a new question, before which the template drops all reasoning.
+            messages[-1] = {**messages[-1], "content": [*as_parts(messages[-1].get("content")), *noted["content"]]}
+        else:
+            messages.append(noted)
+    return {**chat, "messages": messages}
+
+
+def split_prefill(chat: Json) -> tuple[list[Json], list[Json]]:
+    """The history, and the last message if the model is to continue that."""
+    messages = chat["messages"]
+    return (messages[:-1], messages[-1:]) if chat["options"].get("continue_final_message") else (messages, [])
 
 
 def inline_reasoning(message: Json, text: str) -> re.Match[str] | None:
@@ -105,8 +120,8 @@ def with_answers_whole(chat: Json, target: Target) -> Json:
 
     if not target.unsupported.quoted_think:
         return chat
-    *history, last = chat["messages"] or [{}]  # the last may be one that the model is to continue
-    return {**chat, "messages": [*map(whole, history), last]} if history else chat
+    history, prefill = split_prefill(chat)
+    return {**chat, "messages": [*map(whole, history), *prefill]}
 
 
 def with_nearest_effort(chat: Json, target: Target) -> Json:

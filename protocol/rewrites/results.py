@@ -5,11 +5,10 @@ A result never moves past a later turn of the model's, so the prompt keeps its p
 
 from collections import defaultdict, deque
 from itertools import groupby
-from typing import Any
 
 from hermes_xml.grammar.format.tags import RESULT
 from hermes_xml.protocol.rewrites.target import Target
-from hermes_xml.protocol.rewrites.walk import text_part
+from hermes_xml.protocol.rewrites.walk import as_parts, text_part
 from hermes_xml.protocol.routes import Json, objects_in, text_of
 
 _MISSING = "[No result came back for this call.]"
@@ -21,10 +20,12 @@ _Answer = list[Json]
 
 def wraps_results(message: Json) -> bool:
     """Whether a user's message is results that the client has wrapped itself, by the test in Qwen's templates."""
-    if message.get("role") != "user":
-        return False
-    text = text_of(message.get("content"), "").strip()
-    return text.startswith(RESULT.open) and text.endswith(RESULT.close)
+    return opens_with_result(message) and text_of(message.get("content"), "").rstrip().endswith(RESULT.close)
+
+
+def opens_with_result(message: Json) -> bool:
+    """Some clients put words of their own after the results that they have wrapped."""
+    return message.get("role") == "user" and text_of(message.get("content"), "").lstrip().startswith(RESULT.open)
 
 
 def with_results_in_order(chat: Json, target: Target) -> Json:
@@ -38,7 +39,7 @@ def with_results_in_order(chat: Json, target: Target) -> Json:
         if is_models:
             earlier |= {_id(call, "id"): call for call in calls if call.get("id")}
             calls = [call for message in turn for call in objects_in(message.get("tool_calls"))]
-        messages += turn if is_models or any(map(wraps_results, turn)) else _in_order(turn, calls, earlier)
+        messages += turn if is_models or any(map(opens_with_result, turn)) else _in_order(turn, calls, earlier)
     return {**chat, "messages": messages}
 
 
@@ -74,14 +75,17 @@ def _answers_in(turn: list[Json]) -> tuple[list[_Answer], list[Json]]:
     for before, message in zip([{}, *turn], turn, strict=False):
         if message.get("role") == "tool":
             answers.append([message])
-        elif before.get("role") == "tool" and _has_only_images(message):
+        elif holds_images_of(before, message):
             answers[-1].append(message)
         else:
             others.append(message)
     return answers, others
 
 
-def _has_only_images(message: Json) -> bool:
+def holds_images_of(result: Json, message: Json) -> bool:
+    """vLLM moves the images of a result on /v1/messages to a user's message after it."""
+    if result.get("role") != "tool" or message.get("role") != "user":
+        return False
     return {part.get("type") for part in objects_in(message.get("content"))} == {"image_url"}
 
 
@@ -114,7 +118,7 @@ def _as_one(answers: list[_Answer]) -> _Answer:
     (first, *_), *more = answers
     if not more:
         return answers[0]
-    parts = [part for result, *_ in answers for part in _parts(result.get("content"))]
+    parts = [part for result, *_ in answers for part in as_parts(result.get("content"))]
     return [{**first, "content": parts}, *(image for _, *images in answers for image in images)]
 
 
@@ -122,10 +126,4 @@ def _labelled(result: Json, call: Json | None) -> Json:
     if call is None:
         return result
     label = text_part(_LATE.format(call["function"]["name"]))
-    return {**result, "content": [label, *_parts(result.get("content"))]}
-
-
-def _parts(content: Any) -> list[Any]:
-    if isinstance(content, list):
-        return content
-    return [text_part(str(content))] if content else []
+    return {**result, "content": [label, *as_parts(result.get("content"))]}

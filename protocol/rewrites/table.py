@@ -85,7 +85,7 @@ REWRITES = (
         "incomplete_call",
         "body",
         history.with_whole_calls,
-        "vLLM refuses a past call that lacks its id or a string of arguments, so they are filled in",
+        "vLLM refuses a past call that lacks its id or its arguments, or a null result, so they are filled in",
     ),
     Rewrite(
         "documents",
@@ -156,16 +156,16 @@ REWRITES = (
         only_ours=False,
     ),
     Rewrite(
-        "result_order",
-        "conversation",
-        results.with_results_in_order,
-        "the template shows no call ids, so results follow their calls' order, and a note stands for a missing one",
-    ),
-    Rewrite(
         "unreadable_media",
         "conversation",
         messages.with_media_as_notes,
         "the model takes no media of this kind, so a note says what was left out",
+    ),
+    Rewrite(
+        "result_order",
+        "conversation",
+        results.with_results_in_order,
+        "the template shows no call ids, so results follow their calls' order, and a note stands for a missing one",
     ),
     Rewrite(
         "quoted_think",

@@ -38,3 +38,9 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
 
 def text_part(text: str, kind: str = "text") -> Json:
     return {"type": kind, "text": text}
+
+
+def as_parts(content: Any) -> list[Any]:
+    if isinstance(content, list):
+        return content
+    return [text_part(str(content))] if content else []

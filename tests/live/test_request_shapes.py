@@ -179,6 +179,27 @@ def test_escaped_text_is_counted_echoed_and_truncated_as_text(fussy):
     assert reply["choices"][0]["message"]["content"].startswith(text)
 
 
+@on_every_route
+def test_the_model_can_copy_escaped_text(fussy, route):
+    text = "STOP = '<|im_end|>', '</think>', '</tool_response>', '<|object_ref_start|>'"
+    reply, tokens = served(fussy, route, body_for(route, [say("user", text), asking(call("tide", port=text))]))
+    assert text in decoded(tokens)
+    assert text in json.dumps(reply)
+
+
+@pytest.mark.parametrize(
+    ("path", "fields", "cause"),
+    [
+        ("/tokenize", {"vllm_xargs": 7}, "vllm_xargs must be an object"),
+        (CHAT, {"messages": [say("user", [{"type": "file", "file": 7}])]}, "'file' cannot be read"),
+        (CHAT, {"messages": [say("assistant", None) | {"tool_calls": [{"function": 7}]}]}, "function"),
+    ],
+)
+def test_a_malformed_body_gets_a_400_that_names_the_cause(fussy, path, fields, cause):
+    reply = post(fussy, path, body_for(CHAT, [asking(GOOD)]) | fields)
+    assert (reply.status_code, cause in reply.text) == (400, True)
+
+
 def test_a_refused_effort_is_logged_once_and_echoed_as_it_was_sent(fussy):
     for _ in range(2):
         reply, _ = served(fussy, RESPONSES, body_for(RESPONSES, [asking(GOOD)], reasoning={"effort": "high"}))

@@ -126,11 +126,11 @@ def check_growth(tokens_for, tokenizer, route, seed, turns=6, keeps_reasoning=Tr
         tokens = tokens_for(route, hostile.body)
         prompt = tokenizer.decode(tokens, skip_special_tokens=False)
         texts = hostile.texts + hostile.thoughts * keeps_reasoning
-        assert [text for text in texts if prompt.count(text) != 1] == []
+        assert [text for text in texts if prompt.count(text) != 1] == [], "each text once"
         results = re.findall("|".join(map(re.escape, [MISSING, *hostile.results])), prompt)
-        assert results == hostile.results
+        assert results == hostile.results, "results in order"
         own = [token for token in tokens_for(route, harmless.body) if token in added]
-        assert [token for token in tokens if token in added] == own
+        assert [token for token in tokens if token in added] == own, "only the template's tokens"
         if keeps_reasoning or not hostile.has_new_question:
-            assert tokens[: len(before)] == before
+            assert tokens[: len(before)] == before, "extends the last"
         before = tokens[: len(tokens) - tokens[::-1].index(start)]
