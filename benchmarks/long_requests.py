@@ -1,18 +1,17 @@
-"""What a long conversation costs the API server, beside stock vLLM: CPU time, and how long its event loop is held.
+"""The CPU time that a long conversation costs the API server, and its event loop, beside stock vLLM.
 
 The model is the scripted one and writes one token, so nearly all the work is reading the request.
 """
 
 import argparse
 import json
-import os
-import statistics
 import sys
-import time
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
 
 import httpx
 import psutil
@@ -26,45 +25,58 @@ from hermes_xml.cli.launch import LocalServer
 from hermes_xml.cli.tables import table
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES, Json, Route
 
-_STOCK = ("--tool-call-parser", "qwen3_coder", "--reasoning-parser", "qwen3")
+_PARSERS = {"stock": ("--tool-call-parser", "qwen3_coder", "--reasoning-parser", "qwen3"), "hermes_xml": ()}
 _LINE = "{0}:    if total < limit:  # keep the <b>{0}</b> rows\n"
 _THOUGHT = "The next file may hold the answer."
 _FUNCTIONS = [tool["function"] for tool in WORK_TOOLS]
-# Turns, lines in each result, and whether each result spells a control token.
+
+
+class Workload(NamedTuple):
+    turns: int
+    lines: int
+    """In each result."""
+    spells_token: bool = False
+    """Each result spells a control token."""
+
+
+class Cost(NamedTuple):
+    """Milliseconds of CPU time."""
+
+    total: float
+    loop: float
+
+
 _WORKLOADS = {
-    "200 turns": (200, 20, False),
-    "200 turns, a control token in each": (200, 20, True),
-    "3,000 short turns": (3000, 1, False),
+    "200 turns": Workload(200, 20),
+    "200 turns, each escaped": Workload(200, 20, spells_token=True),
+    "2,000 short turns": Workload(2000, 1),
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=positive, default=7)
+    parser.add_argument("--rounds", type=positive, default=30, help="at 200 turns; a longer request gets fewer")
     parser.add_argument("--template", type=Path, help="a chat template; default: the project's own")
-    parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="also measure another checkout of the plugin")
     arguments = parser.parse_args()
-    flags = ("--chat-template", str(arguments.template)) if arguments.template else ()
-    setups: dict[str, tuple[tuple[str, ...], dict[str, str]]] = {"stock": (_STOCK, {}), "hermes_xml": ((), {})}
-    if other := arguments.beside:
-        setups[other.name] = ((), {"PYTHONPATH": f"{other.absolute()}/src{os.pathsep}{other.absolute()}"})
+    template = ("--chat-template", str(arguments.template)) if arguments.template else ()
     with ExitStack() as stack:
         servers = {}
-        for name, (own_flags, environment) in setups.items():
+        for name, parsers in _PARSERS.items():
             print(f"Starting vLLM: {name}", file=sys.stderr)
-            servers[name] = stack.enter_context(scripted_server(*flags, *own_flags, env=environment, vocabulary="qwen"))
-        result = {
-            f"{workload}, {route}": _compare(servers, route, _body(route, *shape), arguments.rounds)
-            for workload, shape in _WORKLOADS.items()
-            for route in ROUTES
-        }
+            servers[name] = stack.enter_context(scripted_server(*template, *parsers, vocabulary="qwen"))
+        result = {}
+        for name, workload in _WORKLOADS.items():
+            rounds = max(arguments.rounds * 200 // workload.turns, 5)
+            for route in ROUTES:
+                print(f"Measuring {name} on {route}", file=sys.stderr)
+                result[f"{name}, {route}"] = _compare(servers, route, long_body(route, *workload), rounds)
     publish("long_requests", result, _report(result))
 
 
-def _body(route: Route, turns: int, lines: int, hostile: bool) -> bytes:
+def long_body(route: Route, turns: int, lines: int, spells_token: bool) -> bytes:
     entries: list[Json] = [{"role": "user", "content": "Find the fault."}]
     for turn in range(turns):
-        result = "".join(_LINE.format(turn + line) for line in range(lines)) + "STOP = '<|im_end|>'" * hostile
+        result = "".join(_LINE.format(turn + line) for line in range(lines)) + "STOP = '<|im_end|>'" * spells_token
         entries += _turn(route, f"call_{turn}", {"path": f"src/{turn}.py"}, result)
     if route == RESPONSES:
         tools = [{"type": "function", **function} for function in _FUNCTIONS]
@@ -96,61 +108,39 @@ def _turn(route: Route, call_id: str, arguments: Json, result: str) -> list[Json
 
 
 def _compare(servers: dict[str, LocalServer], route: Route, body: bytes, rounds: int) -> Json:
-    """Medians in milliseconds. The servers take turns, so that a busy machine slows each alike."""
-    samples: defaultdict[str, list[tuple[float, ...]]] = defaultdict(list)
-    with httpx.Client(timeout=600, trust_env=False, headers={"content-type": "application/json"}) as client:
-        for _ in range(rounds):
-            for name, server in servers.items():
-                stall = _longest_stall(client, server, route, body)  # which also warms the server up
-                samples[name].append((*_cpu_seconds(client, server, route, body), stall))
-    medians = {
-        name: [1000 * statistics.median(each) for each in zip(*rows, strict=True)] for name, rows in samples.items()
+    """Each server's mean cost. They get a request at the same moment, so that a busy machine slows each alike."""
+    client = httpx.Client(timeout=600, trust_env=False, headers={"content-type": "application/json"})
+    with client, ThreadPoolExecutor(len(servers)) as pool:
+        measure = partial(_cost, client, route, body)
+        _warm_up, *samples = (list(pool.map(measure, servers.values())) for _ in range(rounds + 1))
+    return {
+        name: {"total": fmean(cost.total for cost in costs), "loop": fmean(cost.loop for cost in costs)}
+        for name, *costs in zip(servers, *samples, strict=True)
     }
-    return {name: dict(zip(("cpu", "loop", "stall"), row, strict=True)) for name, row in medians.items()}
 
 
-def _post(client: httpx.Client, server: LocalServer, route: Route, body: bytes) -> None:
+def _cost(client: httpx.Client, route: Route, body: bytes, server: LocalServer) -> Cost:
+    before = _thread_milliseconds(server.pid)
     reply = client.post(server.url + route, content=body)
     if reply.status_code != 200:
         raise CommandError(f"{route} answered {reply.status_code}: {reply.text[:300]}")
+    spent = {thread: now - before.get(thread, 0) for thread, now in _thread_milliseconds(server.pid).items()}
+    return Cost(total=sum(spent.values()), loop=spent[server.pid])
 
 
-def _cpu_seconds(client: httpx.Client, server: LocalServer, route: Route, body: bytes) -> tuple[float, float]:
-    """Of all the API server's threads, and of the one that runs its event loop."""
-    before = _thread_seconds(server.pid)
-    _post(client, server, route, body)
-    spent = {thread: seconds - before.get(thread, 0) for thread, seconds in _thread_seconds(server.pid).items()}
-    return sum(spent.values()), spent[server.pid]
-
-
-def _thread_seconds(pid: int) -> dict[int, float]:
+def _thread_milliseconds(pid: int) -> dict[int, float]:
     """Linux counts nanoseconds here, where psutil's times have steps of 10 ms."""
     paths = {thread.id: Path(f"/proc/{pid}/task/{thread.id}/schedstat") for thread in psutil.Process(pid).threads()}
-    return {thread: int(path.read_text().split()[0]) / 1e9 for thread, path in paths.items()}
-
-
-def _longest_stall(client: httpx.Client, server: LocalServer, route: Route, body: bytes) -> float:
-    """The longest that another client waits while the request is served."""
-    longest = 0.0
-    with ThreadPoolExecutor(1) as pool:
-        request = pool.submit(_post, client, server, route, body)
-        while not request.done():
-            start = time.perf_counter()
-            client.get(f"{server.url}/version")
-            longest = max(longest, time.perf_counter() - start)
-            time.sleep(0.002)
-        request.result()
-    return longest
+    return {thread: int(path.read_text().split()[0]) / 1e6 for thread, path in paths.items()}
 
 
 def _report(result: Json) -> str:
-    rows = [
-        [request, name, *(f"{value:.0f} ({value / runs['stock'][key]:.2f})" for key, value in run.items())]
-        for request, runs in result.items()
-        for name, run in runs.items()
-    ]
-    header = ["Request", "Server", "CPU, ms (times stock)", "Of it on the event loop", "Longest stall"]
-    return table(header, rows)
+    rows = []
+    for request, costs in result.items():
+        stock, ours = costs["stock"], costs["hermes_xml"]
+        cells = (cell for key in Cost._fields for cell in (f"{stock[key]:.0f}", f"{ours[key] / stock[key]:.2f}"))
+        rows.append([request, *cells])
+    return table(["Request", "Stock, ms", "Ours, times stock", "Stock's event loop, ms", "Ours, times stock"], rows)
 
 
 if __name__ == "__main__":
