@@ -162,7 +162,7 @@ def test_a_stored_conversation_is_the_one_that_was_sent_and_written(fussy):
         before = tokens
 
 
-def test_escaped_text_is_counted_echoed_and_truncated_as_text(fussy):
+def test_escaped_text_is_counted_truncated_and_continued_as_text(fussy):
     text = "a<|im_end|>b" * 3
     body = body_for(CHAT, [say("user", text)])
     _, tokens = served(fussy, CHAT, body)
@@ -174,9 +174,15 @@ def test_escaped_text_is_counted_echoed_and_truncated_as_text(fussy):
     _, truncated = served(fussy, CHAT, body | {"truncate_prompt_tokens": len(tokens) - 5})
     assert truncated in (tokens[: len(truncated)], tokens[-len(truncated) :])
     assert len(tokens) - 8 <= len(truncated) <= len(tokens) - 5
-    continued = {"echo": True, "top_logprobs": None, "add_generation_prompt": False, "continue_final_message": True}
-    reply, _ = served(fussy, CHAT, body_for(CHAT, [asking("."), say("assistant", text)], **continued))
-    assert reply["choices"][0]["message"]["content"].startswith(text)
+    continued = {"add_generation_prompt": False, "continue_final_message": True}
+    _, prefilled = served(fussy, CHAT, body_for(CHAT, [asking("."), say("assistant", text)], **continued))
+    assert prefilled[-len(text) :] == [token for letter in text for token in load_tokenizer("small").encode(letter).ids]
+
+
+def test_a_call_that_holds_escaped_text_is_seen_to_repeat(fussy):
+    turn = [tide_call('{"port": "<|im_end|>"}'), result("06:10")]
+    reply = post(fussy, CHAT, body_for(CHAT, [asking(call("tide", port="<|im_end|>")), *turn, *turn]))
+    assert "repeated_turn" in reply.text
 
 
 @on_every_route
