@@ -16,7 +16,7 @@ def main():
     for program, package in (("unshare", "util-linux"), ("ip", "iproute2")):
         if shutil.which(program) is None:
             sys.exit(f"These tests need Linux and its `{program}`: install {package}.")
-    folder = Path(os.environ.get(FOLDER_VARIABLE) or ".matrix/agents").absolute()
+    folder = Path(os.environ.get(FOLDER_VARIABLE) or "build/agents").absolute()
     install(folder)
     os.environ[FOLDER_VARIABLE] = str(folder)
     pytest = shlex.join([sys.executable, "-m", "pytest", str(Path(__file__).parent), *sys.argv[1:]])

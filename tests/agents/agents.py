@@ -1,12 +1,15 @@
 """Each agent: how it is set up, as in docs/agents.md, and how a model calls its tools."""
 
 import json
+import secrets
 from pathlib import Path
 
 from benchmarks.scripted import MODEL
 from tests.samples import call
 
 TASK = "Do the job in this folder."
+API_KEY = f"sk-{secrets.token_hex(32)}"
+"""LiteLLM does not start without a key. The servers have none, and ignore it."""
 _CONTEXT = 131072
 
 
@@ -44,7 +47,7 @@ class Opencode(Agent):
     def command(self, installed, url, home):
         provider = {
             "npm": "@ai-sdk/openai-compatible",
-            "options": {"baseURL": f"{url}/v1", "apiKey": "unused"},
+            "options": {"baseURL": f"{url}/v1", "apiKey": API_KEY},
             "models": {MODEL: {"limit": {"context": _CONTEXT, "output": 32000}}},
         }
         settings = {"model": f"local/{MODEL}", "provider": {"local": provider}}
@@ -76,7 +79,7 @@ class QwenCode(Agent):
             "memory": {"enableManagedAutoMemory": False},
         }
         _save(home / ".qwen/settings.json", settings)
-        variables = {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "unused", "OPENAI_MODEL": MODEL}
+        variables = {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": API_KEY, "OPENAI_MODEL": MODEL}
         return [installed / "npm/node_modules/.bin/qwen", "--yolo", TASK], variables
 
     def read(self, path, limit):
@@ -98,7 +101,7 @@ class HermesAgent(Agent):
             "provider": "custom",
             "default": MODEL,
             "base_url": f"{url}/v1",
-            "api_key": "unused",
+            "api_key": API_KEY,
             "context_length": _CONTEXT,
         }
         no_downloads = {"tirith_enabled": False, "allow_lazy_installs": False}
@@ -122,7 +125,7 @@ class ClaudeCode(Agent):
     def command(self, installed, url, home):
         variables = {
             "ANTHROPIC_BASE_URL": url,
-            "ANTHROPIC_API_KEY": "unused",
+            "ANTHROPIC_API_KEY": API_KEY,
             "ANTHROPIC_MODEL": MODEL,
             "ANTHROPIC_DEFAULT_HAIKU_MODEL": MODEL,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -164,10 +167,13 @@ class Codex(Agent):
             name = "local"
             base_url = "{url}/v1"
             wire_api = "responses"
+            env_key = "LITELLM_MASTER_KEY"
         """
         _save(home / ".codex/config.toml", settings)
         program = installed / "npm/node_modules/.bin/codex"
-        return [program, "exec", "--skip-git-repo-check", "--sandbox", "workspace-write", TASK], {}
+        return [program, "exec", "--skip-git-repo-check", "--sandbox", "workspace-write", TASK], {
+            "LITELLM_MASTER_KEY": API_KEY
+        }
 
     def read(self, path, limit):
         return call("exec_command", cmd=f"cat {path}", max_output_tokens=limit)

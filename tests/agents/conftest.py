@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.scripted import MODEL, THREE_DRAFTS, scripted_server
 from tests.agents.install import FOLDER_VARIABLE
+from tests.agents.litellm_proxy import litellm_proxy
 from tests.agents.rereading import report
 from tests.live.prompts import LOG_FLAGS, LOG_VARIABLES
 
@@ -42,6 +43,12 @@ def agents_server(flags, tmp_path_factory):
 def stock_server(flags):
     parsers = ("--tool-call-parser", "qwen3_coder", "--reasoning-parser", "qwen3")
     with scripted_server(*flags, *parsers, env=LOG_VARIABLES, vocabulary="qwen") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def litellm(installed, agents_server, tmp_path_factory):
+    with litellm_proxy(installed, agents_server, tmp_path_factory.mktemp("litellm")) as running:
         yield running
 
 

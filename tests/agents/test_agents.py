@@ -1,17 +1,15 @@
 """Real agents, each in an empty home, on real vLLM with the scripted model."""
 
-import contextlib
-import os
-import signal
-import subprocess
+import json
 from dataclasses import dataclass
 
 import pytest
 
 from benchmarks.scripted import load_tokenizer
 from tests.agents.agents import AGENTS, LangChain
+from tests.agents.processes import running
 from tests.agents.prompter import Step, prompter
-from tests.agents.rereading import Row, prompts_for, share_read_again
+from tests.agents.rereading import Row, prompts_for, share_read_again, tokens_read_again, tool_changes
 from tests.samples import call
 
 SOURCE = "def f():\n    return 1\n# end\n"
@@ -25,7 +23,16 @@ LONG = "".join(f'line {number}: x = "<b>{number**2}</b>" \\ ok\n' for number in 
 THOUGHT = "A call starts with `<tool_call>`.\n</think>\n\n"
 DONE = Step((f"{THOUGHT}All done.",))
 
-on_every_agent = pytest.mark.parametrize("agent", AGENTS.values(), ids=AGENTS)
+# One agent for each route.
+BEHIND_LITELLM = ("opencode", "codex", "claude-code")
+# `<think>` and its line break, which a template may write another way once the turn is history.
+END_OF_PROMPT = 2
+
+on_every_agent = pytest.mark.parametrize(
+    ("name", "server"),
+    [*((name, "agents_server") for name in AGENTS), *((name, "litellm") for name in BEHIND_LITELLM)],
+    indirect=["server"],
+)
 
 
 @dataclass
@@ -55,17 +62,23 @@ def work(tmp_path):
 
 
 @pytest.fixture
-def run(agents_server, installed, work, tmp_path):
+def server(request):
+    return request.getfixturevalue(getattr(request, "param", "agents_server"))
+
+
+@pytest.fixture
+def run(server, installed, work, tmp_path):
     """Runs an agent through a script, and checks that no request gets an error."""
 
     def run(agent, *steps):
         home, log = tmp_path / "home", tmp_path / "agent.log"
         home.mkdir()
-        with prompter(agents_server.url, steps) as score, log.open("w") as output:
+        with prompter(server.url, steps) as score, log.open("w") as output:
             command, variables = agent.command(installed, score.url, home)
             basics = {"PATH": f"{installed}/node/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "SHELL": "/bin/bash"}
             environment = {**basics, **variables, "HOME": str(home), "PWD": str(work), "NO_COLOR": "1"}
-            exit_code = _run_to_its_end(command, environment, work, output)
+            with running(command, environment, work, output) as process:
+                exit_code = process.wait(600)
         print(log.read_text(errors="replace")[-4000:])
         assert score.errors == []
         files = {path.name: path.read_bytes().decode() for path in work.iterdir() if path.is_file()}
@@ -74,19 +87,9 @@ def run(agents_server, installed, work, tmp_path):
     return run
 
 
-def _run_to_its_end(command, environment, folder, output):
-    streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-    with subprocess.Popen(command, env=environment, cwd=folder, start_new_session=True, **streams) as process:
-        try:
-            return process.wait(600)
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-
-
-@pytest.mark.parametrize("name", AGENTS)
+@on_every_agent
 def test_a_job_leaves_the_right_files_and_keeps_its_prefix(
-    run, work, name, agents_server, stock_server, rereading_rows
+    request, run, work, name, server, agents_server, rereading_rows
 ):
     agent = AGENTS[name]
     writes = agent.write(work / "tricky.txt", TRICKY), agent.write(work / "b.json", JSON_TEXT)
@@ -110,10 +113,18 @@ def test_a_job_leaves_the_right_files_and_keeps_its_prefix(
         "long.txt": LONG,
     }
     assert (outcome.exit_code, len(outcome.turns)) == (0, len(steps))
-    ours, stock = (prompts_for(server, outcome.requests) for server in (agents_server, stock_server))
-    sends_reasoning = THOUGHT.splitlines()[0] in load_tokenizer("qwen").decode(ours[-1], skip_special_tokens=False)
-    rereading_rows.append(Row(name, sends_reasoning, share_read_again(ours), stock and share_read_again(stock)))
-    assert share_read_again(ours) < 0.01
+    ours, thought = prompts_for(server, outcome.requests), THOUGHT.splitlines()[0]
+    sends_reasoning = thought in str(json.loads(outcome.requests[-1][1]))
+    label, stock = f"{name}, behind LiteLLM", "not run"
+    if server is agents_server:
+        prompts = prompts_for(request.getfixturevalue("stock_server"), outcome.requests)
+        label, stock = name, share_read_again(prompts) if prompts else "refused"
+    changes = tool_changes(outcome.requests)
+    rereading_rows.append(Row(label, sends_reasoning, sum(changes), share_read_again(ours), stock))
+    assert sum(changes) <= len(agent.extras())  # Only a tool search may bring a tool.
+    lost = [count for count, changed in zip(tokens_read_again(ours), changes, strict=True) if not changed]
+    assert max(lost) <= END_OF_PROMPT
+    assert (thought in load_tokenizer("qwen").decode(ours[-1], skip_special_tokens=False)) == sends_reasoning
 
 
 def cut_write(run, work, agent, cut_before):
@@ -126,8 +137,8 @@ def cut_write(run, work, agent, cut_before):
 
 
 @on_every_agent
-def test_a_cut_write_touches_no_file_and_is_noticed(run, work, agent):
-    outcome = cut_write(run, work, agent, "line 20")
+def test_a_cut_write_touches_no_file_and_is_noticed(run, work, name):
+    outcome = cut_write(run, work, AGENTS[name], "line 20")
     assert outcome.exit_code != 0 or len(outcome.turns) > 2
 
 
