@@ -20,7 +20,7 @@ RELEASES = (
 )
 RESULTS = ROOT / "build/versions"
 COLUMNS = ("vLLM", "transformers", "xgrammar", "Install", "Patches", "Scenarios", "Seconds")
-PYTEST = ("python", "-m", "pytest", "-q", "--tb=short", "-k", "not drafting_server")
+PYTEST = ("python", "-m", "pytest", "-q", "--tb=short")
 # Tests that need a server of their own, for the versions that have failed them.
 OWN_TESTS = {
     "0.23.0": ["tests/live/test_other_flags.py::TestBesideQwen3::test_a_request_with_no_tools_is_left_to_vllm"]

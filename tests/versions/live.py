@@ -1,4 +1,4 @@
-"""The live tests that each version gets, all on one server. Leave out the second with `-k "not drafting_server"`."""
+"""The live tests that each version gets, all on one server."""
 
 import pytest
 
@@ -20,3 +20,8 @@ def server(tmp_path_factory):
     variables = {"PYTHONPATH": str(folder), "VLLM_CACHE_ROOT": str(folder), "VLLM_WORKER_MULTIPROC_METHOD": "fork"}
     with scripted_server(*THREE_DRAFTS, env=variables) as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def serving(server):
+    return server
