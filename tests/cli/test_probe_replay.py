@@ -143,7 +143,8 @@ def test_a_fault_that_passes_by_itself_is_not_credited_to_a_change(probe):
 
 def test_the_report_for_people(run, save, server):
     lines = run("probe", server.url, "--request", save(request(max_tokens=50))).out.splitlines()
-    assert lines[4].split(None, 3) == ["as", "it", "is", "3 faults in 3: the reply was cut at the token ceiling"]
+    assert lines[2].split() == ["level", "types"]
+    assert lines[5].split(None, 3) == ["as", "it", "is", "3 faults in 3: the reply was cut at the token ceiling"]
     assert lines[-2] == "Cause: ceiling. The request works with a ceiling of 8192 tokens."
 
 
