@@ -1,13 +1,14 @@
 """How often a model's call is right, fails loudly or is valid but wrong, at each level.
 
-With a URL it asks that server through the chat API. Without one, a small model runs here, after three examples.
+With a URL it asks that server through the chat API. Without one, a small model runs here, after three examples, and
+stock vLLM's parser and grammar get rows too. The examples are shown once with garbled tags, and once clean.
 """
 
 import argparse
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from benchmarks.accuracy.grading import Trial, tally, verdict
+from benchmarks.accuracy.grading import Setup, Trial, tally, verdict
 from benchmarks.accuracy.questions import choose_tasks
 from benchmarks.accuracy.served import ServedModel, choose_model
 from benchmarks.bfcl import CREDIT
@@ -25,6 +26,7 @@ _SMALL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _SMALL_MODELS_TOKENS = 120
 _SERVED_MODELS_TOKENS = 2048
 _TIMEOUT_SECONDS = 600
+_STOCK_ROWS: dict[Setup, str] = {"stock": "Stock, unmasked", "stock_grammar": "Stock, with its grammar"}
 _COLUMNS = {
     "right": "Right",
     "loud": "Failed loudly",
@@ -39,17 +41,35 @@ _COLUMNS = {
 def main() -> None:
     arguments = _arguments()
     levels = [level for level in LEVELS if level == "off" or level in arguments.levels]
-    model, coming = (_served if arguments.url else _local)(arguments, levels)
+    has_examples = arguments.examples or not arguments.url
+    result: Json = {}
+    sections = []
+    for drifted in (True, False) if has_examples else (False,):
+        model, coming = (_served if arguments.url else _local)(arguments, levels, drifted)
+        trials = _collect(coming, arguments.cases)
+        tallies = {setup: tally(trials, setup) for setup in trials[0][1]}
+        figures = {"levels": tallies, "cases": {trial[0].name: _details(trial) for trial in trials}}
+        result |= {"drifted": figures} if drifted else {"model": model, **figures}
+        history = f", after {'drifted' if drifted else 'clean'} examples" if has_examples else ""
+        sections += [f"## Accuracy: {one_line(model)}, greedy, {len(trials)} cases{history}", _table(tallies)]
+    publish("accuracy", result, "\n\n".join([*sections, CREDIT]))
+
+
+def _collect(coming: Iterator[Trial], count: int) -> list[Trial]:
     trials = []
-    with progress(arguments.cases) as steps:
+    with progress(count) as steps:
         for task, attempts in coming:
             steps.begin(task.name)
             trials.append((task, attempts))
-    tallies = {level: tally(trials, level) for level in levels}
-    rows = [[f"`{level}`", *(len(names[key]) for key in _COLUMNS)] for level, names in tallies.items()]
-    title = f"## Accuracy: {one_line(model)}, greedy, {len(trials)} cases"
-    result = {"model": model, "levels": tallies, "cases": {trial[0].name: _details(trial) for trial in trials}}
-    publish("accuracy", result, "\n\n".join([title, table(["Level", *_COLUMNS.values()], rows), CREDIT]))
+    return trials
+
+
+def _table(tallies: dict[Setup, Json]) -> str:
+    rows = [
+        [_STOCK_ROWS.get(setup, f"`{setup}`"), *(len(names[key]) for key in _COLUMNS)]
+        for setup, names in tallies.items()
+    ]
+    return table(["Level", *_COLUMNS.values()], rows)
 
 
 def _arguments() -> argparse.Namespace:
@@ -66,23 +86,25 @@ def _arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _served(arguments: argparse.Namespace, levels: list[Level]) -> tuple[str, Iterator[Trial]]:
+def _served(arguments: argparse.Namespace, levels: list[Level], drifted: bool) -> tuple[str, Iterator[Trial]]:
     tasks, server = choose_tasks(arguments.cases), Server(arguments.url, _TIMEOUT_SECONDS)
     name, max_tokens = choose_model(server, arguments.model), arguments.max_tokens or _SERVED_MODELS_TOKENS
-    return name, ServedModel(server, name, max_tokens, arguments.examples, arguments.thinking).trials(tasks, levels)
+    model = ServedModel(server, name, max_tokens, arguments.examples, arguments.thinking, drifted)
+    return name, model.trials(tasks, levels)
 
 
-def _local(arguments: argparse.Namespace, levels: list[Level]) -> tuple[str, Iterator[Trial]]:
+def _local(arguments: argparse.Namespace, levels: list[Level], drifted: bool) -> tuple[str, Iterator[Trial]]:
     tasks, name = choose_tasks(arguments.cases), arguments.model or _SMALL_MODEL
     from benchmarks.accuracy.local import LocalModel  # A run against a server needs no torch.
 
-    model = LocalModel(fetch_model(name), RESULTS.parent / "accuracy", arguments.max_tokens or _SMALL_MODELS_TOKENS)
-    return name, model.trials(tasks, levels)
+    max_tokens = arguments.max_tokens or _SMALL_MODELS_TOKENS
+    model = LocalModel(fetch_model(name), RESULTS.parent / "accuracy", max_tokens, drifted)
+    return name, model.trials(tasks, [*_STOCK_ROWS, *levels])
 
 
 def _details(trial: Trial) -> Json:
     task, attempts = trial
-    replies = {level: {"verdict": verdict(task, attempt), **asdict(attempt)} for level, attempt in attempts.items()}
+    replies = {setup: {"verdict": verdict(task, attempt), **asdict(attempt)} for setup, attempt in attempts.items()}
     return {"question": task.messages[0]["content"], "answer": task.answers[0].choices, "replies": replies}
 
 

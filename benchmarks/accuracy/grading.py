@@ -9,13 +9,15 @@ from hermes_xml.cli.json_types import Json
 from hermes_xml.grammar import Level
 
 Verdict = Literal["right", "loud", "wrong"]
+Setup = Level | Literal["stock", "stock_grammar"]
+"""A row of the table: our plugin at a level, or vLLM's `qwen3_coder`, unmasked or with its strictest grammar."""
 
 _STEERED = frozenset({"steered_value", "steered_key", "steered_markup"})
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """What a client got for one task at one level."""
+    """What a client got for one task under one setup."""
 
     calls: list[tuple[str, str]]
     """Each name, with its arguments as JSON."""
@@ -32,7 +34,7 @@ class Attempt:
         return [(name, _read(arguments)) for name, arguments in self.calls]
 
 
-Trial = tuple[Task, dict[Level, Attempt]]
+Trial = tuple[Task, dict[Setup, Attempt]]
 
 
 def verdict(task: Task, attempt: Attempt) -> Verdict:
@@ -45,11 +47,12 @@ def verdict(task: Task, attempt: Attempt) -> Verdict:
     return "right" if task.answers[0].accepts(name, arguments) else "wrong"
 
 
-def tally(trials: list[Trial], level: Level) -> Json:
+def tally(trials: list[Trial], setup: Setup) -> Json:
     """The names of the tasks that fall under each heading."""
     names: dict[str, list[str]] = {}
+    unmasked: Setup = "stock" if setup.startswith("stock") else "off"
     for task, attempts in trials:
-        attempt, judged = attempts[level], verdict(task, attempts[level])
+        attempt, judged = attempts[setup], verdict(task, attempts[setup])
         headings = {
             "right": judged == "right",
             "loud": judged == "loud",
@@ -57,7 +60,7 @@ def tally(trials: list[Trial], level: Level) -> Json:
             "steered": attempt.steered,
             "steered_value": "steered_value" in attempt.codes,
             "wrong_and_steered": judged == "wrong" and attempt.steered,
-            "changed_in_silence": attempt.read_calls != attempts["off"].read_calls and not attempt.steered,
+            "changed_in_silence": attempt.read_calls != attempts[unmasked].read_calls and not attempt.steered,
         }
         for heading, holds in headings.items():
             names.setdefault(heading, []).extend([task.name] if holds else [])

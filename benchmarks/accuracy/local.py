@@ -1,37 +1,31 @@
-"""Greedy replies from a model in this process, under `ToolCallLogitsProcessor`."""
+"""Greedy replies from a model in this process."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import torch
 from transformers import AutoTokenizer
 
-from benchmarks.accuracy.grading import Attempt, Trial
+from benchmarks.accuracy.decoders import decoder_for
+from benchmarks.accuracy.grading import Attempt, Setup, Trial
 from benchmarks.accuracy.packed_model import Context, PackedModel, Tokens
 from benchmarks.accuracy.questions import after_examples, examples
 from benchmarks.accuracy.rankings import Rankings
 from benchmarks.bfcl import Task
 from hermes_xml.cli.errors import CommandError
-from hermes_xml.grammar import Level, Turn, read_tools
-from hermes_xml.logits import ToolCallLogitsProcessor
-from hermes_xml.parsing import parse
 
 _TASKS_AT_ONCE = 48
 _TOKENS_IN_A_PASS = 512
 _FIRST_DEPTH = 32
-_UNRANKED = -1e9
 
 
 class _Generation:
-    """One task's reply at one level, as far as the known rankings take it."""
+    """One task's reply under one setup, as far as the known rankings take it."""
 
-    def __init__(self, tokenizer: Any, task: Task, level: Level, prompt: Tokens, max_tokens: int) -> None:
-        self.level, self.tokens = level, prompt
-        self._tokenizer, self._toolset = tokenizer, read_tools(task.tools)
-        self._processor = ToolCallLogitsProcessor(tokenizer, self._toolset, Turn(level=level, max_calls=1))
-        self._width = len(tokenizer)
+    def __init__(self, tokenizer: Any, task: Task, setup: Setup, prompt: Tokens, max_tokens: int) -> None:
+        self.setup, self.tokens = setup, prompt
+        self._tokenizer, self._decoder = tokenizer, decoder_for(tokenizer, task, setup)
         self._start, self._max_tokens, self._stopped = len(prompt), max_tokens, False
 
     @property
@@ -40,17 +34,12 @@ class _Generation:
 
     def attempt(self) -> Attempt:
         text = self._tokenizer.decode(self.tokens[self._start :], skip_special_tokens=True)
-        overrides = self._processor.overrides(self.tokens)
-        reply = parse(text, self._toolset, cut=not self._stopped, max_calls=1, overrides=overrides)
-        calls = [(call.name, call.arguments) for call in reply.calls]
-        return Attempt(calls, [problem.code for problem in reply.problems], text)
+        return self._decoder.read(self.tokens, text, cut=not self._stopped)
 
     def advance(self, rankings: Rankings) -> None:
         while not self.finished and (ranking := rankings.after(self.tokens)):
-            scores = torch.full((1, self._width), _UNRANKED)
-            scores[0, ranking] = -torch.arange(len(ranking), dtype=scores.dtype)
-            token = int(self._processor(torch.tensor([self.tokens]), scores).argmax())
-            if token not in ranking:  # The mask forbids all that is known, so the model must rank more.
+            token = self._decoder.choose(self.tokens, ranking)
+            if token is None:  # The mask forbids all that is known, so the model must rank more.
                 return
             self.tokens += (token,)
             self._stopped = token == self._tokenizer.eos_token_id
@@ -74,19 +63,19 @@ class _Work:
 class LocalModel:
     """Answers tasks after the examples. The weights are loaded only if a step is not in the cache."""
 
-    def __init__(self, folder: str, cache: Path, max_tokens: int) -> None:
-        self._folder, self._max_tokens = folder, max_tokens
+    def __init__(self, folder: str, cache: Path, max_tokens: int, drifted: bool = False) -> None:
+        self._folder, self._max_tokens, self._drifted = folder, max_tokens, drifted
         self._tokenizer = AutoTokenizer.from_pretrained(folder)
-        self._prefix_text = self._tokenizer.apply_chat_template(examples(), tokenize=False)
+        self._prefix_text = self._tokenizer.apply_chat_template(examples(drifted), tokenize=False)
         self._prefix = self._encode(self._prefix_text)
         self._rankings = Rankings(cache, str(Path(folder).resolve()), self._prefix)
 
-    def trials(self, tasks: Sequence[Task], levels: Sequence[Level]) -> Iterator[Trial]:
+    def trials(self, tasks: Sequence[Task], setups: Sequence[Setup]) -> Iterator[Trial]:
         """In the order in which they finish."""
         queue, active = list(reversed(tasks)), list[_Work]()
         while queue or active:
             while queue and len(active) < _TASKS_AT_ONCE:
-                active.append(self._begin(queue.pop(), levels))
+                active.append(self._begin(queue.pop(), setups))
             contexts = []
             for work in list(active):
                 for generation in work.generations:
@@ -95,16 +84,17 @@ class LocalModel:
                     contexts += waiting
                 else:
                     active.remove(work)
-                    yield work.task, {each.level: each.attempt() for each in work.generations}
+                    yield work.task, {each.setup: each.attempt() for each in work.generations}
             for batch in _batches(contexts):
                 self._rank(batch)
 
-    def _begin(self, task: Task, levels: Sequence[Level]) -> _Work:
-        text = self._tokenizer.apply_chat_template(after_examples(task), tokenize=False, add_generation_prompt=True)
+    def _begin(self, task: Task, setups: Sequence[Setup]) -> _Work:
+        messages = after_examples(task, self._drifted)
+        text = self._tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
         if not text.startswith(self._prefix_text):
             raise CommandError("this model's template rewrites earlier turns: serve the model, and give the URL")
         prompt = self._encode(text.removeprefix(self._prefix_text))
-        return _Work(task, [_Generation(self._tokenizer, task, level, prompt, self._max_tokens) for level in levels])
+        return _Work(task, [_Generation(self._tokenizer, task, setup, prompt, self._max_tokens) for setup in setups])
 
     def _rank(self, contexts: list[Context]) -> None:
         for context, logits in zip(contexts, self._model.read(contexts)[:, : len(self._tokenizer)], strict=True):

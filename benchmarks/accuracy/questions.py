@@ -6,6 +6,7 @@ import random
 from benchmarks.bfcl import Task, read_tasks
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.samples.drift import drifted_call
 from hermes_xml.grammar import render_call
 
 # Short tasks keep a run on a CPU to minutes.
@@ -46,17 +47,18 @@ def choose_tasks(count: int) -> list[Task]:
     return tasks[:count]
 
 
-def examples() -> list[Json]:
+def examples(drifted: bool) -> list[Json]:
     messages = [{"role": "system", "content": "Answer with a tool call."}]
-    for name, properties, required, question, arguments in _EXAMPLES:
+    for number, (name, properties, required, question, arguments) in enumerate(_EXAMPLES):
         function = {"name": name, "parameters": {"type": "object", "properties": properties, "required": required}}
         messages.append(_question(function, question))
-        messages.append({"role": "assistant", "content": render_call(name, arguments)})
+        call = drifted_call(name, arguments, number) if drifted else render_call(name, arguments)
+        messages.append({"role": "assistant", "content": call})
     return messages
 
 
-def after_examples(task: Task) -> list[Json]:
-    return [*examples(), _question(task.tools[0]["function"], task.messages[0]["content"])]
+def after_examples(task: Task, drifted: bool = False) -> list[Json]:
+    return [*examples(drifted), _question(task.tools[0]["function"], task.messages[0]["content"])]
 
 
 def _question(function: Json, question: str) -> Json:

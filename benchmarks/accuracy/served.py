@@ -19,6 +19,7 @@ class ServedModel:
     max_tokens: int
     with_examples: bool
     thinking: bool
+    drifted: bool = False
 
     def trials(self, tasks: Sequence[Task], levels: Sequence[Level]) -> Iterator[Trial]:
         """One request at a time, since a batch can change a greedy reply."""
@@ -29,7 +30,7 @@ class ServedModel:
         completion = self.server.chat(
             {
                 "model": self.name,
-                "messages": after_examples(task) if self.with_examples else task.messages,
+                "messages": after_examples(task, self.drifted) if self.with_examples else task.messages,
                 "tools": task.tools,
                 "parallel_tool_calls": False,
                 "temperature": 0,
