@@ -14,7 +14,7 @@ ALL_ENVIRONMENTS := $(foreach version,$(VERSIONS),$(call environment,$(version))
 unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
-.PHONY: help setup demo test test-matrix test-versions test-install test-agents lint soak
+.PHONY: help setup demo test test-matrix test-versions test-install test-agents test-alerts lint soak
 .PHONY: bench bench-paced bench-real bench-parts bench-accuracy bench-drafts bench-exactness bench-traffic
 
 help:
@@ -22,8 +22,9 @@ help:
 	@echo "make test         all tests, on vLLM $(CURRENT)"
 	@echo "make test-matrix  the live tests on each of vLLM $(VERSIONS)"
 	@echo "make test-versions    the install and the live scenarios on each minor version of vLLM; ARGS='0.30.0' picks"
-	@echo "make test-agents  five real agents and LangChain, each through a job and a cut write"
+	@echo "make test-agents  five real agents, LangChain and pydantic-ai: a job, a cut write and a steered one"
 	@echo "make test-install the README's install command, with uv and pip, beside each vLLM"
+	@echo "make test-alerts  the Prometheus rules in deploy/, with promtool"
 	@echo "make lint         ruff, mypy --strict, the import rules and the limit on complexity"
 	@echo "make bench        bench-paced, bench-real and bench-parts; results go to build/bench/"
 	@echo "make bench-accuracy   right, loudly failed and wrong calls at each level; ARGS=URL measures a server"
@@ -52,6 +53,11 @@ test-agents: setup
 
 test-install: setup
 	$(BIN)/python -m pytest tests/install/install.py $(ARGS)
+
+# Debian's package `prometheus` has promtool.
+test-alerts:
+	promtool check rules deploy/prometheus/alerts.yaml
+	promtool test rules tests/cli/alert_cases.yaml
 
 lint: setup
 	$(BIN)/ruff check .

@@ -23,6 +23,7 @@ COMMANDS = {
     "serve": "serve",
     "demo": "demo.command",
     "probe": "probe.command",
+    "report": "report.command",
     "check": "check.command",
     "parse": "parse.command",
     "grammar": "grammar",

@@ -39,6 +39,8 @@ services:
     environment:
       # The level is `types` unless you set this. Agents want `form`, as agents.yaml has it.
       - HERMES_XML_CONSTRAIN
+      # Set this to 1, and a call that the mask has changed fails instead of running.
+      - HERMES_XML_REFUSE_STEERED
       # To save each failed turn, set this to /captures.
       - HERMES_XML_CAPTURE
       - HF_TOKEN

@@ -34,6 +34,7 @@ services:
       - --host=0.0.0.0
     environment:
       - HERMES_XML_CONSTRAIN=${HERMES_XML_CONSTRAIN:-form}
+      - HERMES_XML_REFUSE_STEERED=${HERMES_XML_REFUSE_STEERED:-1}
 
 volumes:
   compiled:

@@ -2,10 +2,14 @@
 
 from typing import NamedTuple
 
+from hermes_xml.grammar import Level
 from hermes_xml.grammar.format.tags import RESULT
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.events import Code, Problem
 from hermes_xml.parsing.loose_json import without_surrogates
+
+STEERED_CALL: tuple[Code, ...] = ("steered_value", "steered_key")
+"""The overrides after which a call may not be what the model meant."""
 
 _FOUND_LENGTH = 40
 
@@ -21,7 +25,9 @@ _MASK = "Turn the mask on, and look for drifted calls in the history."
 _NOTHING = "Nothing. If it is frequent, look for drifted calls in the history."
 _TEMPLATE = "Check that the chat template teaches the XML form: `hermes-xml check --template`."
 _ANSWER = "Answer the call with an error, so that the model tries again."
-_OVERRIDDEN = "Do not trust the call. The level `form` lets the model's own call through, to be answered with an error."
+_REFUSE = "With `HERMES_XML_REFUSE_STEERED=1` such a call cannot run."
+_OVERRIDDEN = f"Do not trust the call. {_REFUSE} The level `form` lets the model's own call through."
+_NO_RESULTS = "Turn the mask on."
 
 CAUSES: dict[Code, Cause] = {
     "drifted_opener": Cause(
@@ -59,10 +65,8 @@ CAUSES: dict[Code, Cause] = {
         "Raise `max_tokens` if the model needs to reason for longer.",
     ),
     "steered_markup": Cause(True, "The mask overrode the model, in no name, key or value.", _NOTHING),
-    "steered_key": Cause(
-        False, "The mask changed a name or a key, forced a key or kept one out. The call is passed on.", _OVERRIDDEN
-    ),
-    "steered_value": Cause(False, "The mask changed a value. The call is passed on.", _OVERRIDDEN),
+    "steered_key": Cause(False, "The mask changed a name or a key, forced a key or kept one out.", _OVERRIDDEN),
+    "steered_value": Cause(False, "The mask changed a value.", _OVERRIDDEN),
     "undeclared_tool": Cause(False, "The name is not among the tools. The call is passed on.", _ANSWER),
     "undeclared_key": Cause(False, "The tool has no such key. The call is passed on.", _ANSWER),
     "missing_key": Cause(False, "A required key is missing. The call is passed on.", _ANSWER),
@@ -94,12 +98,17 @@ CAUSES: dict[Code, Cause] = {
     "invented_result": Cause(
         False,
         f"The model wrote `{RESULT.open}` after a call. Later calls come back as content.",
-        "Turn the mask on.",
+        _NO_RESULTS,
     ),
     "surplus_call": Cause(
         False,
         "The turn already had as many calls as it may. This one is not delivered.",
         "Allow parallel calls, or raise `HERMES_XML_MAX_CALLS`.",
+    ),
+    "after_refused_call": Cause(
+        False,
+        "The call came after a steered call that was refused, and is refused too.",
+        "Mend the cause of the steered call.",
     ),
     "repeated_call": Cause(
         False,
@@ -122,6 +131,23 @@ CAUSES: dict[Code, Cause] = {
 }
 
 
+_AT_FORM: dict[Code, str] = {
+    "steered_value": "Do not trust the call. At `form` only a `strict` tool's values are enforced, and libraries set "
+    f"that unasked. Widen the schema, or send `strict: false`. {_REFUSE}",
+    "steered_key": "Do not trust the call. At `form` the mask forces a required key, and holds a `strict` tool to its "
+    f"keys. Make the key optional, or say in its description what it is for. {_REFUSE}",
+}
+_BEYOND_THE_MASK = "The mask was on and let this pass. Look for drifted calls in the history: `hermes-xml check FILE`."
+
+
+def remedy(code: Code, level: Level | None) -> str:
+    """What to do about a problem that came up at this level."""
+    usual = CAUSES[code].remedy
+    if level not in (None, "off") and usual in (_MASK, _NO_RESULTS):
+        return _BEYOND_THE_MASK
+    return _AT_FORM.get(code, usual) if level == "form" else usual
+
+
 class Finding(NamedTuple):
     """A problem before it has a line and a column."""
 
@@ -132,7 +158,7 @@ class Finding(NamedTuple):
     key: str | None = None
     wanted: str = ""
 
-    def locate(self, source: Source, read_to: int) -> Problem:
+    def locate(self, source: Source, read_to: int, call_index: int | None = None) -> Problem:
         line, column = source.line_and_column(self.offset)
         return Problem(
             code=self.code,
@@ -145,4 +171,5 @@ class Finding(NamedTuple):
             key=self.key and without_surrogates(self.key),
             found=without_surrogates(source.slice(self.offset, min(self.offset + _FOUND_LENGTH, read_to))),
             wanted=without_surrogates(self.wanted),
+            call_index=call_index,
         )

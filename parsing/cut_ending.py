@@ -10,7 +10,7 @@ inside a string, so for every other client it is not JSON.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from hermes_xml.grammar.schema.shapes import Array, Object, Option, String
 from hermes_xml.grammar.schema.toolset import Signature
@@ -18,9 +18,6 @@ from hermes_xml.grammar.schema.toolset import Signature
 CUT_KEY = "hermes_xml_cut"
 CUT_NOTICE = "This call was cut off and must not run. Write it again, in smaller parts if it was long."
 
-# In order of choice, each with the type that would take it. A number could pass for a file descriptor, and null for a
-# key that was left out.
-_UNFIT_VALUES = ((Object, '{"error": "cut off"}'), (Array, '[{"error": "cut off"}]'), (String, '"cut off"'))
 _CLOSERS = {"{": "}", "[": "]"}
 _ESCAPE = re.compile(r"\\.")
 _TOKEN = re.compile(r'"[^"]*"|[{}\[\]:,]')
@@ -29,12 +26,25 @@ _TOKEN = re.compile(r'"[^"]*"|[{}\[\]:,]')
 def cut_ending(sent: str, signature: Signature | None) -> str:
     """The text to send after `sent`, which is a call's arguments so far and ends inside a JSON string."""
     closing, given = _close_member(sent)
-    declared = [key for form in signature.forms for key in form.properties] if signature else []
-    # Keys that were not given are spoiled too, or a tool would run with their defaults.
-    members = [f"{json.dumps(key)}: {_unfit_value(key, signature)}" for key in dict.fromkeys([*given, *declared])]
+    keys = spoilable_keys(given, signature)
+    members = [f"{json.dumps(key)}: {json.dumps(unfit_value(key, signature, 'cut off'))}" for key in keys]
     # Some readers drop a member whose string is open, so this key is first given whole.
     members += [f'"{CUT_KEY}": true', f'"{CUT_KEY}": "{CUT_NOTICE}']
     return ", ".join([closing, *members])
+
+
+def spoilable_keys(given: Iterable[str], signature: Signature | None) -> list[str]:
+    """Keys that were not given are among them, or a tool would run with their defaults."""
+    declared = [key for form in signature.forms for key in form.properties] if signature else []
+    return list(dict.fromkeys([*given, *declared]))
+
+
+def unfit_value(key: str, signature: Signature | None, words: str) -> object:
+    """A value that holds these words, of a type that the key does not take."""
+    # In order of choice. A number could pass for a file descriptor, and null for a key that was left out.
+    values = {Object: {"error": words}, Array: [{"error": words}], String: words}
+    taken = {type(option) for option in _options(key, signature)}
+    return next((value for kind, value in values.items() if kind not in taken), values[Object])
 
 
 def _close_member(sent: str) -> tuple[str, list[str]]:
@@ -60,11 +70,6 @@ def _tokens(text: str) -> Iterator[str]:
     """The strings and the punctuation of JSON text."""
     without_escapes = _ESCAPE.sub("__", text)
     return (text[found.start() : found.end()] for found in _TOKEN.finditer(without_escapes))
-
-
-def _unfit_value(key: str, signature: Signature | None) -> str:
-    taken = {type(option) for option in _options(key, signature)}
-    return next((value for kind, value in _UNFIT_VALUES if kind not in taken), _UNFIT_VALUES[0][1])
 
 
 def _options(key: str, signature: Signature | None) -> Iterator[Option]:

@@ -43,6 +43,7 @@ Code = Literal[
     "withheld_example",
     "invented_result",
     "surplus_call",
+    "after_refused_call",
     "repeated_call",
     "repeated_turn",
     "empty_turn",
@@ -107,6 +108,8 @@ class Problem:
     """The start of the model's text at this place. It may hold a value, so logs leave it out by default."""
     wanted: str = ""
     """At an override, the token that the model wanted. That is model text too."""
+    call_index: int | None = None
+    """The `index` of the call that it stands in, if that call was sent."""
 
 
 Event = Text | Reasoning | CallBegin | ArgumentFragment | CallEnd | Problem

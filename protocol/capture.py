@@ -10,6 +10,9 @@ FORMAT = "hermes-xml-capture"
 VERSION = 1
 """It rises when a field is lost or changes its meaning. A new field leaves it as it is, and readers pass over it."""
 
+UNFINISHED = ("length", "error")
+"""The finish reasons of a turn that neither the model nor the client ended."""
+
 
 class CaptureError(ValueError):
     """A document cannot be read as a capture. The message names the cause."""

@@ -22,10 +22,16 @@ class Options:
     close_loops: bool = True
     close_at_limit: bool = True
     report_overrides: bool = True
+    refuse_steered: bool = False
     drafts: bool = True
     escape_control_tokens: bool = True
     cost_limit: bool = True
     log_values: bool = False
+
+    @property
+    def watches_overrides(self) -> bool:
+        """A steered call can be refused only if it is seen."""
+        return self.report_overrides or self.refuse_steered
 
     @classmethod
     def from_environment(cls, default_level: Level = "types") -> "Options":
@@ -93,6 +99,7 @@ SETTINGS = (
     OptionSource("close_loops", read_switch, "HERMES_XML_CLOSE_LOOPS", "hermes_xml_close_loops"),
     OptionSource("close_at_limit", read_switch, "HERMES_XML_CLOSE_AT_LIMIT", "hermes_xml_close_at_limit"),
     OptionSource("report_overrides", read_switch, "HERMES_XML_REPORT_OVERRIDES", "hermes_xml_report_overrides"),
+    OptionSource("refuse_steered", read_switch, "HERMES_XML_REFUSE_STEERED", "hermes_xml_refuse_steered"),
     OptionSource("escape_control_tokens", read_switch, "HERMES_XML_ESCAPE", "hermes_xml_escape"),
     OptionSource("drafts", read_switch, None, "hermes_xml_drafts"),
     OptionSource("max_calls", _read_count, "HERMES_XML_MAX_CALLS"),

@@ -18,6 +18,9 @@ INSTRUCTION_ROLES = ("system", "developer")
 _MESSAGES_FIELDS = {"system", "stop_sequences", "output_config"}
 _MESSAGES_BLOCKS = ("tool_use", "tool_result", "image")
 
+PROBE_HEADER = "x-hermes-xml-probe"
+"""Our own commands send it. They provoke faults on purpose, and those are not the server's."""
+
 
 class RequestError(ValueError):
     """A request that the server refuses with a 400. The message names the cause."""

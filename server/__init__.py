@@ -1,4 +1,4 @@
-"""The vLLM plugin. vLLM calls `register` in each of its processes; nothing else here is public."""
+"""The vLLM plugin. vLLM calls `register` in each of its processes. Only that and `offline` are public."""
 
 __all__ = ["register"]
 

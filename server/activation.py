@@ -6,9 +6,11 @@ from typing import Any
 
 from hermes_xml.server import NAME, overrides, reasoning
 from hermes_xml.server.compat import compat_modules
-from hermes_xml.server.extra_args import has_our_grammar
+from hermes_xml.server.extra_args import has_our_grammar, is_masked_from_first_token
 from hermes_xml.server.log import logger
 from hermes_xml.server.patch import Function, Stage, apply_patches, patch
+
+IN_WORKER = "activation in workers"
 
 
 @patch(
@@ -40,15 +42,18 @@ def _start_in_api_server(get_parser: Function) -> Function:
 @patch(
     "vllm.v1.request:Request.from_engine_core_request",
     takes=("request",),
+    uses=("vllm.v1.engine:EngineCoreRequest.reasoning_ended",),
     stage="plugin",
     vital=True,
-    loss="runaway reasoning is not closed, and a thinking budget is ignored",
+    loss="reasoning may run unmasked and is not closed, and a thinking budget is ignored",
 )
 def _start_in_engine(make_request: Function) -> Function:
     @wraps(make_request)
     def from_engine_core_request(cls: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         if has_our_grammar(request.sampling_params):
             _start("engine", f"{reasoning.__name__}.engine", f"{overrides.__name__}.engine")
+        if is_masked_from_first_token(request.sampling_params):
+            request.reasoning_ended = True  # or vLLM would hold the mask back until then
         return make_request(cls, request, *args, **kwargs)
 
     return from_engine_core_request
@@ -57,6 +62,7 @@ def _start_in_engine(make_request: Function) -> Function:
 @patch(
     "vllm.v1.worker.worker_base:WorkerWrapperBase.execute_model",
     takes=("scheduler_output",),
+    provides=IN_WORKER,
     stage="plugin",
     vital=True,
     loss="a thinking budget may force its closing tag into an argument, and overrides are not reported",

@@ -13,20 +13,20 @@ from weakref import WeakValueDictionary
 
 from hermes_xml.grammar.schema.checking import CheckBudget
 from hermes_xml.protocol.xargs import CONTEXT_ID
-from hermes_xml.server.capture.recorder import Recorder
 from hermes_xml.server.reply.choice import ChoiceReader
 from hermes_xml.server.reply.finished import ChoiceEnd, FinishedTurn
+from hermes_xml.server.reply.report import Reporter
 from hermes_xml.server.request.plan import Plan
 
 
 class Connection(NamedTuple):
-    """What the HTTP layer lends to a request's context. A request that did not come over HTTP has neither."""
+    """What the HTTP layer lends to a request's context."""
 
-    recorder: Recorder | None = None
+    reporter: Reporter
     keep_alive: Callable[[], Awaitable[None]] | None = None
 
 
-current_connection: ContextVar[Connection] = ContextVar("hermes_xml_connection", default=Connection())  # noqa: B039
+current_connection: ContextVar[Connection | None] = ContextVar("hermes_xml_connection", default=None)
 """vLLM passes nothing from the HTTP layer to the renderer, where the context is made."""
 
 
@@ -43,7 +43,7 @@ class RequestContext:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.connection = current_connection.get()
+        self.connection = current_connection.get() or Connection(Reporter())
         self._budget = CheckBudget()
         self.begin(plan.request_id, token_limit=None)
 
@@ -90,7 +90,7 @@ class RequestContext:
 
     def loose_choice(self, *, streamed: bool) -> ChoiceReader:
         """A reader for text that did not come through the relay."""
-        return ChoiceReader(self.plan, self._request_id, self.connection.recorder, self._budget, streamed=streamed)
+        return ChoiceReader(self.plan, self._request_id, self.connection.reporter, self._budget, streamed=streamed)
 
     def read_whole(self, text: str, looks_cut: bool) -> FinishedTurn:
         """The next choice, as the routes ask for them in the engine's order. `looks_cut` counts only with no engine."""

@@ -3,13 +3,18 @@
 Only counters and histograms are used, because those add up across API server processes.
 """
 
-from typing import get_args
+from typing import Literal, get_args
 
 from prometheus_client import Counter, Histogram
 
 from hermes_xml.parsing import CAUSES
 from hermes_xml.parsing.events import Outcome
+from hermes_xml.protocol.routes import ROUTES
 
+Ending = Literal["call", "answer", "empty", "cut_in_call", "cut_in_reasoning", "cut_in_answer", "error"]
+
+TURNS = Counter("hermes_xml_turns", "Turns with tools, by how they ended.", ["ending"])
+REFUSALS = Counter("hermes_xml_refused_requests", "Requests that got an error status, by route.", ["route"])
 CALLS = Counter("hermes_xml_calls", "Tool calls, by outcome.", ["outcome"])
 PROBLEMS = Counter("hermes_xml_problems", "Repairs and failures in the model's output, by cause.", ["cause"])
 RELAXED = Counter("hermes_xml_relaxed_keywords", "Schema keywords that a new toolset's mask omits.", ["keyword"])
@@ -21,6 +26,13 @@ BUILD_SECONDS = Histogram(
 )
 
 # A series that starts at zero shows its first event in rate().
-for counter, labels in ((CALLS, get_args(Outcome)), (PROBLEMS, tuple(CAUSES)), (CACHE, ("hit", "miss"))):
+_LABELS = {
+    TURNS: get_args(Ending),
+    REFUSALS: tuple(ROUTES),
+    CALLS: get_args(Outcome),
+    PROBLEMS: tuple(CAUSES),
+    CACHE: ("hit", "miss"),
+}
+for counter, labels in _LABELS.items():
     for label in labels:
         counter.labels(label)

@@ -16,7 +16,7 @@ from typing import Literal
 from hermes_xml.cli.download import SMALL_MODEL, fetch_model
 from hermes_xml.cli.launch import CHAT_TEMPLATE, LocalServer, local_server
 
-__all__ = ["MODEL", "MTP", "WARM_UP", "ModelName", "real_server"]
+__all__ = ["MODEL", "MTP", "WARM_UP", "ModelName", "real_runner_environment", "real_server"]
 
 MODEL = "real"
 MTP = ("--speculative-config", '{"method":"mtp","num_speculative_tokens":3}')
@@ -59,12 +59,17 @@ def real_server(model: ModelName, *flags: str, env: Mapping[str, str] | None = N
     """
     with tempfile.TemporaryDirectory(prefix="real-runner-") as name:
         folder = Path(name)
-        _declare_plugin(folder)
-        # Plugins load in the order of the search path, and this one must come before any that imports the runner.
-        search_path = [name, (env or {}).get("PYTHONPATH"), str(_CHECKOUT), os.environ.get("PYTHONPATH")]
-        environment = {**_ENVIRONMENT, **(env or {}), "PYTHONPATH": os.pathsep.join(filter(None, search_path))}
+        environment = real_runner_environment(folder, env)
         with local_server(*_model_arguments(model, folder, _ranks(flags)), *_FLAGS, *flags, env=environment) as server:
             yield server
+
+
+def real_runner_environment(folder: Path, env: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The variables with which any vLLM process gets the real runner. They need a file, which goes in `folder`."""
+    _declare_plugin(folder)
+    # Plugins load in the order of the search path, and this one must come before any that imports the runner.
+    search_path = [str(folder), (env or {}).get("PYTHONPATH"), str(_CHECKOUT), os.environ.get("PYTHONPATH")]
+    return {**_ENVIRONMENT, **(env or {}), "PYTHONPATH": os.pathsep.join(filter(None, search_path))}
 
 
 def _ranks(flags: tuple[str, ...]) -> int:

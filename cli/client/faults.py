@@ -11,6 +11,7 @@ from hermes_xml.cli.markup import find_call_markup
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import ToolError, Toolset, read_tools
 from hermes_xml.grammar.schema.checking import check
+from hermes_xml.parsing.causes import STEERED_CALL
 from hermes_xml.protocol.routes import RequestError
 from hermes_xml.protocol.tool_choice import ToolChoice
 
@@ -34,8 +35,6 @@ FaultKind = Literal[
     "other_values",
     ReportedOnly,
 ]
-
-OVERRIDE_CODES = ("steered_value", "steered_key")
 
 _GATEWAY_STATUSES = (408, 413, 502, 503, 504, 524)
 
@@ -81,7 +80,7 @@ def exchange_fault(reply: Completion) -> ReplyFault | None:
 def override_fault(reply: Completion) -> ReplyFault | None:
     """A call that is valid because the mask overrode the model. Only the server can tell, in its problems field."""
     for problem in reply.problems:
-        if problem.get("code") in OVERRIDE_CODES:
+        if problem.get("code") in STEERED_CALL:
             where = ".".join(filter(None, (problem.get("tool"), problem.get("key")))) or "a tool's name"
             return ReplyFault("steered", one_line(f"the mask overrode the model at {where}"), problem.get("tool"))
     return None

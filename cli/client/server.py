@@ -20,12 +20,13 @@ from hermes_xml.cli.client.timing import Recording
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.terminal import one_line
+from hermes_xml.protocol.routes import PROBE_HEADER
 
 KEY_VARIABLES = ("VLLM_API_KEY", "OPENAI_API_KEY")
 
 _API_SUFFIX = re.compile(r"(/v1(/chat/completions|/models|/responses|/messages)?)?/*$")
 # A proxy that compresses a stream holds its events back.
-_HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
+_HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity", PROBE_HEADER: "1"}
 _LARGEST_REPLY_MIB = 256
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from hermes_xml.cli.client.completion import Completion, ReceivedCall
 from hermes_xml.cli.client.faults import exchange_fault
@@ -16,6 +16,7 @@ from hermes_xml.parsing import parse
 
 _SERVED_NAME = "demo"
 _REQUEST_SECONDS = 300
+_END_OF_TURN = "<|im_end|>"
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class DemoAttempt:
     seconds: float
 
 
-Ask = Callable[[str, Level], DemoAttempt]
+Ask = Callable[[str, Level, bool], DemoAttempt]
+"""Takes a prompt, a level, and whether the history has drifted."""
 
 
 @contextlib.contextmanager
@@ -39,10 +41,10 @@ def on_vllm(folder: str) -> Iterator[Ask]:
     with local_server(folder, *flags, env=environment) as running:
         server = Server(running.url, _REQUEST_SECONDS)
 
-        def ask(prompt: str, level: Level) -> DemoAttempt:
+        def ask(prompt: str, level: Level, drifted: bool) -> DemoAttempt:
             body = {
                 "model": _SERVED_NAME,
-                "messages": conversation(prompt),
+                "messages": conversation(prompt, drifted=drifted),
                 "tools": TOOLS,
                 "max_tokens": MAX_TOKENS,
                 "temperature": 0,
@@ -60,6 +62,15 @@ def on_vllm(folder: str) -> Iterator[Ask]:
         yield ask
 
 
+def as_stock_reads_it(unmasked: DemoAttempt, folder: str) -> DemoAttempt:
+    """The same text, through vLLM's own parser."""
+    from hermes_xml.server.stock import read_with_stock_parser
+
+    content, calls = read_with_stock_parser(unmasked.text.removesuffix(_END_OF_TURN), TOOLS, folder)
+    received = {index: ReceivedCall(*call) for index, call in enumerate(calls)}
+    return replace(unmasked, reply=replace(unmasked.reply, content=content, calls=received, problems=[]))
+
+
 @contextlib.contextmanager
 def on_transformers(folder: str) -> Iterator[Ask]:
     import torch
@@ -75,9 +86,10 @@ def on_transformers(folder: str) -> Iterator[Ask]:
     tokenizer.chat_template = CHAT_TEMPLATE.read_text(encoding="utf-8")
     toolset = read_tools(TOOLS)
 
-    def ask(prompt: str, level: Level) -> DemoAttempt:
+    def ask(prompt: str, level: Level, drifted: bool) -> DemoAttempt:
+        messages = conversation(prompt, dict, drifted)
         rendered = tokenizer.apply_chat_template(
-            conversation(prompt, dict), tools=TOOLS, add_generation_prompt=True, enable_thinking=False, tokenize=False
+            messages, tools=TOOLS, add_generation_prompt=True, enable_thinking=False, tokenize=False
         )
         inputs = tokenizer(rendered, return_tensors="pt", add_special_tokens=False)
         started = time.perf_counter()

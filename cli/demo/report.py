@@ -4,20 +4,33 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hermes_xml.cli.client.faults import OVERRIDE_CODES, find_fault
+from hermes_xml.cli.client.faults import find_fault
 from hermes_xml.cli.demo.engines import DemoAttempt
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.samples.home import TOOLS
 from hermes_xml.cli.terminal import describe_wanted, printable
+from hermes_xml.parsing.causes import STEERED_CALL
 
-_HEADINGS = {"mask_off": "Mask off", "mask_form": "Mask on, at form", "mask_on": "Mask on, at types"}
+_HEADINGS = {
+    "stock": "Stock vLLM's parser",
+    "mask_off": "Our parser, mask off",
+    "mask_form": "Mask on, at form",
+    "mask_on": "Mask on, at types",
+}
+_COUNTED = {"stock": "with stock vLLM's parser", "mask_off": "with ours alone", "mask_on": "with the mask on"}
+_ABOUT_DRIFT = "1. Drift. A model copies its history, and we have seeded this one with garbled tags.\n"
+_ABOUT_OVERRIDE = "2. An override. The history is clean, but the tools know no such room.\n"
+_AFTER_OVERRIDE = (
+    "The level types overrode the model, and reported it: such a call is valid, and may not be what the model meant. "
+    "The level form passes the model's value on, and with HERMES_XML_REFUSE_STEERED=1 no such call can run."
+)
 
 
 def outcome_of(attempt: DemoAttempt) -> Json:
     """A call is `valid` if it fits its schema. With `overrides`, the mask made it so, and it may be wrong."""
     reply = attempt.reply
     fault = find_fault({"tools": TOOLS}, reply)
-    overrides = [problem for problem in reply.problems if problem["code"] in OVERRIDE_CODES]
+    overrides = [problem for problem in reply.problems if problem["code"] in STEERED_CALL]
     return {
         "text": attempt.text,
         "calls": [{"name": call.name, "arguments": call.arguments} for call in reply.calls.values()],
@@ -29,7 +42,22 @@ def outcome_of(attempt: DemoAttempt) -> Json:
 
 
 def print_report(report: Json) -> None:
-    console, requests = Console(), report["requests"]
+    drifted = [request for request in report["requests"] if request["drifted_history"]]
+    clean = [request for request in report["requests"] if not request["drifted_history"]]
+    console = Console()
+    console.print(Text(f"{printable(report['model'])}, on {report['engine']}.\n"))
+    console.print(Text(_ABOUT_DRIFT))
+    _print_tables(console, drifted)
+    shown = [mode for mode in _COUNTED if all(request[mode] for request in drifted)]
+    counts = ", ".join(f"{_unaided(drifted, mode)}/{len(drifted)} {_COUNTED[mode]}" for mode in shown)
+    console.print(Text(f"Valid calls with the model's own values: {counts}.\n", "bold"))
+    console.print(Text(_ABOUT_OVERRIDE))
+    _print_tables(console, clean)
+    if any(request["mask_on"]["overrides"] for request in report["requests"]):
+        console.print(Text(_AFTER_OVERRIDE))
+
+
+def _print_tables(console: Console, requests: list[Json]) -> None:
     for request in requests:
         sides = {heading: request[mode] for mode, heading in _HEADINGS.items() if request[mode]}
         table = Table(title=Text(request["prompt"], "bold"), title_justify="left", show_lines=True, expand=True)
@@ -38,15 +66,6 @@ def print_report(report: Json) -> None:
         table.add_row(*(Text(printable(side["text"].strip())) for side in sides.values()))
         table.add_row(*map(_verdict, sides.values()))
         console.print(table)
-    off, on = (f"{_unaided(requests, mode)}/{len(requests)}" for mode in ("mask_off", "mask_on"))
-    source = f"{printable(report['model'])}, {report['engine']}"
-    print(f"Valid calls with the model's own values: {off} with the mask off, {on} with it on ({source}).")
-    if overridden := [request for request in requests if request["mask_on"]["overrides"]]:
-        print(
-            f"In {len(overridden)} of {len(requests)} the level types overrode the model, and reported it: such a call "
-            "is valid, and may not be what the model meant.\n"
-            "The level form passes the model's value on, so that an agent can answer with an error."
-        )
 
 
 def _unaided(requests: list[Json], mode: str) -> int:

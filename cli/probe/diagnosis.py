@@ -62,8 +62,8 @@ _BY_LASTING_FAULT: dict[FaultKind, Diagnosis] = {
     "steered": Diagnosis(
         "schema",
         "Whatever else changes, {detail}: the call is valid, but may not be what the model meant.",
-        "Widen the schema there, or say in its description what it takes. At the level form, and without "
-        "strict: true, the model's own value is passed on, and the agent can answer it with an error.",
+        "Widen the schema there, or say in its description what it takes. With HERMES_XML_REFUSE_STEERED=1 such a "
+        "call cannot run. Values are enforced at the levels types and schema, and for a tool with strict: true.",
     ),
     "undeclared": Diagnosis(
         "unknown",

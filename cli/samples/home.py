@@ -8,6 +8,8 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from hermes_xml.cli.samples.drift import drifted_call
+
 
 def _tool(name: str, description: str, **properties: dict[str, Any]) -> dict[str, Any]:
     parameters = {"type": "object", "properties": properties, "required": list(properties)}
@@ -29,23 +31,26 @@ _EXAMPLES: list[tuple[str, str, dict[str, Any]]] = [
     ("Switch the kitchen light off.", "switch_light", {"room": "kitchen", "on": False}),
 ]
 
-PROMPTS = [
+DRIFT_PROMPTS = [
     "Start a timer for twelve minutes.",
     "Turn on the light in the bedroom.",
-    "Switch the kitchenette light on.",
     "Timer: ten minutes.",
 ]
+OVERRIDE_PROMPT = "Switch the kitchenette light on."
 MAX_TOKENS = 96
 
 
-def conversation(prompt: str, encode: Callable[[Any], Any] = json.dumps) -> list[dict[str, Any]]:
+def conversation(prompt: str, encode: Callable[[Any], Any] = json.dumps, drifted: bool = False) -> list[dict[str, Any]]:
     """The API takes a call's arguments as JSON text. For a chat template, pass `encode=dict`."""
     messages: list[dict[str, Any]] = []
     for number, (request, name, arguments) in enumerate(_EXAMPLES):
         call = {"name": name, "arguments": encode(arguments)}
+        made: dict[str, Any] = {"tool_calls": [{"id": f"call_{number}", "type": "function", "function": call}]}
+        if drifted:  # As a client keeps a call that its server could not parse.
+            made = {"content": drifted_call(name, arguments, number)}
         messages += [
             {"role": "user", "content": request},
-            {"role": "assistant", "tool_calls": [{"id": f"call_{number}", "type": "function", "function": call}]},
+            {"role": "assistant", **made},
             {"role": "tool", "tool_call_id": f"call_{number}", "content": "done"},
         ]
     return [*messages, {"role": "user", "content": prompt}]

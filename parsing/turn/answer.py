@@ -4,17 +4,20 @@ from collections.abc import Callable
 
 from hermes_xml.parsing.call import Call, Send
 from hermes_xml.parsing.calls.output import Block
-from hermes_xml.parsing.causes import Finding
+from hermes_xml.parsing.causes import STEERED_CALL, Finding
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.cut_ending import cut_ending
 from hermes_xml.parsing.events import ArgumentFragment, CallBegin, CallEnd, Event, Text
+from hermes_xml.parsing.refusal import refuse
 from hermes_xml.parsing.turn.overrides import OverrideTracker
 
 
 class Answer:
     """Numbers the calls and keeps their count. White space that only sets a call apart is dropped."""
 
-    def __init__(self, source: Source, events: list[Event], whole_calls: bool, max_calls: int | None) -> None:
+    def __init__(
+        self, source: Source, events: list[Event], whole_calls: bool, max_calls: int | None, refuse_steered: bool
+    ) -> None:
         self.overrides = OverrideTracker(source)
         self.before_first: Callable[[], None] | None = None
         """Called when the answer turns out to hold something."""
@@ -23,6 +26,8 @@ class Answer:
         self._events = events
         self._whole_calls = whole_calls
         self._max_calls = max_calls
+        self._refuse_steered = refuse_steered
+        self._has_refused = False
         self._space: list[str] = []
         self._parting = ""
         self._index = 0
@@ -74,10 +79,11 @@ class Answer:
         """A fault outside any whole call. A call that was streaming will then never end."""
         if finding.code == "cut_call":
             self._has_call = True  # that says more than `empty_turn` would
+        index = self._index if self._streaming else None
         if call := self._streaming:
             self._fragment(call, cut_ending("".join(self._sent), call.signature))
             self._next_call()
-        self._events.append(finding.locate(self._source, end))
+        self._events.append(finding.locate(self._source, end, index))
 
     def finish(self) -> None:
         end = self._source.length
@@ -109,16 +115,31 @@ class Answer:
     def _deliver(self, call: Call, end: int) -> None:
         call.finish()
         call.findings += self.overrides.inside(call, end)
-        arguments = call.arguments
+        written = call.name, call.arguments
+        arguments, rest = call.arguments, call.unsent
+        if reasons := self._reasons_to_refuse(call):
+            self._has_refused = True
+            call.name, arguments = refuse(call, reasons)
+            rest = f"{rest.removesuffix('}')}, {arguments.removeprefix('{')}"
         # A call that was held back is sent without the repeated keys that a stream cannot take back.
-        self._fragment(call, call.unsent if self._streaming else arguments)
+        self._fragment(call, rest if self._streaming else arguments)
         findings = call.findings.copy()
-        self._repeats = self._repeats + 1 if (call.name, arguments) == self._last_call else 0
+        self._repeats = self._repeats + 1 if written == self._last_call else 0
         if self._repeats == 1:
             findings.append(Finding("repeated_call", call.offset, "another call", call.name))
-        self._events.extend(finding.locate(self._source, end) for finding in findings)
+        self._events.extend(finding.locate(self._source, end, self._index) for finding in findings)
         self._events.append(CallEnd(self._index, call.name, arguments, call.outcome))
-        self._last_call = call.name, arguments
+        self._last_call = written
         self._delivered += 1
         self._has_call = True
         self._next_call()
+
+    def _reasons_to_refuse(self, call: Call) -> list[Finding]:
+        """A later call may depend on a refused one, as `rm` does on `cd`."""
+        if not self._refuse_steered:
+            return []
+        reasons = [finding for finding in call.findings if finding.code in STEERED_CALL]
+        if self._has_refused and not reasons:
+            reasons = [Finding("after_refused_call", call.offset, "no refused call before it", call.name)]
+            call.findings += reasons
+        return reasons

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from hermes_xml.grammar import Override
+from hermes_xml.grammar.schema.description import describe_shapes, one_of
 from hermes_xml.parsing.call import Call, Zone
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.events import Code
 
-_EXPECTED = "a token that the mask allows"
+_MARKUP = "well-formed markup"
 # A tag's first characters tell an opener from a closer.
 _TAG_START = len("</")
 
@@ -63,6 +64,19 @@ _CODE_IN: dict[Zone, Callable[[_Parting], Code]] = {
 }
 
 
+def _expected(code: Code, zone: Zone, key: str | None, call: Call) -> str:
+    """What the tools take at an override."""
+    if code == "steered_markup":
+        return _MARKUP
+    if code == "steered_value":
+        return describe_shapes(call.shapes_of(key or ""))
+    if zone is Zone.OPENER and key in call.declared:
+        return f"the key {key!r} ({describe_shapes(call.shapes_of(key))})"
+    if zone is Zone.KEY and key is None:
+        return f"a name that is {one_of(call.tools.signatures)}"
+    return f"keys that are each {one_of(sorted(call.declared))}" if call.declared else "no key"
+
+
 class OverrideTracker:
     """Keeps a turn's overrides until the call that each stands in is whole."""
 
@@ -89,7 +103,9 @@ class OverrideTracker:
             start, zone, key = call.stretches[bisect_right(starts, offset) - 1]
             intent = self._source.slice(start, min(offset, start + _TAG_START)) + rest
             code = _CODE_IN[zone](_Parting(offset - start, intent, rest))
-            findings.setdefault((code, key), Finding(code, offset, _EXPECTED, call.name, key, override.wanted))
+            if (code, key) not in findings:
+                expected = _expected(code, zone, key, call)
+                findings[code, key] = Finding(code, offset, expected, call.name, key, override.wanted)
         return list(findings.values())
 
     def outside_calls(self) -> Finding | None:
@@ -98,7 +114,7 @@ class OverrideTracker:
         override = self._first_outside or min(left, default=None)
         if override is None:
             return None
-        return Finding("steered_markup", min(override.offset, self._source.length), _EXPECTED, wanted=override.wanted)
+        return Finding("steered_markup", min(override.offset, self._source.length), _MARKUP, wanted=override.wanted)
 
     def _was_spelled_out(self, override: Override) -> bool:
         """The model wrote the same text in other tokens, as it may a special token's. Nothing was changed."""

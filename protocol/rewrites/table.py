@@ -8,7 +8,7 @@ of a body take the route's JSON before vLLM reads it. Those of a conversation ta
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from hermes_xml.protocol.rewrites import escaping, history, instructions, messages, results, tools
+from hermes_xml.protocol.rewrites import escaping, history, instructions, messages, refused_calls, results, tools
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.routes import MESSAGES, RESPONSES, ROUTES, Json, Route, reading_json
 
@@ -140,6 +140,12 @@ REWRITES = (
         messages.with_items_joined,
         "vLLM made several turns of one turn's reasoning, text and calls, so they are joined",
         (RESPONSES,),
+    ),
+    Rewrite(
+        "refused_call",
+        "conversation",
+        refused_calls.with_refusals_explained,
+        "a refused call's spoiled arguments would be imitated, so it has none, and its result says what was wrong",
     ),
     Rewrite(
         "cut_call",

@@ -2,9 +2,8 @@
 
 import json
 from collections.abc import Awaitable, Callable, MutableMapping
-from typing import Any
+from typing import Any, Protocol
 
-from hermes_xml.protocol.restore import Restorer
 from hermes_xml.protocol.routes import MESSAGES, Json, Route, json_object
 
 Message = MutableMapping[str, Any]
@@ -50,6 +49,14 @@ async def refuse(send: Send, route: Route, cause: str) -> None:
     await send({"type": BODY, "body": body})
 
 
+def after(wait: Callable[[], Awaitable[None]], send: Send) -> Send:
+    async def wait_and_send(message: Message) -> None:
+        await wait()
+        await send(message)
+
+    return wait_and_send
+
+
 def noting_refusals(send: Send, note: Callable[[int, str], None]) -> Send:
     """`note` gets the status and the message of an error."""
     status = 200
@@ -70,12 +77,19 @@ def _error_message(body: bytes) -> str:
     return str(error["message"]) if isinstance(error, dict) and "message" in error else body.decode(errors="replace")
 
 
-class RestoringSend:
-    """Passes a Responses reply through a `Restorer`. An error goes by as it is."""
+class Editor(Protocol):
+    def whole(self, body: bytes) -> bytes: ...
 
-    def __init__(self, send: Send, restorer: Restorer) -> None:
+    def event(self, text: bytes) -> bytes:
+        """An event of a stream, less the blank line that ends it. Nothing is sent for an empty one."""
+
+
+class EditingSend:
+    """Passes a reply through an editor. An error goes by as it is."""
+
+    def __init__(self, send: Send, editor: Editor) -> None:
         self._send = send
-        self._restorer = restorer
+        self._editor = editor
         self._start: Message = {}
         self._streamed = False
         self._unread = b""
@@ -90,8 +104,8 @@ class RestoringSend:
             await self._send(message)
         elif self._streamed:
             *events, self._unread = (self._unread + message.get("body", b"")).split(_EVENT_END)
-            for event in filter(None, map(self._restored_event, events)):
-                await self._send({"type": BODY, "body": event, "more_body": True})
+            for event in filter(None, map(self._editor.event, events)):
+                await self._send({"type": BODY, "body": event + _EVENT_END, "more_body": True})
             if not message.get("more_body"):
                 await self._send({"type": BODY})
         else:
@@ -100,13 +114,6 @@ class RestoringSend:
                 await self._send_whole()
 
     async def _send_whole(self) -> None:
-        response = json_object(self._unread)  # None if the client has hung up
-        body = json.dumps(self._restorer.response(response)).encode() if response else self._unread
+        body = self._editor.whole(self._unread)
         await self._send({**self._start, "headers": _with_length(self._start["headers"], body)})
         await self._send({"type": BODY, "body": body})
-
-    def _restored_event(self, text: bytes) -> bytes:
-        if not text.startswith(b"event: response."):
-            return text + _EVENT_END
-        event = self._restorer.event(json.loads(text.partition(b"\ndata:")[2]))
-        return f"event: {event['type']}\ndata: {json.dumps(event)}".encode() + _EVENT_END if event else b""

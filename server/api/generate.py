@@ -1,4 +1,4 @@
-"""On a request's way into the engine: choose its backend, start its mask, and relay what comes back."""
+"""On a request's way into the engine: choose its backend, instruct the engine, and relay what comes back."""
 
 from functools import wraps
 from typing import Any
@@ -35,10 +35,10 @@ def _choose_xgrammar(validate: Function) -> Function:
 
 @patch(
     "vllm.v1.engine.async_llm:AsyncLLM.generate",
-    takes=("prompt", "sampling_params", "request_id", "reasoning_ended"),
+    takes=("prompt", "sampling_params", "request_id"),
     provides="relay",
     vital=True,
-    loss="reasoning may run unmasked, a stream may lose its end, and a cut turn may not report `length`",
+    loss="runaway reasoning is not closed, a stream may lose its end, and a cut turn may not report `length`",
 )
 def _relay_outputs(generate: Function) -> Function:
     @wraps(generate)
@@ -47,12 +47,10 @@ def _relay_outputs(generate: Function) -> Function:
     ) -> Any:
         context = context_by_id(context_id(sampling_params))
         if context is not None:
-            _instruct_engine(sampling_params, context.plan)
+            instruct_engine(sampling_params, context.plan)
             send_signatures(sampling_params, context.plan)
         elif is_masked_from_first_token(sampling_params):  # it was rendered elsewhere, by `/render`
             close_masked_turn(sampling_params, Options.from_environment().for_request(sampling_params.extra_args))
-        if is_masked_from_first_token(sampling_params):
-            kwargs["reasoning_ended"] = True
         results = generate(self, prompt, sampling_params, request_id, *args, **kwargs)
         if context is None:
             return results
@@ -62,7 +60,7 @@ def _relay_outputs(generate: Function) -> Function:
     return generate_and_relay
 
 
-def _instruct_engine(params: Any, plan: Plan) -> None:
+def instruct_engine(params: Any, plan: Plan) -> None:
     if plan.toolset is None or not plan.sees_reasoning:
         return
     if not plan.masked:
@@ -70,4 +68,4 @@ def _instruct_engine(params: Any, plan: Plan) -> None:
         return
     close_masked_turn(params, plan.options)
     if is_patched("overrides"):
-        instruct(params, REPORT, ALL if plan.options.report_overrides else "")
+        instruct(params, REPORT, ALL if plan.options.watches_overrides else "")

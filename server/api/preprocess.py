@@ -8,7 +8,8 @@ from typing import Any
 from hermes_xml.protocol.repeats import repeated_call
 from hermes_xml.protocol.routes import Json, RequestError
 from hermes_xml.server.api.prompt import make_prompt
-from hermes_xml.server.context import RequestContext
+from hermes_xml.server.capture.without_http import recorder_for
+from hermes_xml.server.context import RequestContext, current_connection
 from hermes_xml.server.drafts.sending import prepare_signatures
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.request.constraint import constrain
@@ -48,19 +49,26 @@ def _plan_around_rendering(preprocess: Function) -> Function:
             return await render(None)
         if not isinstance(request, served):  # as on /tokenize
             return await render(_planner.options.for_request(getattr(request, "vllm_xargs", None)))
-        context = RequestContext(await _off_loop(_planner.plan, request))
+        plan = await _off_loop(_planner.plan, request)
         if getattr(request, "use_beam_search", False):  # unmasked, and its many engine requests are not one turn
-            return await render(context.plan.options)
-        context.attach_to(request)  # so that `adjust_request`, which runs on the event loop, leaves it alone
-        conversation, prompts = await render(context.plan.options)
-        vocabulary = vocabulary_of(self.renderer.get_tokenizer())
-        reasoning = vocabulary.reasoning_after(prompts[0].get("prompt_token_ids"))
-        context.plan = replace(context.plan.starting(reasoning), repeated_call=repeated_call(conversation))
-        await _off_loop(constrain, request, context.plan, vocabulary)
-        await prepare_signatures(context.plan)
-        return conversation, prompts
+            return await render(plan.options)
+        return await render_and_constrain(request, RequestContext(plan), render, self.renderer.get_tokenizer())
 
     return preprocess_chat
+
+
+async def render_and_constrain(request: Any, context: RequestContext, render: Function, tokenizer: Any) -> Any:
+    """`render(options)` gives the conversation and its prompts, and so does this."""
+    if current_connection.get() is None:  # as under `vllm run-batch`
+        context.connection.reporter.recorder = recorder_for(request)
+    context.attach_to(request)  # so that `adjust_request`, which runs on the event loop, leaves it alone
+    conversation, prompts = await render(context.plan.options)
+    vocabulary = vocabulary_of(tokenizer)
+    reasoning = vocabulary.reasoning_after(prompts[0].get("prompt_token_ids"))
+    context.plan = replace(context.plan.starting(reasoning), repeated_call=repeated_call(conversation))
+    await _off_loop(constrain, request, context.plan, vocabulary)
+    await prepare_signatures(context.plan)
+    return conversation, prompts
 
 
 async def _off_loop(work: Function, *args: Any) -> Any:

@@ -44,9 +44,9 @@ class HermesXmlToolParser(ToolParser):  # type: ignore[misc]
         if not _may_call(request):
             return Extracted(tools_called=False, tool_calls=[], content=model_output)
         # This interface gives neither tokens nor a finish reason, so the text is taken to be whole.
-        reply = _context(request).read_whole(model_output, looks_cut=False).reply
-        calls = [ToolCall(id=call.id, function=call) for call in function_calls(reply)]
-        return Extracted(tools_called=bool(calls), tool_calls=calls, content=reply.content or None)
+        turn = _context(request).read_whole(model_output, looks_cut=False)
+        calls = [ToolCall(id=call.id, function=call) for call in function_calls(turn)]
+        return Extracted(tools_called=bool(calls), tool_calls=calls, content=turn.reply.content or None)
 
     def extract_tool_calls_streaming(
         self,

@@ -72,9 +72,9 @@ class UnifiedParser:
         reasoning, text = None, model_output
         if not context.plan.sees_reasoning:
             reasoning, text = self._vllm.extract_reasoning(model_output, request)
-        reply = context.read_whole(text or "", self._vocabulary.looks_cut(model_output_token_ids)).reply
-        shown = (reasoning or reply.reasoning) if context.plan.show_reasoning else None
-        return shown or None, reply.content or None, function_calls(reply)
+        turn = context.read_whole(text or "", self._vocabulary.looks_cut(model_output_token_ids))
+        shown = (reasoning or turn.reply.reasoning) if context.plan.show_reasoning else None
+        return shown or None, turn.reply.content or None, function_calls(turn)
 
     def parse_delta(
         self,

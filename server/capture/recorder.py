@@ -1,8 +1,9 @@
-"""Decide which turns to capture, and join each to the HTTP request that it answers."""
+"""Decide which turns to capture, and join each to the request that it answers."""
 
 import json
 import os
 import platform
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
@@ -11,18 +12,16 @@ from importlib import metadata
 from pathlib import Path
 
 from hermes_xml import __version__
-from hermes_xml.protocol.capture import Capture, Generation, Refusal
+from hermes_xml.protocol.capture import UNFINISHED, Capture, Generation, Refusal
 from hermes_xml.protocol.routes import Route, json_object
 from hermes_xml.server.capture.credentials import remove_secrets
 from hermes_xml.server.capture.store import Store
-from hermes_xml.server.log import logger
 
 FOLDER_VARIABLE = "HERMES_XML_CAPTURE"
 SIZE_VARIABLE = "HERMES_XML_CAPTURE_MB"
 
 _DEFAULT_MEGABYTES = "256"
 _TELLING_REPAIRS = ("reasoning_loop", "reasoning_limit")
-_UNFINISHED = ("length", "error")
 _LONGEST_MESSAGE = 4000
 _NOT_AN_OBJECT = "the body is not a JSON object"
 
@@ -45,30 +44,33 @@ def store_from_environment() -> Store | None:
     return store
 
 
+@cache
+def capture_store() -> Store | None:
+    """This process's one store."""
+    return store_from_environment()
+
+
+Saving = Future[Path | None]
+"""A capture that is being written. It gives None if that fails."""
+
+
 @dataclass(frozen=True)
 class Recorder:
-    """Saves what goes wrong with one HTTP request."""
+    """Saves what goes wrong with one request."""
 
     store: Store
     route: Route
     body: bytes
 
-    def save_turn(self, turn: Generation) -> Path | None:
-        """Only if it failed, was cut or ran away. The caller names the file in its line about the problems."""
+    def save_turn(self, turn: Generation) -> Saving | None:
+        """Only if it failed, was cut or ran away."""
         went_wrong = any(not problem["repaired"] or problem["code"] in _TELLING_REPAIRS for problem in turn.problems)
-        if not (went_wrong or turn.finish_reason in _UNFINISHED):
-            return None
-        path = self._save(turn, None)
-        if path and not turn.problems:
-            reason = turn.finish_reason
-            logger.info("hermes-xml: a turn was cut outside a call: finish_reason=%s capture=%r", reason, str(path))
-        return path
+        return self._save(turn, None) if went_wrong or turn.finish_reason in UNFINISHED else None
 
-    def save_refusal(self, status: int, message: str) -> None:
-        if path := self._save(None, Refusal(status, message)):
-            logger.warning("hermes-xml: %s refused a request with %d: capture=%r", self.route, status, str(path))
+    def save_refusal(self, status: int, message: str) -> Saving | None:
+        return self._save(None, Refusal(status, message))
 
-    def _save(self, turn: Generation | None, refusal: Refusal | None) -> Path | None:
+    def _save(self, turn: Generation | None, refusal: Refusal | None) -> Saving | None:
         now = datetime.now(timezone.utc)
         capture = Capture(now.isoformat(timespec="seconds"), {}, self.route, None, turn, refusal)
         return self.store.save(now, partial(_content, capture, self.body), len(self.body))

@@ -7,7 +7,7 @@ import secrets
 import tempfile
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 
@@ -35,21 +35,17 @@ class Store:
     def make_folder(self) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
-    def save(self, time: datetime, content: Callable[[], bytes], held_bytes: int) -> Path | None:
-        """The path that the file will have. `content` is called in the thread, and holds `held_bytes` until then."""
+    def save(self, time: datetime, content: Callable[[], bytes], held_bytes: int) -> Future[Path | None] | None:
+        """The file, once it is whole. `content` is called in the thread, and holds `held_bytes` until then."""
         with self._lock:
             if self._pending_bytes > _MOST_PENDING_BYTES:
                 logger.warning("hermes-xml: a capture was dropped, as the disk is not keeping up")
                 return None
             self._pending_bytes += held_bytes
         path = self.folder / f"{time:%Y%m%dT%H%M%S.%f}Z-{secrets.token_hex(4)}.json"
-        self._writer.submit(self._write, path, content, held_bytes)
-        return path
+        return self._writer.submit(self._write, path, content, held_bytes)
 
-    def flush(self) -> None:
-        self._writer.submit(lambda: None).result()
-
-    def _write(self, path: Path, content: Callable[[], bytes], held_bytes: int) -> None:
+    def _write(self, path: Path, content: Callable[[], bytes], held_bytes: int) -> Path | None:
         try:
             data = content()
             if len(data) > self._most_bytes:
@@ -57,8 +53,10 @@ class Store:
             self.make_folder()  # The operator may have removed it, to start afresh.
             self._make_room(len(data))
             write_atomically(path, data)
+            return path
         except Exception as error:  # Nobody waits on this thread, so what is not logged here is lost.
             logger.warning("hermes-xml: the capture %r was not saved: %s", str(path), error)
+            return None
         finally:
             with self._lock:
                 self._pending_bytes -= held_bytes

@@ -1,6 +1,7 @@
 """Read one choice's output, whole or streamed. No other code of the server feeds the parser."""
 
 import time
+from collections import defaultdict
 from typing import Any
 
 from hermes_xml.grammar.format.tags import FUNCTION, THINK
@@ -11,10 +12,9 @@ from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.parser import collect
 from hermes_xml.protocol.repeats import call_key
-from hermes_xml.server.capture.recorder import Recorder
-from hermes_xml.server.reply.deltas import DeltaMessage, deltas_of
+from hermes_xml.server.reply.deltas import DeltaMessage, deltas_of, new_call_id
 from hermes_xml.server.reply.finished import ChoiceEnd, FinishedTurn
-from hermes_xml.server.reply.report import PROBLEMS_FIELD, problems_for_client, report_turn
+from hermes_xml.server.reply.report import PROBLEMS_FIELD, Reporter, problems_for_client
 from hermes_xml.server.request.plan import Plan
 
 QUIET_SECONDS = 0.5
@@ -24,12 +24,10 @@ QUIET_SECONDS = 0.5
 class ChoiceReader:
     """A parser set up by the plan. Its turn is reported once, when it ends."""
 
-    def __init__(
-        self, plan: Plan, request_id: str, recorder: Recorder | None, budget: CheckBudget, *, streamed: bool
-    ) -> None:
+    def __init__(self, plan: Plan, request_id: str, reporter: Reporter, budget: CheckBudget, *, streamed: bool) -> None:
         self._plan = plan
         self._request_id = request_id
-        self._recorder = recorder
+        self._reporter = reporter
         self._parser = Parser(
             plan.toolset,
             reasoning=plan.turn.reasoning,
@@ -37,7 +35,9 @@ class ChoiceReader:
             split_reasoning=plan.splitter == "plugin",
             max_calls=plan.turn.max_calls if plan.masked else None,
             budget=budget,
+            refuse_steered=plan.options.refuse_steered and not reporter.is_probe,
         )
+        self._call_ids: defaultdict[int, str] = defaultdict(new_call_id)
         self._events: list[Event] = []
         self._overrides: list[Override] = []
         self._forced_close: Finding | None = None
@@ -64,7 +64,7 @@ class ChoiceReader:
         if ending is not None:
             events += self._parser.finish(cut=ending.cut)
         self._keep(events)
-        deltas = deltas_of(events, self._plan.show_reasoning)
+        deltas = deltas_of(events, self._plan.show_reasoning, self._call_ids)
         if not deltas and (ending is not None or self._owes_sign_of_life()):
             deltas = [DeltaMessage()]
         if deltas or self._last_delta_at is None:
@@ -87,16 +87,19 @@ class ChoiceReader:
         reply = collect(self._events)
         source = Source()
         source.append(ending.text)
-        findings = filter(None, (self._forced_close, self._repeated_turn(reply, ending.text)))
-        reply.problems.extend(finding.locate(source, source.length) for finding in findings)
+        if self._forced_close:
+            reply.problems.append(self._forced_close.locate(source, source.length))
+        if repeat := self._repeated_turn(reply, ending.text):
+            reply.problems.append(repeat.locate(source, source.length, reply.calls[0].index))
         self.turn = FinishedTurn(
             plan=self._plan,
             request_id=self._request_id,
             ending=ending,
             overrides=tuple(self._overrides),
             reply=reply,
+            call_ids=self._call_ids,
         )
-        report_turn(self.turn, self._recorder)
+        self._reporter.report_turn(self.turn)
         return self.turn
 
     def _repeated_turn(self, reply: Reply, text: str) -> Finding | None:

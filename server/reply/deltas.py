@@ -1,9 +1,11 @@
 """The parser's events as vLLM's messages."""
 
+from collections.abc import Mapping
 from typing import Any
 from uuid import uuid4
 
-from hermes_xml.parsing import ArgumentFragment, CallBegin, Event, Reasoning, Reply, Text
+from hermes_xml.parsing import ArgumentFragment, CallBegin, Event, Reasoning, Text
+from hermes_xml.server.reply.finished import FinishedTurn
 from hermes_xml.server.symbols import api_class
 
 DeltaMessage = api_class("DeltaMessage")
@@ -12,11 +14,16 @@ DeltaFunctionCall = api_class("DeltaFunctionCall")
 FunctionCall = api_class("FunctionCall")
 
 
-def function_calls(reply: Reply) -> list[Any]:
-    return [FunctionCall(id=_call_id(), name=call.name, arguments=call.arguments) for call in reply.calls]
+def new_call_id() -> str:
+    return f"call_{uuid4().hex[:24]}"
 
 
-def deltas_of(events: list[Event], show_reasoning: bool) -> list[Any]:
+def function_calls(turn: FinishedTurn) -> list[Any]:
+    calls = turn.reply.calls
+    return [FunctionCall(id=turn.call_ids[call.index], name=call.name, arguments=call.arguments) for call in calls]
+
+
+def deltas_of(events: list[Event], show_reasoning: bool, call_ids: Mapping[int, str]) -> list[Any]:
     """Each delta holds one thing: reasoning, text, or a piece of one call."""
     runs: list[tuple[Event, list[str]]] = []
     for event in events:
@@ -27,7 +34,7 @@ def deltas_of(events: list[Event], show_reasoning: bool) -> list[Any]:
                 runs[-1][1].append(event.text)
             elif event.text and (show_reasoning or not isinstance(event, Reasoning)):
                 runs.append((event, [event.text]))
-    return [_delta(first, "".join(texts)) for first, texts in runs]
+    return [_delta(first, "".join(texts), call_ids) for first, texts in runs]
 
 
 def merge(deltas: list[Any]) -> Any:
@@ -47,16 +54,12 @@ def _continues(first: Event, event: ArgumentFragment | Text | Reasoning) -> bool
     return type(first) is type(event)
 
 
-def _delta(first: Event, text: str) -> Any:
+def _delta(first: Event, text: str, call_ids: Mapping[int, str]) -> Any:
     if isinstance(first, ArgumentFragment):
         return DeltaMessage(tool_calls=[DeltaToolCall(index=first.index, function=DeltaFunctionCall(arguments=text))])
     if isinstance(first, CallBegin):
         function = DeltaFunctionCall(name=first.name, arguments=text)
         return DeltaMessage(
-            tool_calls=[DeltaToolCall(index=first.index, id=_call_id(), type="function", function=function)]
+            tool_calls=[DeltaToolCall(index=first.index, id=call_ids[first.index], type="function", function=function)]
         )
     return DeltaMessage(reasoning=text) if isinstance(first, Reasoning) else DeltaMessage(content=text)
-
-
-def _call_id() -> str:
-    return f"call_{uuid4().hex[:24]}"

@@ -1,8 +1,10 @@
 """A choice that has ended: what the engine says of it, and what we read in it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hermes_xml.parsing import Override, Reply
+from hermes_xml.server.metrics import Ending
 from hermes_xml.server.request.plan import Plan
 
 
@@ -29,6 +31,22 @@ class FinishedTurn:
     ending: ChoiceEnd
     overrides: tuple[Override, ...]
     reply: Reply
+    call_ids: Mapping[int, str]
+    """By the calls' `index`."""
+
+    @property
+    def kind_of_ending(self) -> Ending:
+        """A stop string outside a call is the client's own wish, and so no cut."""
+        codes = {problem.code for problem in self.reply.problems}
+        if self.ending.finish_reason == "error":
+            return "error"
+        if "cut_call" in codes:
+            return "cut_in_call"
+        if self.ending.finish_reason == "length":
+            return "cut_in_reasoning" if "empty_turn" in codes else "cut_in_answer"
+        if "empty_turn" in codes:
+            return "empty"
+        return "call" if self.reply.calls else "answer"
 
     def finish_reason(self, route: object) -> str | None:
         """`tool_calls` needs a whole call, and never hides `length`. For a named tool, OpenAI's chat API has `stop`."""

@@ -216,13 +216,8 @@ class CodexWithScripts(Codex):
         return call("functions__exec", input=f"await tools.exec_command({json.dumps({'cmd': command})});")
 
 
-class LangChain(Agent):
-    def __init__(self, route, tools="typed"):
-        self.arguments = route, tools
-
-    def command(self, installed, url, home):
-        program = Path(__file__).with_name("langchain_agent.py")
-        return [installed / "langchain/bin/python", "-I", program, url, MODEL, *self.arguments, TASK], {}
+class Library(Agent):
+    """A small program of ours, with four tools, on a library for agents."""
 
     def read(self, path, limit):
         return call("read", path=path, limit=limit)
@@ -237,6 +232,21 @@ class LangChain(Agent):
         return call("shell", command=command)
 
 
+class LangChain(Library):
+    def __init__(self, route, tools="typed"):
+        self.arguments = route, tools
+
+    def command(self, installed, url, home):
+        program = Path(__file__).with_name("langchain_agent.py")
+        return [installed / "langchain/bin/python", "-I", program, url, MODEL, *self.arguments, TASK], {}
+
+
+class PydanticAI(Library):
+    def command(self, installed, url, home):
+        program = Path(__file__).with_name("pydantic_agent.py")
+        return [installed / "pydantic-ai/bin/python", "-I", program, url, MODEL, TASK], {}
+
+
 AGENTS = {
     "opencode": Opencode(),
     "qwen-code": QwenCode(),
@@ -248,4 +258,5 @@ AGENTS = {
     "langchain-chat": LangChain("chat"),
     "langchain-responses": LangChain("responses"),
     "langchain-messages": LangChain("messages"),
+    "pydantic-ai": PydanticAI(),
 }

@@ -9,6 +9,7 @@ from tests.agents.install import FOLDER_VARIABLE
 from tests.agents.litellm_proxy import litellm_proxy
 from tests.agents.rereading import report
 from tests.live.prompts import LOG_FLAGS, LOG_VARIABLES
+from tests.recipes import FIRST, RECIPES
 
 # Only `make test-agents` runs these.
 collect_ignore_glob = [] if os.environ.get(FOLDER_VARIABLE) else ["*"]
@@ -33,8 +34,9 @@ def flags(installed):
 
 @pytest.fixture(scope="session")
 def agents_server(flags, tmp_path_factory):
-    """With Qwen3.6's vocabulary, at the level for agents."""
-    environment = {"HERMES_XML_CONSTRAIN": "form", "HERMES_XML_CAPTURE": str(tmp_path_factory.mktemp("captures"))}
+    """With Qwen3.6's vocabulary, and the settings of the first recipe."""
+    environment = {name: value for name, value in RECIPES[FIRST].environment.items() if name.startswith("HERMES_XML")}
+    environment["HERMES_XML_CAPTURE"] = str(tmp_path_factory.mktemp("captures"))
     with scripted_server(*flags, *THREE_DRAFTS, env=environment | LOG_VARIABLES, vocabulary="qwen") as running:
         yield running
 

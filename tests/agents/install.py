@@ -18,6 +18,7 @@ _NPM_PACKAGES = (
 _ENVIRONMENTS = {
     "hermes": ("hermes-agent==0.19.0",),
     "langchain": ("langchain==1.7.1", "langchain-openai==1.8.11", "langchain-anthropic==1.9.3"),
+    "pydantic-ai": ("pydantic-ai-slim[openai]==2.82.0",),
     "litellm": ("litellm[proxy]==1.108.22",),
 }
 _TEMPLATES = "trl==1.20.0"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from benchmarks.scripted import load_tokenizer
+from hermes_xml.parsing.refusal import NOT_RUN
 from tests.agents.agents import AGENTS, LangChain
 from tests.agents.processes import running
 from tests.agents.prompter import Step, prompter
@@ -149,3 +150,17 @@ def test_a_cut_write_touches_no_file_and_is_noticed(run, work, name):
 )
 def test_langchain_runs_no_cut_call_of_a_lax_tool(run, work, route, tools, cut_before):
     cut_write(run, work, LangChain(route, tools), cut_before)
+
+
+@on_every_agent
+def test_a_steered_write_touches_no_file_and_the_model_is_told_why(run, work, name, server):
+    """The model tries to leave out the last key, and the mask forces it."""
+    agent = AGENTS[name]
+    (forced,) = turn(agent.write(work / "a.py", "steered\n")).texts
+    wanted = forced[: forced.rindex("<parameter=")] + "</function>\n</tool_call>"
+    outcome = run(agent, turn(agent.read(work / "a.py", 50)), Step((wanted, forced)), DONE)
+    assert outcome.files == {"a.py": SOURCE}
+    assert (outcome.exit_code, len(outcome.turns)) == (0, 3)
+    (prompt,) = prompts_for(server, outcome.requests[-1:])
+    result = load_tokenizer("qwen").decode(prompt, skip_special_tokens=False).rpartition("<tool_response>")[2]
+    assert f"{NOT_RUN} A name or a key did not fit the tools, which need the key" in result

@@ -38,9 +38,8 @@ def captured(store, output, finish_reason="stop", request=None):
     problems = parse(output, read_tools(TOOLS), cut=cut).problems
     settings = {"level": "types", "reasoning": "closed", "split_reasoning": True, "max_calls": 1, "overrides": []}
     turn = Generation(output, finish_reason, cut, problems=list(map(asdict, problems)), **settings)
-    path = Recorder(store, CHAT, json.dumps(request or {"tools": TOOLS}).encode()).save_turn(turn)
-    store.flush()
-    return path and read_capture(json.loads(path.read_bytes()))
+    saving = Recorder(store, CHAT, json.dumps(request or {"tools": TOOLS}).encode()).save_turn(turn)
+    return saving and read_capture(json.loads(saving.result().read_bytes()))
 
 
 def test_only_a_turn_that_went_wrong_is_saved(store):
@@ -57,8 +56,7 @@ def test_no_credential_is_saved_but_a_parameter_of_that_name_is(store):
     tool = {"type": "function", "name": "fetch", "parameters": {"properties": {"headers": {}, "api_key": {}}}}
     remote = {"type": "mcp", "authorization": "secret-1", "headers": {"X-Key": "secret-2"}}
     request = {"API_KEY": "secret-3", "cache_salt": "secret-4", "tools": [tool, remote]}
-    Recorder(store, CHAT, json.dumps(request).encode()).save_refusal(400, f"1 validation error: {request}")
-    store.flush()
+    Recorder(store, CHAT, json.dumps(request).encode()).save_refusal(400, f"1 validation error: {request}").result()
     (path,) = store.folder.iterdir()
     assert "secret" not in path.read_text()
     assert json.loads(path.read_text())["request"] == {"tools": [tool, {"type": "mcp"}]}
@@ -66,8 +64,7 @@ def test_no_credential_is_saved_but_a_parameter_of_that_name_is(store):
 
 def refused(store, body):
     """The text of the capture, for an error that quotes the body as vLLM's do."""
-    Recorder(store, CHAT, json.dumps(body).encode()).save_refusal(400, f"1 validation error: {body}")
-    store.flush()
+    Recorder(store, CHAT, json.dumps(body).encode()).save_refusal(400, f"1 validation error: {body}").result()
     (path,) = store.folder.iterdir()
     return path.read_text()
 
@@ -91,8 +88,7 @@ def test_a_deeply_nested_request_does_not_grow(store):
 
 
 def test_files_are_private_and_the_oldest_go_first(store):
-    paths = [store.save(NOON + timedelta(seconds=second), lambda: b"x" * 3000, 0) for second in range(5)]
-    store.flush()
+    paths = [store.save(NOON + timedelta(seconds=second), lambda: b"x" * 3000, 0).result() for second in range(5)]
     assert sorted(store.folder.iterdir()) == paths[2:]
     assert [stat.S_IMODE(path.stat().st_mode) for path in (store.folder, paths[-1])] == [0o700, 0o600]
 
@@ -101,25 +97,22 @@ def test_a_file_that_is_not_ours_is_never_removed(store):
     store.make_folder()
     notes = store.folder / "0-notes.json"
     notes.write_bytes(b"x" * 20_000)
-    path = store.save(NOON, lambda: b"{}", 0)
-    store.flush()
+    path = store.save(NOON, lambda: b"{}", 0).result()
     assert sorted(store.folder.iterdir()) == [notes, path]
 
 
 def test_a_capture_over_the_cap_removes_nothing(store, warnings):
-    small = store.save(NOON, lambda: b"{}", 0)
-    store.save(NOON, lambda: b"x" * 10_001, 0)
-    store.flush()
+    small = store.save(NOON, lambda: b"{}", 0).result()
+    assert store.save(NOON, lambda: b"x" * 10_001, 0).result() is None
     assert list(store.folder.iterdir()) == [small]
     assert "HERMES_XML_CAPTURE_MB" in warnings[0]
 
 
 def test_a_slow_disk_makes_nobody_wait_and_holds_bounded_memory(store, warnings):
     disk = threading.Event()
-    paths = [store.save(NOON, lambda: disk.wait() and b"{}", 200 * 2**20) for _ in range(3)]
+    savings = [store.save(NOON, lambda: disk.wait() and b"{}", 200 * 2**20) for _ in range(3)]
     disk.set()
-    store.flush()
-    assert [path and path.exists() for path in paths] == [True, True, None]
+    assert [saving and saving.result().exists() for saving in savings] == [True, True, None]
     assert "dropped" in warnings[0]
 
 
@@ -146,8 +139,7 @@ def test_what_a_killed_process_left_is_private_and_counts_toward_the_cap(tmp_pat
     (left,) = tmp_path.iterdir()
     assert (left.suffix, stat.S_IMODE(left.stat().st_mode)) == (".part", 0o600)
     store = Store(tmp_path, 10_000)
-    path = store.save(datetime.now(), lambda: b"x" * 6000, 0)
-    store.flush()
+    path = store.save(datetime.now(), lambda: b"x" * 6000, 0).result()
     assert list(tmp_path.iterdir()) == [path]
 
 

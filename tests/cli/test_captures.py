@@ -2,14 +2,13 @@
 
 import json
 import re
-import time
 from pathlib import Path
 
+import httpx
 import pytest
 
 from benchmarks.scripted import script
 from hermes_xml.cli.client.apis import APIS
-from hermes_xml.cli.client.server import Server
 from hermes_xml.grammar import Turn, read_tools, render_call, specialise
 from hermes_xml.parsing import CAUSES
 from tests.cli.samples import ANTHROPIC_TIDES, CALL, FLAT_TIDES, TIDES, assistant, result, user
@@ -33,13 +32,8 @@ def request(route, *attempts, ceiling=500, **settings):
 def capture_of(agents_server):
     def capture_of(route, body):
         logged = len(agents_server.log_path.read_text())
-        Server(agents_server.url, timeout=60).ask(APIS[route], body)
-        for _ in range(600):  # A thread writes the file, a moment after the log line.
-            named = re.search(r"capture='(.*?)'", agents_server.log_path.read_text()[logged:])
-            if named and Path(named[1]).exists():
-                return Path(named[1])
-            time.sleep(0.05)
-        raise AssertionError("the server made no capture")
+        httpx.post(agents_server.url + route, json=body, trust_env=False, timeout=60)
+        return Path(re.search(r"capture='(.*?)'", agents_server.log_path.read_text()[logged:])[1])
 
     return capture_of
 
@@ -66,11 +60,10 @@ def test_parse_gives_the_servers_own_verdict_on_an_overridden_value(run, capture
     assert "The model wanted to write 't'." in run("parse", capture).out
 
 
-def test_an_override_that_a_reply_does_not_show_is_not_called_healthy(run, capture_of, agents_server):
+def test_an_override_on_messages_is_not_called_healthy(run, capture_of, agents_server):
     capture = capture_of(MESSAGES, request(MESSAGES, WRONG_TYPE, RIGHT, tools=[{**ANTHROPIC_TIDES, "strict": True}]))
     probed = run("probe", agents_server.url, "--request", capture, "--json")
-    assert probed.code == 3
-    assert "steered_value" in probed.json["reason"]
+    assert (probed.code, probed.json["cause"]) == (1, "schema")
 
 
 SAME_CALL = [assistant("", ("a", '{"harbour": "Ely", "days": 2}')), result("a", says(RIGHT))]

@@ -4,9 +4,13 @@ import pytest
 import torch
 
 from hermes_xml.cli import launch
+from hermes_xml.cli.client.completion import Completion
 from hermes_xml.cli.demo import command, engines
 from hermes_xml.cli.demo.report import print_report
+from hermes_xml.cli.download import SMALL_MODEL, fetch_model
 from hermes_xml.cli.main import main
+from hermes_xml.cli.samples.drift import drifted_call
+from hermes_xml.grammar import render_call
 from tests.surface.commands import demo_report
 from tests.surface.facts import losses, released
 
@@ -14,7 +18,7 @@ from tests.surface.facts import losses, released
 @pytest.fixture
 def without_vllm(monkeypatch):
     monkeypatch.setattr(launch, "has_vllm", lambda: False)
-    monkeypatch.setattr(command, "PROMPTS", ["Switch the kitchenette light on."])
+    monkeypatch.setattr(command, "DRIFT_PROMPTS", command.DRIFT_PROMPTS[:1])
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # On a busy machine torch's threads mostly wait for each other.
     yield
@@ -27,21 +31,32 @@ def test_without_vllm_the_demo_says_so_and_still_masks(without_vllm, capsys):
     report = json.loads(output.out)
     assert "vLLM is not installed" in output.err
     assert report["engine"] == "transformers"
-    assert [report["requests"][0][mode]["valid"] for mode in ("mask_off", "mask_on")] == [False, True]
-    request = report["requests"][0]
+    drifted, request = report["requests"]
+    assert ["<parameter minutes>" in drifted[mode]["text"] for mode in ("mask_off", "mask_on")] == [True, False]
+    assert drifted["mask_off"]["calls"] == drifted["mask_on"]["calls"]
+    assert [request[mode]["valid"] for mode in ("mask_off", "mask_on")] == [False, True]
     assert [(each["code"], each["key"]) for each in request["mask_on"]["overrides"]] == [("steered_value", "room")]
     assert request["mask_form"]["calls"] == request["mask_off"]["calls"]
     assert losses(released("demo_report"), demo_report(report)) == []
     print_report(report)
-    shown = capsys.readouterr().out
-    assert "0/1 with it on" in shown
-    assert "In 1 of 1 the level types overrode the model" in shown
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "1/1 with the mask on" in shown
+    assert shown.index("seeded") < shown.index("<parameter minutes>") < shown.index("The level types overrode")
+
+
+def test_stocks_parser_reads_a_clean_call_and_loses_a_drifted_value():
+    def read(text):
+        attempt = engines.DemoAttempt(text, Completion(), 1)
+        return json.loads(engines.as_stock_reads_it(attempt, fetch_model(SMALL_MODEL)).reply.calls[0].arguments)
+
+    assert read(render_call("start_timer", {"minutes": 12})) == {"minutes": 12}
+    assert read(drifted_call("start_timer", {"minutes": 12}, 0)) == {}
 
 
 def test_a_masked_reply_with_no_valid_call_fails_the_demo(without_vllm, monkeypatch, capsys):
     monkeypatch.setattr(engines, "MAX_TOKENS", 3)
     assert main(["demo"]) == 1
-    assert "0/1 with it on" in capsys.readouterr().out
+    assert "0/1 with the mask on" in " ".join(capsys.readouterr().out.split())
 
 
 def test_a_model_that_cannot_be_fetched_gets_a_message(capsys):

@@ -13,7 +13,7 @@ import pytest
 
 from hermes_xml.cli.download import SMALL_MODEL, fetch_model
 from hermes_xml.cli.launch import THREE_DRAFTS
-from hermes_xml.cli.samples.home import PROMPTS, TOOLS, conversation
+from hermes_xml.cli.samples.home import DRIFT_PROMPTS, TOOLS, conversation
 
 # The plain completions route, which the client calls deprecated, keeps the sampling tests' prompts short.
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
@@ -57,9 +57,9 @@ def calls_of(completion):
 
 
 def test_a_call_arrives_the_same_whole_and_streamed(client):
-    whole = client.chat.completions.create(**request(PROMPTS[0]))
+    whole = client.chat.completions.create(**request(DRIFT_PROMPTS[0]))
     state = openai.lib.streaming.chat.ChatCompletionStreamState()
-    for chunk in client.chat.completions.create(**request(PROMPTS[0]), stream=True):
+    for chunk in client.chat.completions.create(**request(DRIFT_PROMPTS[0]), stream=True):
         state.handle_chunk(chunk)
     assert calls_of(whole) == calls_of(state.get_final_completion()) == [("start_timer", {"minutes": 12})]
     assert whole.choices[0].finish_reason == "tool_calls"

@@ -26,6 +26,10 @@ class Answer:
     finish: str = ""
     problems: list = field(default_factory=list)
     raw: object = None
+    items: list = field(default_factory=list)
+    """Those of a response, as its stream gave them."""
+    ending: object = None
+    """What holds the problems of /v1/messages: the message, or its stream's `message_delta`."""
 
 
 @cache
@@ -125,7 +129,7 @@ def _responses(url, messages, stream, tools, choice, limit, body):
     final_calls = [_call(item.name, item.arguments) for item in reply.output if item.type == "function_call"]
     assert [call for call in calls if call[1] is not None] == [call for call in final_calls if call[1] is not None]
     cut = reply.status == "incomplete"
-    return Answer(text("message"), text("reasoning"), calls, cut, reply.status, _codes(reply), reply)
+    return Answer(text("message"), text("reasoning"), calls, cut, reply.status, _codes(reply), reply, items)
 
 
 def _check_deltas(events, items):
@@ -144,10 +148,11 @@ def _messages(url, messages, stream, tools, choice, limit, body):
         request["tool_choice"] = {"type": kinds[choice]} if choice in kinds else {"type": "tool", "name": choice}
     if stream:
         with anthropic_client(url).messages.stream(**request) as events:
-            pieces = [e for e in events if e.type == "content_block_delta" and e.delta.type == "input_json_delta"]
-            reply = events.get_final_message()
+            seen = list(events)
+            pieces = [e for e in seen if e.type == "content_block_delta" and e.delta.type == "input_json_delta"]
+            reply, ending = events.get_final_message(), next(e for e in seen if e.type == "message_delta")
     else:
-        reply = anthropic_client(url).messages.create(**request)
+        reply = ending = anthropic_client(url).messages.create(**request)
     calls = []
     for index, block in enumerate(reply.content):
         if block.type == "tool_use":
@@ -163,5 +168,7 @@ def _messages(url, messages, stream, tools, choice, limit, body):
         calls=calls,
         cut=reply.stop_reason == "max_tokens",
         finish=reply.stop_reason,
+        problems=_codes(ending),
         raw=reply,
+        ending=ending,
     )

@@ -1,10 +1,17 @@
 """Metrics and the log, on real servers."""
 
+import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
+import openai
+import pytest
+
 from benchmarks.versions import vllm_before
+from hermes_xml.cli.main import main
 from tests.live.clients import ask, lines_with, metrics
 from tests.live.scenarios import DRIFTS, answer, level
+from tests.recipes import ROOT
 from tests.samples import GOOD, GOOD_CALL, TIDE, call, costly_tool, tool
 
 
@@ -76,3 +83,52 @@ def test_start_up_warns_of_async_ngram_drafts_where_vllm_has_that_fault(server, 
 def test_every_patch_is_in_place(server):
     ask(server, answer(GOOD))  # the engine's and the worker's go in on demand
     assert not [line for line in lines_with(server, "hermes-xml:") if "ERROR" in line]
+
+
+@pytest.mark.parametrize(
+    ("texts", "limit", "ending"),
+    [
+        (answer(GOOD), 3000, "call"),
+        (answer("At noon."), 3000, "answer"),
+        (answer(GOOD), 60, "cut_in_call"),
+        (answer("It was a dark and stormy night. " * 9), 60, "cut_in_answer"),
+        (["It may be that " * 9], 60, "cut_in_reasoning"),
+    ],
+)
+def test_a_turn_is_counted_by_its_ending_and_a_cut_one_is_logged(server, texts, limit, ending):
+    before = metrics(server)
+    got = ask(server, texts, limit=limit)
+    assert [key[1] for key in metrics(server) - before if key[0] == "turns_total"] == [ending]
+    lines = lines_with(server, got.raw.id)
+    assert ["finish_reason=length tokens=60 limit=60" in line for line in lines] == [True] * ending.startswith("cut")
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [({"vllm_xargs": {"hermes_xml_level": 1}}, "no option"), ({"seed": "a secret"}, "valid integer")],
+)
+def test_a_400_is_logged_with_its_reason_and_without_the_request(server, fields, reason):
+    before = len(lines_with(server, "refused a request")), metrics(server)
+    with pytest.raises(openai.BadRequestError):
+        ask(server, answer(GOOD), **fields)
+    (line,) = lines_with(server, "refused a request")[before[0] :]
+    assert "with 400" in line and reason in line and "secret" not in line
+    assert (metrics(server) - before[1])["refused_requests_total", "/v1/chat/completions"] == 1
+
+
+def test_the_probes_own_requests_are_not_the_servers_failures(server, capsys):
+    before = lines_with(server, "hermes-xml: /") + lines_with(server, "hermes-xml: request"), metrics(server)
+    main(["probe", server.url, "--json", "--passes", "1"])
+    assert json.loads(capsys.readouterr().out)
+    assert lines_with(server, "hermes-xml: /") + lines_with(server, "hermes-xml: request") == before[0]
+    assert all(name.startswith("grammar_") for name, *_ in metrics(server) - before[1])
+
+
+def test_the_alert_rules_name_series_that_a_server_has(server):
+    series = metrics(server)
+    rules = (ROOT / "deploy/prometheus/alerts.yaml").read_text()
+    selectors = re.findall(r'hermes_xml_(\w+)(?:\{\w+[=!~]+"([\w|]+)"\})?\[', rules)
+    assert len(selectors) > 5
+    for name, labels in selectors:
+        known = {key[1] for key in series if key[0] == name}
+        assert known and set(filter(None, labels.split("|"))) <= known

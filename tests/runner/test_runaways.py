@@ -2,9 +2,8 @@
 
 import pytest
 
-from hermes_xml.cli.samples.home import PROMPTS
 from tests.runner.drafting import needs_drafts
-from tests.runner.turns import calls_of, demo_turn, send, send_at_once, tokens_of
+from tests.runner.turns import PROMPTS, calls_of, demo_turn, send, send_at_once, tokens_of
 
 pytestmark = pytest.mark.long
 

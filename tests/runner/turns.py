@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 
 from benchmarks.real_runner import MODEL
-from hermes_xml.cli.samples.home import TOOLS, conversation
+from hermes_xml.cli.samples.home import DRIFT_PROMPTS, OVERRIDE_PROMPT, TOOLS, conversation
 from tests.samples import tool
 
+PROMPTS = [*DRIFT_PROMPTS[:2], OVERRIDE_PROMPT, *DRIFT_PROMPTS[2:]]
 # The tiny model spends a step on each byte, so the names are short.
 PICK = tool("pick", {"n": {"type": "string", "enum": ["ant", "bee", "cow", "dog", "eel"]}}, ["n"])
 

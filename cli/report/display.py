@@ -1,0 +1,78 @@
+"""A report as text."""
+
+import math
+import shutil
+import textwrap
+from datetime import datetime, timedelta
+
+from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.terminal import Style, count, one_line, paint
+
+_BARS = "·▁▂▃▄▅▆▇█"
+_MOST_BARS = 48
+_MOST_SKIPPED = 10
+_LONGEST_PATH = 4096
+_WIDEST = 120
+_HOUR = timedelta(hours=1)
+_STYLES: dict[str, Style] = {"doubtful": "red", "failed": "yellow", "repaired": "green"}
+_HEADINGS = {
+    "doubtful": "Calls that may have run with the wrong arguments",
+    "failed": "Failures",
+    "repaired": "Repairs",
+}
+
+
+def print_report(report: Json, top: int) -> None:
+    groups = report["groups"]
+    hours = f", from {_shown(report['first_hour'])} to {_shown(report['last_hour'])}" if report["first_hour"] else ""
+    print(f"{count(report['captures'], 'capture')} and {count(report['logs'], 'log')}{hours}.")
+    for skipped in report["skipped"][:_MOST_SKIPPED]:
+        print(paint("skipped:", "yellow"), one_line(f"{skipped['path']}: {skipped['reason']}", _LONGEST_PATH))
+    if (unlisted := len(report["skipped"]) - _MOST_SKIPPED) > 0:
+        print(paint("skipped:", "yellow"), f"{unlisted} more, which --json lists")
+    if not groups and (report["captures"] or report["logs"]):
+        print("Nothing went wrong.")
+    severity = None
+    for group in groups[:top]:
+        if group["severity"] != severity:
+            severity = group["severity"]
+            print("\n" + paint(_HEADINGS[severity], _STYLES[severity]))
+        _print_group(group, report)
+    if rest := groups[top:]:
+        times = count(sum(group["count"] for group in rest), "time")
+        print(f"\n{count(len(rest), 'more group')}, {times} in all. Raise --top to see them.")
+
+
+def _print_group(group: Json, report: Json) -> None:
+    subject = ".".join(filter(None, (group["tool"], group["key"])))
+    headline = ", ".join(filter(None, (subject, group["cause"], count(group["count"], "time"), group["trend"])))
+    example = group["example"]
+    print("\n" + paint(one_line(headline), "bold"))
+    _print_field("what", group["meaning"])
+    if group["trend"]:
+        _print_field("when", _bars(group["by_hour"], report["first_hour"], report["last_hour"]))
+    # A path is not wrapped, so that it can be copied.
+    print(f"  {'example':8} {one_line(example['place'], _LONGEST_PATH)}")
+    _print_field("", example["detail"])
+    _print_field("remedy", group["remedy"])
+
+
+def _print_field(label: str, text: str) -> None:
+    width, start = min(shutil.get_terminal_size().columns, _WIDEST), f"  {label:8} "
+    for line in textwrap.wrap(one_line(text, 600), width, initial_indent=start, subsequent_indent=" " * len(start)):
+        print(line)
+
+
+def _bars(by_hour: dict[str, int], first: str, last: str) -> str:
+    start = datetime.fromisoformat(first)
+    hours = (datetime.fromisoformat(last) - start) // _HOUR + 1
+    step = math.ceil(hours / _MOST_BARS)
+    counts = [0] * math.ceil(hours / step)
+    for hour, times in by_hour.items():
+        counts[(datetime.fromisoformat(hour) - start) // _HOUR // step] += times
+    bars = "".join(_BARS[math.ceil(times / max(counts) * (len(_BARS) - 1))] for times in counts)
+    return f"{bars}  at most {max(counts)} in {count(step, 'hour')}"
+
+
+def _shown(hour: str) -> str:
+    return hour.replace("T", " ")

@@ -1,0 +1,112 @@
+"""Group incidents by tool, key and cause, and rank the groups."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, NamedTuple, cast, get_args
+
+from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.report.incident import CUT_TURN, ENGINE_ERROR, REFUSED_REQUEST, Incident
+from hermes_xml.parsing import CAUSES, Code
+from hermes_xml.parsing.causes import STEERED_CALL, Cause, remedy
+
+Severity = Literal["doubtful", "failed", "repaired"]
+"""Worst first. A doubtful call fits its schema, and so may have run with arguments that the model did not mean."""
+
+_MOST_GROUPS = 5000
+"""A model can invent names without end. Past this, a new group goes by its cause alone."""
+_LEAST_CHANGE = 3
+_DOUBTFUL = (*STEERED_CALL, "opener_in_value")
+_NUMBER = re.compile(r"(?<=.{4})\d+")
+
+_OTHER_CAUSES = {
+    CUT_TURN: Cause(
+        False,
+        "The token limit ended the turn in its reasoning or its answer.",
+        "Raise `max_tokens` in the client, or the server's `--max-model-len`.",
+    ),
+    ENGINE_ERROR: Cause(False, "The engine ended the turn with an error.", "Read vLLM's own lines at that time."),
+    REFUSED_REQUEST: Cause(
+        False,
+        "A request got an error status.",
+        "Mend what the reason names. `hermes-xml check FILE` finds it in a capture.",
+    ),
+}
+_UNKNOWN = Cause(False, "A later hermes-xml has this cause.", "Upgrade hermes-xml.")
+
+
+class _GroupKey(NamedTuple):
+    cause: str
+    tool: str | None = None
+    key: str | None = None
+    reason: str = ""
+    """A refusal's status and message, less its figures."""
+
+
+@dataclass
+class _Group:
+    example: Incident
+    count: int = 0
+    by_hour: Counter[datetime] = field(default_factory=Counter)
+
+    def add(self, incident: Incident) -> None:
+        self.count += 1
+        if incident.time:
+            self.by_hour[incident.time.replace(minute=0, second=0, microsecond=0)] += 1
+        self.example = max(incident, self.example, key=_worth_as_example)
+
+
+def summarise(incidents: Iterable[Incident]) -> Json:
+    groups: dict[_GroupKey, _Group] = {}
+    for incident in incidents:
+        reason = _NUMBER.sub("N", incident.detail) if incident.cause == REFUSED_REQUEST else ""
+        key = _GroupKey(incident.cause, incident.tool, incident.key, reason)
+        if key not in groups and len(groups) >= _MOST_GROUPS:
+            key = _GroupKey(incident.cause)
+        groups.setdefault(key, _Group(incident)).add(incident)
+    hours = sorted({hour for group in groups.values() for hour in group.by_hour})
+    described = [_described(key, group, hours) for key, group in groups.items()]
+    described.sort(key=lambda group: (get_args(Severity).index(group["severity"]), -group["count"]))
+    first, last = (_stamp(hours[0]), _stamp(hours[-1])) if hours else (None, None)
+    return {"first_hour": first, "last_hour": last, "groups": described}
+
+
+def _worth_as_example(incident: Incident) -> tuple[bool, datetime]:
+    """The latest, and for choice one that has a capture."""
+    return incident.place.endswith(".json"), incident.time or datetime.min
+
+
+def _described(key: _GroupKey, group: _Group, hours: list[datetime]) -> Json:
+    example, code = group.example, cast(Code, key.cause)
+    cause = CAUSES.get(code) or _OTHER_CAUSES.get(key.cause, _UNKNOWN)
+    return {
+        "tool": key.tool,
+        "key": key.key,
+        "cause": key.cause,
+        "severity": "doubtful" if code in _DOUBTFUL else "repaired" if cause.repaired else "failed",
+        "count": group.count,
+        "trend": _trend(group.by_hour, hours),
+        "by_hour": {_stamp(hour): count for hour, count in sorted(group.by_hour.items())},
+        "meaning": cause.meaning,
+        "remedy": remedy(code, example.level) if code in CAUSES else cause.remedy,
+        "example": {"place": example.place, "request_id": example.request_id, "detail": example.detail},
+    }
+
+
+def _trend(by_hour: Counter[datetime], hours: list[datetime]) -> str | None:
+    """The later half of the whole report's time against the earlier. One hour shows no trend."""
+    if len(hours) < 2 or not by_hour:
+        return None
+    middle = hours[0] + (hours[-1] - hours[0]) / 2
+    earlier = sum(count for hour, count in by_hour.items() if hour < middle)
+    later = sum(count for hour, count in by_hour.items() if hour > middle)
+    fewer, more = sorted((earlier, later))
+    if more < 2 * fewer or more - fewer < _LEAST_CHANGE:
+        return "steady"
+    return "rising" if later > earlier else "falling"
+
+
+def _stamp(hour: datetime) -> str:
+    return hour.isoformat(timespec="minutes")

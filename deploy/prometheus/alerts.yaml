@@ -1,0 +1,45 @@
+# Prometheus alert rules. Name this file under `rule_files`, and scrape vLLM's /metrics.
+# A share alerts only with a few cases behind it, so that one bad turn on a quiet server wakes nobody.
+groups:
+  - name: hermes-xml
+    rules:
+      - alert: HermesXmlSteeredCalls
+        expr: sum by (job, instance) (increase(hermes_xml_problems_total{cause=~"steered_value|steered_key"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The mask changed a key or a value. Unless HERMES_XML_REFUSE_STEERED is on, that call ran.
+          description: Run `hermes-xml report` on the log, for the tool and the key.
+
+      - alert: HermesXmlCallsFail
+        expr: >-
+          (sum by (job, instance) (increase(hermes_xml_calls_total{outcome=~"cut|failed"}[30m])) >= 5)
+          / sum by (job, instance) (increase(hermes_xml_calls_total[30m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a tenth of the calls are cut or do not fit their tools.
+          description: Run `hermes-xml report` on the log. If all tools fail, run `hermes-xml probe`.
+
+      - alert: HermesXmlTurnsLost
+        expr: >-
+          (sum by (job, instance) (increase(hermes_xml_turns_total{ending!~"call|answer"}[30m])) >= 5)
+          / sum by (job, instance) (increase(hermes_xml_turns_total[30m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a twentieth of the turns end in neither a call nor an answer.
+          description: Most often max_tokens is too low. The log's lines give the limit.
+
+      - alert: HermesXmlRequestsRefused
+        expr: sum by (job, instance) (increase(hermes_xml_refused_requests_total[15m])) >= 5
+        labels: {severity: warning}
+        annotations:
+          summary: Requests keep getting an error. An agent sends its history again, so it cannot get past one.
+          description: The log's lines give the reason.
+
+      - alert: HermesXmlParserFault
+        expr: sum by (job, instance) (increase(hermes_xml_problems_total{cause="internal_error"}[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The parser failed, and a turn came back as text.
+          description: This is a bug in hermes-xml. Report it, with the capture.

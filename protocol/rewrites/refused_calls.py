@@ -1,0 +1,36 @@
+"""Tell the model why a steered call was refused. Each client words its own error, and few pass our notice on."""
+
+import json
+from contextlib import suppress
+
+from hermes_xml.parsing.refusal import REFUSED_KEY
+from hermes_xml.protocol.rewrites.target import Target
+from hermes_xml.protocol.rewrites.walk import as_parts, map_parts, text_part
+from hermes_xml.protocol.routes import Json, objects_in
+
+
+def with_refusals_explained(chat: Json, _: Target) -> Json:
+    """The client's own result stays, after the notice. Some clients use an id again in each turn."""
+    messages = []
+    notices: dict[str, str | None] = {}
+    for message in chat["messages"]:
+        if calls := objects_in(message.get("tool_calls")):
+            notices |= {str(call.get("id")): _notice_in(call) for call in calls}
+            message = map_parts(message, _emptied_if_refused, "tool_calls")
+        elif message.get("role") == "tool" and (notice := notices.get(str(message.get("tool_call_id")))):
+            message = {**message, "content": [text_part(f"{notice}\n"), *as_parts(message.get("content"))]}
+        messages.append(message)
+    return {**chat, "messages": messages}
+
+
+def _emptied_if_refused(call: Json) -> Json:
+    return {**call, "function": {**call["function"], "arguments": "{}"}} if _notice_in(call) else call
+
+
+def _notice_in(call: Json) -> str | None:
+    function = call.get("function")
+    arguments = function.get("arguments") if isinstance(function, dict) else None
+    if isinstance(arguments, str) and REFUSED_KEY in arguments:
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            return str(json.loads(arguments)[REFUSED_KEY])
+    return None

@@ -1,0 +1,51 @@
+"""Changes to a reply that vLLM has already written out."""
+
+import json
+from dataclasses import dataclass
+
+from hermes_xml.protocol.restore import Restorer
+from hermes_xml.protocol.routes import Json, json_object
+from hermes_xml.server.reply.report import PROBLEMS_FIELD, Reporter, problems_for_client
+
+
+@dataclass(frozen=True)
+class ResponsesRestorer:
+    restorer: Restorer
+
+    def whole(self, body: bytes) -> bytes:
+        response = json_object(body)  # None if the client has hung up
+        return json.dumps(self.restorer.response(response)).encode() if response else body
+
+    def event(self, text: bytes) -> bytes:
+        if not text.startswith(b"event: response."):
+            return text
+        event = self.restorer.event(_read_event(text))
+        return _write_event(event) if event else b""
+
+
+@dataclass(frozen=True)
+class MessagesProblems:
+    """vLLM's models for /v1/messages drop a field that they do not know."""
+
+    reporter: Reporter
+
+    def whole(self, body: bytes) -> bytes:
+        field = self._field()
+        message = json_object(body) if field else None
+        return json.dumps(message | field).encode() if message else body
+
+    def event(self, text: bytes) -> bytes:
+        field = self._field() if text.startswith(b"event: message_delta") else None
+        return _write_event(_read_event(text) | field) if field else text
+
+    def _field(self) -> Json:
+        problems = [problem for turn in self.reporter.turns for problem in problems_for_client(turn)]
+        return {PROBLEMS_FIELD: problems} if problems else {}
+
+
+def _read_event(text: bytes) -> Json:
+    return dict(json.loads(text.partition(b"\ndata:")[2]))
+
+
+def _write_event(event: Json) -> bytes:
+    return f"event: {event['type']}\ndata: {json.dumps(event)}".encode()
