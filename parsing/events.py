@@ -4,7 +4,7 @@ A call is `CallBegin`, one or more `ArgumentFragment`s, then `CallEnd`. Until `C
 inside an open JSON string. A call that is cut or turns out unreadable gets a `Problem` and no `CallEnd`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Outcome = Literal["clean", "repaired", "cut", "failed"]
@@ -108,8 +108,8 @@ class Problem:
     """The start of the model's text at this place. It may hold a value, so logs leave it out by default."""
     wanted: str = ""
     """At an override, the token that the model wanted. That is model text too."""
-    call_index: int | None = None
-    """The `index` of the call that it stands in, if that call was sent."""
+    call_index: int | None = field(default=None, compare=False)
+    """The `index` of the call that it stands in, if that call was sent. Only a stream sends a call that never ends."""
 
 
 Event = Text | Reasoning | CallBegin | ArgumentFragment | CallEnd | Problem

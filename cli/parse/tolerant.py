@@ -64,7 +64,8 @@ def _reported_only(turn: Generation) -> Iterator[Problem]:
             offset, tool = problem.get("offset"), problem.get("tool")
             offset = offset if isinstance(offset, int) and 0 <= offset <= source.length else 0
             finding = Finding(problem["code"], offset, str(problem.get("expected", "")), str(tool) if tool else None)
-            yield finding.locate(source, source.length)
+            index = problem.get("call_index")
+            yield finding.locate(source, source.length, index if isinstance(index, int) else None)
 
 
 def _reasoning_state(text: str) -> ReasoningState:

@@ -20,8 +20,8 @@ def incidents_in_capture(path: str) -> list[Incident]:
             continue
         for problem in turn.problems:  # The format promises only a problem's code.
             tool, key, expected = (str(problem.get(field) or "") for field in ("tool", "key", "expected"))
-            named = {"tool": tool or None, "key": key or None, "detail": expected and f"expected {expected}"}
-            incidents.append(incident(cause=problem["code"], level=turn.level, **named))
+            of_problem = partial(incident, cause=problem["code"], level=turn.level, tool=tool or None, key=key or None)
+            incidents.append(of_problem(detail=expected and f"expected {expected}"))
         if turn.finish_reason in UNFINISHED and all(problem["code"] != "cut_call" for problem in turn.problems):
             detail = f"finish_reason={turn.finish_reason}"
             incidents.append(incident(cause=cause_of_cut(turn.finish_reason), level=turn.level, detail=detail))

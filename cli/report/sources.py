@@ -50,8 +50,8 @@ class Sources:
         written = datetime.now() if is_stdin else datetime.fromtimestamp(file.stat().st_mtime)
         reader = LogReader("<stdin>" if is_stdin else str(file), written, self._capture_names)
         stream: Any = sys.stdin.buffer if is_stdin else (gzip.open if file.suffix == ".gz" else open)(file, "rb")
-        with stream:
-            yield from reader.incidents(_lines(stream))
+        with io.BufferedReader(stream) as buffered:
+            yield from reader.incidents(_lines(buffered))
         if reader.has_our_lines:
             self.logs += 1
         else:
