@@ -138,8 +138,8 @@ async def _prepare(llm: LLM, request: Any, params: SamplingParams, template: str
 def _masked(given: SamplingParams, request: Any, context: RequestContext) -> SamplingParams:
     params = given.clone()
     params.structured_outputs, params.extra_args = request.structured_outputs, request.vllm_xargs
-    params.skip_special_tokens &= request.skip_special_tokens
-    params.spaces_between_special_tokens &= request.spaces_between_special_tokens
+    for field in request.model_fields_set & {"skip_special_tokens", "spaces_between_special_tokens"}:
+        setattr(params, field, getattr(request, field))  # where the format's tags are special tokens
     generate.instruct_engine(params, context.plan)
     send_signatures(params, context.plan)
     return params

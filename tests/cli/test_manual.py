@@ -17,6 +17,14 @@ def test_the_output_shown_is_the_real_one(run, monkeypatch, command):
     assert run(*shlex.split(arguments)).out == output
 
 
+def test_the_report_shown_is_the_real_one(run, monkeypatch):
+    path, output = re.search(r"\$ hermes-xml report (.*?)\n(.*?)```", PAGE, re.DOTALL).groups()
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("COLUMNS", "120")
+    year = re.compile(r"\d{4}-")  # A log's year is told from its file's.
+    assert year.sub("", run("report", path).out) == year.sub("", output)
+
+
 def test_every_finding_is_listed():
     source = "".join(path.read_text() for path in (ROOT / "cli").glob("**/*.py"))
     codes = set(re.findall(r'CheckFinding\(\s*"(?:error|warning|note)",\s*"(\w+)"', source))

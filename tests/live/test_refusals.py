@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from benchmarks.versions import vllm_before
 from hermes_xml.parsing.refusal import REFUSED_KEY
 from tests.live.clients import ROUTES, ask, openai_client
 from tests.live.scenarios import answer
@@ -20,7 +21,8 @@ def ids_and_problems(got, route):
         message = got.raw.choices[0].message
         return [each.id for each in message.tool_calls], message.hermes_xml_problems
     if route == "responses":
-        return [item.call_id for item in got.items if item.type == "function_call"], got.raw.hermes_xml_problems
+        items = got.raw.output if vllm_before("0.32") else got.items  # whose last event gives the calls new ids
+        return [item.call_id for item in items if item.type == "function_call"], got.raw.hermes_xml_problems
     return [block.id for block in got.raw.content if block.type == "tool_use"], got.ending.hermes_xml_problems
 
 
@@ -33,7 +35,7 @@ def test_a_problem_names_its_call_and_what_the_schema_takes(server, route, strea
 
 
 @streamed_and_not
-@pytest.mark.parametrize("route", ["chat", "responses"])  # /v1/messages takes no `vllm_xargs`
+@pytest.mark.parametrize("route", ROUTES[:2] if vllm_before("0.29") else ROUTES)  # /v1/messages took no `vllm_xargs`
 def test_a_refused_call_has_no_value_that_fits(server, route, stream):
     got = ask(server, answer(WANTED, ALLOWED), route, stream, **REFUSE)
     first, (name, arguments) = got.calls

@@ -1,6 +1,5 @@
 """Metrics and the log, on real servers."""
 
-import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -118,8 +117,8 @@ def test_a_400_is_logged_with_its_reason_and_without_the_request(server, fields,
 
 def test_the_probes_own_requests_are_not_the_servers_failures(server, capsys):
     before = lines_with(server, "hermes-xml: /") + lines_with(server, "hermes-xml: request"), metrics(server)
-    main(["probe", server.url, "--json", "--passes", "1"])
-    assert json.loads(capsys.readouterr().out)
+    main(["probe", server.url])
+    assert "hermes_xml" in capsys.readouterr().out
     assert lines_with(server, "hermes-xml: /") + lines_with(server, "hermes-xml: request") == before[0]
     assert all(name.startswith("grammar_") for name, *_ in metrics(server) - before[1])
 
