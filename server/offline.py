@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from http import HTTPStatus
 from typing import Any
 
 from vllm import LLM, RequestOutput, SamplingParams
@@ -17,6 +18,7 @@ from hermes_xml.protocol.routes import Json
 from hermes_xml.server import activation
 from hermes_xml.server.api import generate
 from hermes_xml.server.api.body import rewritten_body
+from hermes_xml.server.api.errors import status_for
 from hermes_xml.server.api.preprocess import render_and_constrain
 from hermes_xml.server.api.prompt import make_prompt
 from hermes_xml.server.context import RequestContext
@@ -73,7 +75,9 @@ def chat(
         for number, messages in enumerate(conversations):
             try:
                 prepared.append(await _prepare(llm, _request(messages, fields), params, template))
-            except ValueError as error:
+            except Exception as error:  # vLLM's own errors for a bad request are no ValueError
+                if status_for(error) != HTTPStatus.BAD_REQUEST:
+                    raise
                 raise ValueError(f"conversation {number}: {error}") from error
         return prepared
 

@@ -7,6 +7,7 @@ from hermes_xml.parsing.refusal import REFUSED_KEY
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.rewrites.walk import as_parts, map_parts, text_part
 from hermes_xml.protocol.routes import Json, objects_in
+from hermes_xml.protocol.tools import INPUT_KEY
 
 
 def with_refusals_explained(chat: Json, _: Target) -> Json:
@@ -32,5 +33,7 @@ def _notice_in(call: Json) -> str | None:
     arguments = function.get("arguments") if isinstance(function, dict) else None
     if isinstance(arguments, str) and REFUSED_KEY in arguments:
         with suppress(ValueError, KeyError, TypeError, RecursionError):
-            return str(json.loads(arguments)[REFUSED_KEY])
+            given = json.loads(arguments)
+            # A custom tool got the spoiled arguments as its text.
+            return str((given if REFUSED_KEY in given else json.loads(given[INPUT_KEY]))[REFUSED_KEY])
     return None

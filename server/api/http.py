@@ -19,6 +19,7 @@ from hermes_xml.server.api import asgi
 from hermes_xml.server.api.asgi import Message, Receive, Send
 from hermes_xml.server.api.body import rewritten_body, target_for
 from hermes_xml.server.api.editors import MessagesProblems, ResponsesRestorer
+from hermes_xml.server.api.errors import status_for
 from hermes_xml.server.api.heartbeat import Heartbeat
 from hermes_xml.server.capture.recorder import Recorder, capture_store
 from hermes_xml.server.context import Connection, current_connection
@@ -94,19 +95,13 @@ def _wrap_routes(handle: Function) -> Function:
             await handle(endpoint, scope, asgi.replaying(text, receive), send)
         except Exception as error:  # vLLM answers these further out
             if generates:
-                reporter.report_refusal(route, _status_for(error), str(error))
+                reporter.report_refusal(route, status_for(error), str(error))
                 await reporter.wait_for_captures()
             raise
         finally:
             current_connection.reset(token)
 
     return handle_route
-
-
-def _status_for(error: Exception) -> int:
-    """FastAPI's own errors have a status, or list what is invalid."""
-    is_clients = isinstance(error, ValueError) or hasattr(error, "errors")
-    return int(getattr(error, "status_code", 400 if is_clients else 500))
 
 
 def _rewrite(route: Route, body: Json, text: bytes, scope: Message) -> Restorer | None:

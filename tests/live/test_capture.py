@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.scripted import MODEL, scripted_server, write_model
+from benchmarks.scripted import MODEL, PACE_VARIABLE, scripted_server, write_model
 from hermes_xml.cli.launch import CPU_FLAGS, PARSER_FLAGS, cpu_environment
 from hermes_xml.protocol.capture import read_capture
 from tests.live.clients import ask, user
@@ -51,9 +51,10 @@ def test_run_batch_masks_and_captures(tmp_path):
     flags = ["--worker-cls", "benchmarks.scripted.worker.ScriptedWorker", "--served-model-name", MODEL]
     files = ["--model", tmp_path, "-i", tmp_path / "in.jsonl", "-o", tmp_path / "out.jsonl"]
     search_path = os.pathsep.join(filter(None, (str(ROOT), os.environ.get("PYTHONPATH"))))
+    environment = {"HERMES_XML_CAPTURE": str(tmp_path / "captures"), "PYTHONPATH": search_path, PACE_VARIABLE: "0"}
     subprocess.run(
         [sys.executable, "-m", "vllm.entrypoints.cli.main", "run-batch", *files, *flags, *PARSER_FLAGS, *CPU_FLAGS],
-        env=cpu_environment({"HERMES_XML_CAPTURE": str(tmp_path / "captures"), "PYTHONPATH": search_path}),
+        env=cpu_environment(environment),
         check=True,
     )
     replies = [json.loads(line)["response"]["body"] for line in (tmp_path / "out.jsonl").read_text().splitlines()]
