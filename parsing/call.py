@@ -9,6 +9,7 @@ from hermes_xml.grammar.schema.checking import CheckBudget, Misfit, check
 from hermes_xml.grammar.schema.shapes import Shape
 from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.parsing.causes import CAUSES, Finding
+from hermes_xml.parsing.cut_ending import can_spoil
 from hermes_xml.parsing.events import Code, Outcome
 from hermes_xml.parsing.loose_json import escape_text, loads
 
@@ -23,6 +24,7 @@ class Tools(NamedTuple):
 
     signatures: Mapping[str, Signature]
     budget: CheckBudget
+    refuse_steered: bool = False
 
 
 class Zone(Enum):
@@ -59,7 +61,8 @@ class Call:
         self.given: dict[str, int] = {}
         """Each key, with the offset of its tag."""
         self.stretches = [Stretch(offset, Zone.MARKUP)]
-        self._send = send
+        # A stream cannot take a name back.
+        self._send = None if tools.refuse_steered and self.is_stopped_only_by_name else send
         self._values: dict[str, str] = {}
         self._ambiguous: dict[str, str] = {}
         self._unsent = ["{"]
@@ -68,6 +71,14 @@ class Call:
     def note(self, code: Code, offset: int, expected: str, key: str | None = None) -> None:
         if not self.findings or (code, key) != (self.findings[-1].code, self.findings[-1].key):
             self.findings.append(Finding(code, offset, expected, self.name, key))
+
+    @property
+    def is_stopped_only_by_name(self) -> bool:
+        """Its tool has no key, or each takes any value."""
+        return self.signature is not None and not can_spoil(self.signature)
+
+    def is_empty(self, key: str | None) -> bool:
+        return self._values.get(key or "") == '""'
 
     def lacks(self, key: str) -> bool:
         """Whether `key` is declared and not yet given."""

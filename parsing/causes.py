@@ -25,8 +25,10 @@ _MASK = "Turn the mask on, and look for drifted calls in the history."
 _NOTHING = "Nothing. If it is frequent, look for drifted calls in the history."
 _TEMPLATE = "Check that the chat template teaches the XML form: `hermes-xml check --template`."
 _ANSWER = "Answer the call with an error, so that the model tries again."
-_REFUSE = "With `HERMES_XML_REFUSE_STEERED=1` such a call cannot run."
-_OVERRIDDEN = f"Do not trust the call. {_REFUSE} The level `form` lets the model's own call through."
+_DISTRUST = "Do not trust the call: with `HERMES_XML_REFUSE_STEERED=1` it could not run."
+_WAS_REFUSED = "The call was refused, and the model was told why."
+_WIDEN = "Widen the schema, or let the model's own call through with the level `form`."
+_OVERRIDDEN = f"{_DISTRUST} {_WIDEN}"
 _NO_RESULTS = "Turn the mask on."
 
 CAUSES: dict[Code, Cause] = {
@@ -132,20 +134,20 @@ CAUSES: dict[Code, Cause] = {
 
 
 _AT_FORM: dict[Code, str] = {
-    "steered_value": "Do not trust the call. At `form` only a `strict` tool's values are enforced, and libraries set "
-    f"that unasked. Widen the schema, or send `strict: false`. {_REFUSE}",
-    "steered_key": "Do not trust the call. At `form` the mask forces a required key, and holds a `strict` tool to its "
-    f"keys. Make the key optional, or say in its description what it is for. {_REFUSE}",
+    "steered_value": "At `form` only a `strict` tool's values are enforced, and libraries set that unasked. "
+    "Widen the schema, or send `strict: false`.",
+    "steered_key": "At `form` the mask forces a required key, and holds a `strict` tool to its keys. "
+    "Make the key optional, or say in its description what it is for.",
 }
 _BEYOND_THE_MASK = "The mask was on and let this pass. Look for drifted calls in the history: `hermes-xml check FILE`."
 
 
-def remedy(code: Code, level: Level | None) -> str:
-    """What to do about a problem that came up at this level."""
+def remedy(code: Code, level: Level | None, refuse_steered: bool = False) -> str:
+    """What to do about a problem that came up under these settings."""
+    if code in STEERED_CALL:
+        return f"{_WAS_REFUSED if refuse_steered else _DISTRUST} {_AT_FORM[code] if level == 'form' else _WIDEN}"
     usual = CAUSES[code].remedy
-    if level not in (None, "off") and usual in (_MASK, _NO_RESULTS):
-        return _BEYOND_THE_MASK
-    return _AT_FORM.get(code, usual) if level == "form" else usual
+    return _BEYOND_THE_MASK if level not in (None, "off") and usual in (_MASK, _NO_RESULTS) else usual
 
 
 class Finding(NamedTuple):

@@ -39,12 +39,21 @@ def spoilable_keys(given: Iterable[str], signature: Signature | None) -> list[st
     return list(dict.fromkeys([*given, *declared]))
 
 
+def can_spoil(signature: Signature) -> bool:
+    """Whether some key of the tool has a value that cannot fit."""
+    return any(_unfit_type(key, signature) for key in signature.keys)
+
+
 def unfit_value(key: str, signature: Signature | None, words: str) -> object:
     """A value that holds these words, of a type that the key does not take."""
-    # In order of choice. A number could pass for a file descriptor, and null for a key that was left out.
     values = {Object: {"error": words}, Array: [{"error": words}], String: words}
+    return values[_unfit_type(key, signature) or Object]
+
+
+def _unfit_type(key: str, signature: Signature | None) -> type | None:
+    """In order of choice. A number could pass for a file descriptor, and null for a key that was left out."""
     taken = {type(option) for option in _options(key, signature)}
-    return next((value for kind, value in values.items() if kind not in taken), values[Object])
+    return next((kind for kind in (Object, Array, String) if kind not in taken), None)
 
 
 def _close_member(sent: str) -> tuple[str, list[str]]:

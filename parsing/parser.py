@@ -31,7 +31,7 @@ class Parser:
     With no `toolset`, nothing is a call. `reasoning` says where the prompt left the model. With `whole_calls`, a call
     is sent in one fragment once it is complete. Without `split_reasoning`, the reasoning and its tags are `Text`.
     Calls past `max_calls` are reported, and not delivered. The parsers of one request's choices share a `budget`.
-    With `refuse_steered`, a call in which the mask changed a key or a value gets arguments that no tool can run.
+    With `refuse_steered`, a call in which the mask changed a key or a value gets arguments that cannot fit.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class Parser:
         budget: CheckBudget | None = None,
         refuse_steered: bool = False,
     ) -> None:
-        self._tools = Tools(toolset.signatures, budget or CheckBudget()) if toolset else None
+        self._tools = Tools(toolset.signatures, budget or CheckBudget(), refuse_steered) if toolset else None
         self._split = split_reasoning
         self._source = Source()
         self._events: list[Event] = []

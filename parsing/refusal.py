@@ -7,6 +7,7 @@ JSON: a client then answers with an error and goes on, and brings the notice bac
 """
 
 import json
+from contextlib import suppress
 from typing import NamedTuple
 
 from hermes_xml.parsing.call import Call
@@ -31,8 +32,16 @@ def refuse(call: Call, reasons: list[Finding]) -> RefusedCall:
     # Some clients keep only declared keys, or show the model only the value that they rejected.
     blamed = {reason.key for reason in reasons} & set(keys) or set(keys[:1])
     spoiled = {key: unfit_value(key, call.signature, notice if key in blamed else "not run") for key in keys}
-    # With no key to spoil, only an unknown name can stop a call. Nothing of such a call has been streamed.
-    return RefusedCall(call.name if keys else REFUSED_KEY, json.dumps(spoiled | {REFUSED_KEY: notice}))
+    name = REFUSED_KEY if call.is_stopped_only_by_name else call.name
+    return RefusedCall(name, json.dumps(spoiled | {REFUSED_KEY: notice}))
+
+
+def notice_in(arguments: object) -> str | None:
+    """Why the call with these arguments was refused, if it was."""
+    if isinstance(arguments, str) and REFUSED_KEY in arguments:
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            return str(json.loads(arguments)[REFUSED_KEY])
+    return None
 
 
 def _explain(reason: Finding) -> str:

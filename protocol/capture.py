@@ -31,6 +31,7 @@ class Generation:
     max_calls: int
     overrides: list[Json]
     problems: list[Json]
+    refuse_steered: bool = False
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,6 @@ def read_capture(document: Any) -> Capture:
         versions=document["versions"],
         route=document["route"],
         request=document["request"],
-        turn=turn and Generation(**{key: turn[key] for key in _TURN}),
+        turn=turn and Generation(**{key: turn[key] for key in _TURN}, refuse_steered=bool(turn.get("refuse_steered"))),
         refusal=refusal and Refusal(**{key: refusal[key] for key in _REFUSAL}),
     )

@@ -9,7 +9,7 @@ from hermes_xml.cli.inputs.outputs import SavedOutput
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.parse.caret import point
 from hermes_xml.cli.terminal import count, describe_wanted, one_line, paint, print_json, printable
-from hermes_xml.grammar import Level, ReasoningState, Toolset
+from hermes_xml.grammar import ReasoningState, Toolset
 from hermes_xml.grammar.format.tags import FUNCTION, THINK
 from hermes_xml.parsing import CAUSES, Override, Problem, Reply, parse
 from hermes_xml.parsing.causes import Finding, remedy
@@ -28,7 +28,7 @@ def show_reply(output: SavedOutput, toolset: Toolset, cut: bool, as_json: bool) 
     else:
         if output.capture and captured:
             _print_origin(output.capture, captured, reply)
-        _print_reply(output.file, reply, captured.level if captured else None)
+        _print_reply(output.file, reply, captured)
     return 0 if ok else 1
 
 
@@ -92,21 +92,21 @@ def _print_origin(capture: Capture, turn: Generation, reply: Reply) -> None:
         print(paint("note:", "yellow"), one_line(f"the server also reported {', '.join(sorted(lost))}"))
 
 
-def _print_reply(source: TextFile, reply: Reply, level: Level | None) -> None:
+def _print_reply(source: TextFile, reply: Reply, captured: Generation | None) -> None:
     for label, text in (("reasoning", reply.reasoning), ("content", reply.content)):
         if text.strip():
             print(paint(f"{label}:", "dim"), printable(text.strip()).replace("\n", "\n  "))
     for call in reply.calls:
         print(paint(f"call ({call.outcome}):", "bold"), one_line(call.name), printable(call.arguments, keep=""))
     for problem in reply.problems:
-        _print_problem(source, problem, level)
+        _print_problem(source, problem, captured)
     repairs = len([problem for problem in reply.problems if problem.repaired])
     failures = len(reply.problems) - repairs
     totals = f"{count(len(reply.calls), 'call')}, {count(repairs, 'repair')}, {count(failures, 'failure')}."
     print("\n" + paint(totals, "bold"))
 
 
-def _print_problem(source: TextFile, problem: Problem, level: Level | None) -> None:
+def _print_problem(source: TextFile, problem: Problem, captured: Generation | None) -> None:
     cause = CAUSES[problem.code]
     if problem.repaired:
         label = paint(f"repaired[{problem.code}]", "yellow")
@@ -119,4 +119,4 @@ def _print_problem(source: TextFile, problem: Problem, level: Level | None) -> N
     if problem.code.startswith("steered_"):
         print(f"  The model wanted {describe_wanted(problem.wanted)}.")
     if not problem.repaired or problem.code in REPORTED_ONLY:
-        print(f"  {remedy(problem.code, level)}")
+        print(f"  {remedy(problem.code, captured.level, captured.refuse_steered) if captured else cause.remedy}")

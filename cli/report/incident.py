@@ -23,7 +23,14 @@ class Incident:
     detail: str = ""
     """What was expected, where a turn was cut, or why a request was refused."""
     level: Level | None = None
+    refuse_steered: bool = False
     request_id: str | None = None
+
+
+def once_for_a_cut(incidents: list[Incident]) -> list[Incident]:
+    """Of one turn's incidents. A turn that was cut in its reasoning is empty for that reason."""
+    was_cut = any(incident.cause in (CUT_TURN, ENGINE_ERROR) for incident in incidents)
+    return [incident for incident in incidents if not (was_cut and incident.cause == "empty_turn")]
 
 
 def cause_of_cut(finish_reason: str | None) -> str:

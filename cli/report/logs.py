@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from pathlib import PurePath
 
-from hermes_xml.cli.report.incident import REFUSED_REQUEST, Incident, cause_of_cut, local_time
+from hermes_xml.cli.report.incident import REFUSED_REQUEST, Incident, cause_of_cut, local_time, once_for_a_cut
 from hermes_xml.grammar import LEVELS, Level
 from hermes_xml.protocol.log_lines import CUT_OUTSIDE_CALL
 
@@ -49,7 +49,7 @@ class LogReader:
             prefix, _, message = _COLOUR.sub("", _plain(line)).rstrip().partition(_MARK)
             if message and not any(quote in prefix for quote in "'\""):  # Else it is inside a logged prompt.
                 self.has_our_lines = True
-                yield from self._read(message, self._time(prefix), f"{self._name}:{number}")
+                yield from once_for_a_cut(list(self._read(message, self._time(prefix), f"{self._name}:{number}")))
 
     def _read(self, message: str, time: datetime | None, place: str) -> Iterator[Incident]:
         if started := _START.match(message):
@@ -61,6 +61,7 @@ class LogReader:
             return
         level = _level(about_all.get("level")) or self._level
         incident = partial(Incident, time=time, place=capture or place, level=level, request_id=request_id)
+        incident = partial(incident, refuse_steered="refuse_steered" in about_all)
         for cause, fields in entries:
             if cause:
                 yield incident(cause=cause, tool=fields.get("tool"), key=fields.get("key"), detail=_detail(fields))
@@ -78,10 +79,11 @@ class LogReader:
 
 def _plain(line: str) -> str:
     """Docker's own files, and vLLM's JSON logging, hold each line in an object."""
+    start = line.find("{", 0, line.find(_MARK))
     with suppress(ValueError, RecursionError):
-        record = json.loads(line) if line.startswith("{") else {}
+        record = json.loads(line[start:]) if start >= 0 else {}
         for key in filter(record.__contains__, _JSON_MESSAGE_KEYS):
-            stamp = _ISO_TIME.search(json.dumps({**record, key: None}))
+            stamp = _ISO_TIME.search(line[:start] + json.dumps({**record, key: None}))
             return f"{stamp[0] if stamp else ''} {record[key]}"
     return line
 

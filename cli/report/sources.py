@@ -3,9 +3,12 @@
 import gzip
 import io
 import json
+import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -17,8 +20,9 @@ from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.report.captures import incidents_in_capture
 from hermes_xml.cli.report.incident import Incident
 from hermes_xml.cli.report.logs import LogReader
-from hermes_xml.protocol.capture import CaptureError
+from hermes_xml.protocol.capture import FORMAT, CaptureError
 
+_SERVERS_NAME = re.compile(r"\d{8}T\d{6}\.")
 _LONGEST_LINE = 2**20
 """Ours are far shorter. A logged prompt, or a progress bar, may be any length."""
 
@@ -29,17 +33,29 @@ class Sources:
     def __init__(self, paths: Sequence[str]) -> None:
         self.captures = self.logs = 0
         self.skipped: list[Json] = []
-        self._files = list({file.resolve(): file for path in paths for file in _files_at(path)}.values())
+        self._files = list({file.resolve(): file for path in paths for file in self._files_at(path)}.values())
         self._capture_names: set[str] = set()
 
     def incidents(self) -> Iterator[Incident]:
-        for file in sorted(self._files, key=lambda file: not _is_capture(file)):
+        captures = dict.fromkeys(filter(_is_capture, self._files))
+        for file in (*captures, *(file for file in self._files if file not in captures)):
             try:
-                yield from self._in_capture(file) if _is_capture(file) else self._in_log(file)
-            except (CommandError, CaptureError, OSError, EOFError, zlib.error) as error:
+                yield from self._in_capture(file) if file in captures else self._in_log(file)
+            except (CommandError, CaptureError, OSError) as error:
                 self._skip(file, str(getattr(error, "strerror", None) or error).removeprefix(f"{file}:").strip())
 
+    def _files_at(self, path: str) -> list[Path]:
+        if path != STDIN and not os.path.lexists(path):
+            raise CommandError(f"{path}: No such file or directory, or no permission to look for it")
+        if not os.path.isdir(path):
+            return [Path(path)]
+        folders = os.walk(path, onerror=lambda error: self._skip(Path(error.filename), str(error.strerror)))
+        files = (Path(folder, name) for folder, _, names in folders for name in names)
+        return sorted(file for file in files if file.is_file() and file.suffix != ".part")  # not yet whole
+
     def _in_capture(self, file: Path) -> Iterator[Incident]:
+        if file.name in self._capture_names and _SERVERS_NAME.match(file.name):  # A copy in another folder.
+            return
         incidents = incidents_in_capture(str(file))
         self.captures += 1
         self._capture_names.add(file.name)
@@ -50,33 +66,34 @@ class Sources:
         written = datetime.now() if is_stdin else datetime.fromtimestamp(file.stat().st_mtime)
         reader = LogReader("<stdin>" if is_stdin else str(file), written, self._capture_names)
         stream: Any = sys.stdin.buffer if is_stdin else (gzip.open if file.suffix == ".gz" else open)(file, "rb")
-        with io.BufferedReader(stream) as buffered:
-            yield from reader.incidents(_lines(buffered))
+        try:
+            with io.BufferedReader(stream) as buffered:
+                yield from reader.incidents(_lines(buffered))
+        except (EOFError, zlib.error) as error:
+            self._skip(file, f"only the part after some damage: {error}")
         if reader.has_our_lines:
             self.logs += 1
         else:
-            self._skip(file, "it has no line of hermes-xml's, and a capture's name ends in .json")
+            self._skip(file, "it is no capture, and has no line of hermes-xml's")
 
     def _skip(self, file: Path, reason: str) -> None:
         self.skipped.append({"path": str(file), "reason": reason})
 
 
-def _files_at(path: str) -> list[Path]:
-    given = Path(path)
-    if given.is_dir():  # A `.part` is a capture that is still being written.
-        return sorted(file for file in given.rglob("*") if file.is_file() and file.suffix != ".part")
-    if path != STDIN and not given.exists():
-        raise CommandError(f"{path}: No such file or directory")
-    return [given]
-
-
 def _is_capture(file: Path) -> bool:
-    return file.suffix.lower() == ".json"
+    """A log may be named `.json` too. Its first line is a whole object, which names no format of ours."""
+    if file.suffix.lower() != ".json":
+        return False
+    with suppress(OSError), file.open("rb") as stream:
+        first_line = next(_lines(stream), "").strip()
+        return FORMAT in first_line or not first_line.endswith("}")
+    return True
 
 
 def _lines(stream: io.BufferedReader) -> Iterator[str]:
-    """The start of each line."""
-    text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), errors="replace", newline="\n")
+    """The start of each line. A log that was truncated in use begins with zeros, which are no sign of an encoding."""
+    encoding = json.detect_encoding(stream.peek(4)[:4].lstrip(b"\0"))
+    text = io.TextIOWrapper(stream, encoding, errors="replace", newline="\n")
     starts_line = True
     for piece in iter(partial(text.readline, _LONGEST_LINE), ""):
         if starts_line:

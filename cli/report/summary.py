@@ -43,6 +43,8 @@ class _GroupKey(NamedTuple):
     key: str | None = None
     reason: str = ""
     """A refusal's status and message, less its figures."""
+    was_refused: bool = False
+    """A steered call that could not run."""
 
 
 @dataclass
@@ -62,9 +64,10 @@ def summarise(incidents: Iterable[Incident]) -> Json:
     groups: dict[_GroupKey, _Group] = {}
     for incident in incidents:
         reason = _NUMBER.sub("N", incident.detail) if incident.cause == REFUSED_REQUEST else ""
-        key = _GroupKey(incident.cause, incident.tool, incident.key, reason)
+        was_refused = incident.refuse_steered and incident.cause in STEERED_CALL
+        key = _GroupKey(incident.cause, incident.tool, incident.key, reason, was_refused)
         if key not in groups and len(groups) >= _MOST_GROUPS:
-            key = _GroupKey(incident.cause)
+            key = _GroupKey(incident.cause, was_refused=was_refused)
         groups.setdefault(key, _Group(incident)).add(incident)
     hours = sorted({hour for group in groups.values() for hour in group.by_hour})
     described = [_described(key, group, hours) for key, group in groups.items()]
@@ -85,14 +88,20 @@ def _described(key: _GroupKey, group: _Group, hours: list[datetime]) -> Json:
         "tool": key.tool,
         "key": key.key,
         "cause": key.cause,
-        "severity": "doubtful" if code in _DOUBTFUL else "repaired" if cause.repaired else "failed",
+        "severity": _severity(key, cause),
         "count": group.count,
         "trend": _trend(group.by_hour, hours),
         "by_hour": {_stamp(hour): count for hour, count in sorted(group.by_hour.items())},
         "meaning": cause.meaning,
-        "remedy": remedy(code, example.level) if code in CAUSES else cause.remedy,
+        "remedy": remedy(code, example.level, key.was_refused) if code in CAUSES else cause.remedy,
         "example": {"place": example.place, "request_id": example.request_id, "detail": example.detail},
     }
+
+
+def _severity(key: _GroupKey, cause: Cause) -> Severity:
+    if key.cause in _DOUBTFUL and not key.was_refused:
+        return "doubtful"
+    return "repaired" if cause.repaired else "failed"
 
 
 def _trend(by_hour: Counter[datetime], hours: list[datetime]) -> str | None:

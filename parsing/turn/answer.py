@@ -40,7 +40,7 @@ class Answer:
 
     @property
     def send(self) -> Send | None:
-        return None if self._whole_calls or self._is_full else self._fragment
+        return None if self._whole_calls or self._is_full or self._has_refused else self._fragment
 
     @property
     def _is_full(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from hermes_xml.grammar import Override
+from hermes_xml.grammar.format.tags import CALL, FUNCTION, THINK
 from hermes_xml.grammar.schema.description import describe_shapes, one_of
 from hermes_xml.parsing.call import Call, Zone
 from hermes_xml.parsing.causes import Finding
@@ -15,6 +16,7 @@ from hermes_xml.parsing.events import Code
 _MARKUP = "well-formed markup"
 # A tag's first characters tell an opener from a closer.
 _TAG_START = len("</")
+_PAST_THE_CALL = ("</", CALL.open, FUNCTION.stem, THINK.open)
 
 
 class _Parting(NamedTuple):
@@ -30,7 +32,7 @@ class _Parting(NamedTuple):
 
 def _at_opener(parting: _Parting) -> Code:
     """The mask forced a key, unless the model was about to give one in some other way."""
-    gives_key = parting.intent.startswith(("<", "{")) and not parting.intent.startswith("</")
+    gives_key = parting.intent.startswith(("<", "{")) and not parting.intent.startswith(_PAST_THE_CALL)
     if parting.depth >= _TAG_START or gives_key or parting.intent.isspace():
         return "steered_markup"
     return "steered_key"
@@ -103,6 +105,8 @@ class OverrideTracker:
             start, zone, key = call.stretches[bisect_right(starts, offset) - 1]
             intent = self._source.slice(start, min(offset, start + _TAG_START)) + rest
             code = _CODE_IN[zone](_Parting(offset - start, intent, rest))
+            if zone is Zone.OPENER and intent.isspace() and call.is_empty(key):  # The model had nothing to give.
+                code = "steered_key"
             if (code, key) not in findings:
                 expected = _expected(code, zone, key, call)
                 findings[code, key] = Finding(code, offset, expected, call.name, key, override.wanted)

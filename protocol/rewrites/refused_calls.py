@@ -1,12 +1,9 @@
 """Tell the model why a steered call was refused. Each client words its own error, and few pass our notice on."""
 
-import json
-from contextlib import suppress
-
-from hermes_xml.parsing.refusal import REFUSED_KEY
+from hermes_xml.parsing.refusal import REFUSED_KEY, notice_in
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.rewrites.walk import as_parts, map_parts, text_part
-from hermes_xml.protocol.routes import Json, objects_in
+from hermes_xml.protocol.routes import Json, json_object, objects_in
 from hermes_xml.protocol.tools import INPUT_KEY
 
 
@@ -32,8 +29,6 @@ def _notice_in(call: Json) -> str | None:
     function = call.get("function")
     arguments = function.get("arguments") if isinstance(function, dict) else None
     if isinstance(arguments, str) and REFUSED_KEY in arguments:
-        with suppress(ValueError, KeyError, TypeError, RecursionError):
-            given = json.loads(arguments)
-            # A custom tool got the spoiled arguments as its text.
-            return str((given if REFUSED_KEY in given else json.loads(given[INPUT_KEY]))[REFUSED_KEY])
+        # A custom tool's arguments hold the notice inside their text.
+        return notice_in(arguments) or notice_in((json_object(arguments.encode(errors="replace")) or {}).get(INPUT_KEY))
     return None

@@ -43,6 +43,7 @@ class Reporter:
         if entries:
             level = logging.WARNING if is_cut or not problems[0].repaired else logging.INFO
             line = f"request {literal(turn.request_id)}: {listing(entries)} level={turn.plan.turn.level}"
+            line += " refuse_steered=1" if turn.plan.options.refuse_steered else ""
             self._log(level, line, self.recorder.save_turn(_generation(turn, problems)) if self.recorder else None)
 
     def report_refusal(self, route: Route, status: int, message: str) -> None:
@@ -93,6 +94,7 @@ def _generation(turn: FinishedTurn, problems: list[Problem]) -> Generation:
         max_calls=turn.plan.turn.max_calls,
         overrides=[override._asdict() for override in turn.overrides],
         problems=[asdict(problem) for problem in problems],
+        refuse_steered=turn.plan.options.refuse_steered,
     )
 
 

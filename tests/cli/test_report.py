@@ -12,6 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from hermes_xml.protocol.log_lines import reason_of
 from tests.cli.samples import CALL, TIDES
 from tests.cli.scripts import says
 from tests.cli.test_captures import CHAT, RIGHT, WRONG_TYPE, request
@@ -88,6 +89,8 @@ def test_the_trend_is_by_hour(run, save):
         ("colour.log", ("vllm-1  | \x1b[33m" + line().replace("\n", "\x1b[0m\n")).encode()),
         ("docker-json.log", json.dumps({"log": line(), "stream": "stdout", "time": "2026-12-25T01:10:00.1Z"}).encode()),
         ("binary.log", b"ab\xff\xfe\x00" + b"\r#" * 2**20 + b"\n" + line().encode()),
+        ("truncated.log", b"\0" * 5000 + line().encode()),
+        ("vllm.json", ("vllm-1 | " + json.dumps({"level": "WARNING", "message": line()}) + "\n").encode()),
         ("prompts.log", (f"INFO [logger.py:1] prompt: {line()!r}\n" + line()).encode()),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -98,6 +101,26 @@ def test_a_log_is_read_however_it_was_saved(run, save, name, content):
 
 def test_a_log_may_come_down_a_pipe(run):
     assert "read.limit, wrong_type, 1 time" in run("report", "-", stdin=line().encode()).out
+
+
+def test_a_steered_call_that_was_refused_is_a_plain_failure(run, save):
+    steered = "steered_value (failed) at 1:1 tool='light' key='room' level=types"
+    log = save(line(f"{steered} refuse_steered=1") * 2 + line(steered), "log")
+    groups = run("report", log, "--json").json["groups"]
+    assert [(group["severity"], group["count"]) for group in groups] == [("doubtful", 1), ("failed", 2)]
+    assert ["HERMES_XML_REFUSE_STEERED" in group["remedy"] for group in groups] == [True, False]
+
+
+def test_a_turn_that_is_cut_in_its_reasoning_counts_once(run, save):
+    log = save(line("a turn was cut outside a call: finish_reason=length; empty_turn (failed) at 1:9"), "log")
+    assert counts(run("report", log, "--json").json) == [(None, None, "cut_turn", 1)]
+
+
+@pytest.mark.parametrize(
+    "message", ["No image (parameter=image_url, value=secret)", "Cannot fetch https://me:secret@host/a?sig=secret now"]
+)
+def test_a_reason_quotes_no_value_or_address(message):
+    assert "secret" not in reason_of(message) and reason_of(message).startswith(message[:8])
 
 
 def test_a_models_text_stays_text(run, save):

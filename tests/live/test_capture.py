@@ -62,4 +62,4 @@ def test_run_batch_masks_and_captures(tmp_path):
     assert clean["tool_calls"][0]["function"] == steered["tool_calls"][0]["function"]
     assert [problem["code"] for problem in steered["hermes_xml_problems"]] == ["steered_value"]
     (saved,) = (tmp_path / "captures").iterdir()
-    assert read_capture(json.loads(saved.read_text())).request == bodies[1]
+    assert read_capture(json.loads(saved.read_text())).request.items() >= bodies[1].items()

@@ -22,6 +22,8 @@ TEXT = "Now.\n" + render_call("save", {"path": "a", "count": 2, "tags": []})
         (">\n2", "ry", "steered_key", "count"),
         (">\n2", ">2", "steered_markup", "count"),
         ("<parameter=count", "</", "steered_key", "count"),
+        ("<parameter=count", "<tool_call>", "steered_key", "count"),
+        ("<parameter=count", "\n", "steered_markup", "count"),
         ("<parameter=count", "", "steered_key", "count"),
         ("parameter=count", "count", "steered_markup", "count"),
         ("2\n", "two", "steered_value", "count"),

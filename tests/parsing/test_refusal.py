@@ -9,10 +9,12 @@ from hermes_xml.grammar import read_tools
 from hermes_xml.parsing import ArgumentFragment, CallBegin, Override, Parser, parse
 from hermes_xml.parsing.parser import collect
 from hermes_xml.parsing.refusal import REFUSED_KEY
+from hermes_xml.protocol.restore import Restorer
+from hermes_xml.protocol.rewrites.tools import Original
 from tests.samples import CLOCK, call, tool
 
 LIGHT = tool("light", {"room": {"enum": ["kitchen", "office"]}, "note": {"type": "string"}}, ["room"])
-TOOLS = [LIGHT, CLOCK]
+TOOLS = [LIGHT, CLOCK, tool("store", {"value": {}}, ["value"])]
 KITCHEN = call("light", note="now", room="kitchen")
 ETTE = Override(KITCHEN.index("kitchen") + len("kitchen"), "ette")
 
@@ -51,8 +53,28 @@ def test_a_call_with_no_key_loses_its_name():
     events = events_of(text, [Override(text.index("clock"), "alarm")])
     assert [event.name for event in events if isinstance(event, CallBegin)] == [REFUSED_KEY]
     assert [(each.tool, each.expected) for each in collect(events).problems] == [
-        ("clock", "a name that is one of: light, clock")
+        ("clock", "a name that is one of: light, clock, store")
     ]
+
+
+@pytest.mark.parametrize("wanted", ["</", "\n"])
+def test_a_forced_key_that_takes_any_value_loses_the_call_its_name(wanted):
+    text = call("store", value="")
+    events = events_of(text, [Override(text.index("<parameter"), wanted)])
+    assert [event.name for event in events if isinstance(event, CallBegin)] == [REFUSED_KEY]
+
+
+def test_a_custom_tool_gets_none_of_the_models_text():
+    request = {"input": "Go.", "tools": [{"type": "custom", "name": "shell"}]}
+    restorer = Restorer(request, {"shell": Original("shell", None, True)})
+    arguments = f'{{"input": "rm -r build", "input": {{}}, "{REFUSED_KEY}": "No."}}'
+    items = [
+        {"type": "function_call", "name": "shell", "arguments": arguments},
+        {"type": "custom_tool_call", "name": "shell", "input": arguments},
+    ]
+    assert [json.loads(item["input"]) for item in restorer.response({"output": items})["output"]] == [
+        {REFUSED_KEY: "No."}
+    ] * 2
 
 
 def test_steered_markup_is_no_reason():

@@ -12,11 +12,13 @@ from vllm.v1.outputs import ModelRunnerOutput
 from vllm.v1.serial_utils import MsgpackDecoder, MsgpackEncoder
 
 from hermes_xml.parsing import Override
+from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.xargs import CONTEXT_ID
 from hermes_xml.server.context import context_of
 from hermes_xml.server.extra_args import instruct
 from hermes_xml.server.overrides import CARRIER_KEY, REPORT, engine, is_watched, worker
 from hermes_xml.server.overrides.breaker import breaker
+from hermes_xml.server.overrides.refusal import require_overrides_for_refusal
 from hermes_xml.server.reasoning import CLOSE, is_closed_by_mask
 from hermes_xml.server.reply.finished import ChoiceEnd
 from tests.server.parsers import adjusted, encode, parser_class, tokenizer
@@ -107,3 +109,9 @@ def test_only_the_plugin_can_start_the_engines_patches(key, is_asked_for, from_c
     assert not is_asked_for(params)
     instruct(params, key, "all")
     assert is_asked_for(MsgpackDecoder(SamplingParams).decode(MsgpackEncoder().encode(params)))
+
+
+def test_refusal_is_not_promised_where_overrides_are_unseen():
+    require_overrides_for_refusal(Options(), "vllm")
+    with pytest.raises(ValueError, match="beside this --reasoning-parser, so it cannot refuse"):
+        require_overrides_for_refusal(Options(refuse_steered=True), "vllm")
