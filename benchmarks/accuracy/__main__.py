@@ -26,7 +26,11 @@ _SMALL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _SMALL_MODELS_TOKENS = 120
 _SERVED_MODELS_TOKENS = 2048
 _TIMEOUT_SECONDS = 600
-_STOCK_ROWS: dict[Setup, str] = {"stock": "Stock, unmasked", "stock_grammar": "Stock, with its grammar"}
+_STOCK_ROWS: dict[Setup, str] = {
+    "stock": "Stock, unmasked",
+    "stock_function": "Stock's grammar, `function`",
+    "stock_parameter": "Stock's grammar, `parameter`",
+}
 _COLUMNS = {
     "right": "Right",
     "loud": "Failed loudly",

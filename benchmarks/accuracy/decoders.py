@@ -26,8 +26,9 @@ class Decoder(Protocol):
 
 
 def decoder_for(tokenizer: Any, task: Task, setup: Setup) -> Decoder:
-    if setup == "stock" or setup == "stock_grammar":
-        return _Stock(_stock_route(tokenizer, masked=setup == "stock_grammar"), task)
+    match setup:
+        case "stock" | "stock_function" | "stock_parameter":
+            return _Stock(_stock_route(tokenizer, is_strict=setup == "stock_parameter"), task, masked=setup != "stock")
     return _Ours(tokenizer, task, setup)
 
 
@@ -50,11 +51,11 @@ class _Ours:
 
 
 class _Stock:
-    def __init__(self, route: Any, task: Task) -> None:
+    def __init__(self, route: Any, task: Task, masked: bool) -> None:
         self._route = route
-        self._request = route.adjust(route.request(task.tools).model_copy(update={"parallel_tool_calls": False}))
-        is_masked = self._request.structured_outputs is not None
-        self._matcher = xgrammar.GrammarMatcher(route.compile(self._request)) if is_masked else None
+        # To hold a turn to one call, vLLM turns its grammar on, at the level `function`.
+        self._request = route.adjust(route.request(task.tools).model_copy(update={"parallel_tool_calls": not masked}))
+        self._matcher = xgrammar.GrammarMatcher(route.compile(self._request)) if masked else None
 
     def choose(self, tokens: Tokens, ranking: list[int]) -> int | None:
         return next((token for token in ranking if self._matcher is None or self._matcher.accept_token(token)), None)
@@ -64,7 +65,7 @@ class _Stock:
 
 
 @lru_cache(maxsize=2)
-def _stock_route(tokenizer: Any, masked: bool) -> Any:
+def _stock_route(tokenizer: Any, is_strict: bool) -> Any:
     from benchmarks.chat_route import ChatRoute  # Only these rows need vLLM.
 
-    return ChatRoute(tokenizer, stock=True, level="schema" if masked else "off")
+    return ChatRoute(tokenizer, stock=True, level="schema" if is_strict else "off")

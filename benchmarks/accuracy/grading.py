@@ -9,8 +9,8 @@ from hermes_xml.cli.json_types import Json
 from hermes_xml.grammar import Level
 
 Verdict = Literal["right", "loud", "wrong"]
-Setup = Level | Literal["stock", "stock_grammar"]
-"""A row of the table: our plugin at a level, or vLLM's `qwen3_coder`, unmasked or with its strictest grammar."""
+Setup = Level | Literal["stock", "stock_function", "stock_parameter"]
+"""A row of the table: our plugin at a level, or vLLM's `qwen3_coder`, unmasked or at a `--tool-strict-level`."""
 
 _STEERED = frozenset({"steered_value", "steered_key", "steered_markup"})
 
