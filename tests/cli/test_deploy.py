@@ -91,5 +91,13 @@ def test_each_agents_settings_ask_for_what_the_first_recipe_serves():
 
 
 def test_every_compose_file_that_the_manual_names_is_there():
-    text = "".join(path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("deploy/*")))
+    text = "".join(
+        path.read_text()
+        for path in (
+            ROOT / "README.md",
+            *ROOT.glob("docs/*.md"),
+            *ROOT.glob("deploy/*.yaml"),
+            ROOT / "deploy/Dockerfile",
+        )
+    )
     assert set(re.findall(r"deploy/([\w.-]+\.yaml)", text)) == set(RECIPES)

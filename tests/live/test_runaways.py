@@ -35,7 +35,7 @@ def test_runaway_reasoning_is_closed_after_a_line_and_the_turn_ends_in_a_call(an
     got, (text, _) = answers[code, route, stream].result(), RUNAWAYS[code]
     assert (got.calls, got.cut) == ([GOOD_CALL], False)
     assert got.reasoning.rstrip("\n") + "\n" in text
-    assert got.problems == ([] if route == "messages" else [code])
+    assert got.problems == [code]
 
 
 def test_each_choice_is_closed_counted_and_logged_by_itself(drafting_server):

@@ -61,7 +61,7 @@ def test_a_vital_patch_that_does_not_fit_stops_the_start_and_names_the_cause(mon
     parser_class()
     monkeypatch.setattr(patch, "_failures", {})
     replace(generate._relay_outputs, **change).apply()
-    with pytest.raises(RuntimeError, match=f"gone.*reasoning may run unmasked.*{patch.ALLOW_MISSING}=1"):
+    with pytest.raises(RuntimeError, match=f"gone.*a stream may lose its end.*{patch.ALLOW_MISSING}=1"):
         parser_class()
 
     monkeypatch.setenv(patch.ALLOW_MISSING, "1")
