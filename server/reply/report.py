@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from concurrent.futures import Future
 from dataclasses import asdict
 from typing import Any
 
@@ -28,7 +29,7 @@ class Reporter:
         self.recorder = recorder
         self.is_probe = is_probe
         self.turns: list[FinishedTurn] = []
-        self._savings: list[Saving] = []
+        self._pending_lines: list[Future[None]] = []
 
     def report_turn(self, turn: FinishedTurn) -> None:
         self.turns.append(turn)
@@ -55,22 +56,24 @@ class Reporter:
 
     async def wait_for_captures(self) -> None:
         """vLLM may kill an API server as soon as its replies are out, and with it the captures that are pending."""
-        savings, self._savings = self._savings, []
-        if savings:
-            await asyncio.wait([asyncio.wrap_future(each) for each in savings], timeout=_MOST_SECONDS_FOR_DISK)
+        pending, self._pending_lines = self._pending_lines, []
+        if pending:
+            await asyncio.wait([asyncio.wrap_future(each) for each in pending], timeout=_MOST_SECONDS_FOR_DISK)
 
     def _log(self, level: int, line: str, saving: Saving | None) -> None:
         """A line that names a capture waits for it, so that the log never names a file that was not written."""
+        written: Future[None] = Future()
 
         def write(saved: Saving | None) -> None:
             path = saved.result() if saved else None
             logger.log(level, "hermes-xml: %s%s", line, f" capture={str(path)!r}" if path else "")
+            written.set_result(None)
 
         if saving is None:
             write(None)
         else:
             saving.add_done_callback(write)
-            self._savings.append(saving)
+            self._pending_lines.append(written)
 
 
 def _count(turn: FinishedTurn, problems: list[Problem]) -> None:

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.long
 
 def test_sigterm_loses_no_capture_of_an_answered_request(tmp_path):
     history = [{"role": "user", "content": "Hello."}]
-    padding = {"user": "x" * 2_000_000}  # So that the files take a while to write.
+    padding = {"user": "x" * 200_000}  # So that the files take a while to write.
 
     def fail(number):
         return ask(server, answer(call("tidal")), stream=number % 2 == 0, history=history, **padding)

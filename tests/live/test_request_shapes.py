@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -317,9 +316,6 @@ def captures_of(server, folder, route, body):
     paths = [
         folder / "captures" / name for name in re.findall(r"capture='.*/(.+?)'", server.log_path.read_text()[logged:])
     ]
-    deadline = time.monotonic() + 60
-    while not all(path.exists() for path in paths) and time.monotonic() < deadline:
-        time.sleep(0.02)
     assert not any("secret" in path.read_text() for path in paths)
     return reply, [read_capture(json.loads(path.read_text())) for path in paths]
 
