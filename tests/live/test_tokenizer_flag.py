@@ -12,7 +12,7 @@ from tests.live.clients import lines_with
 from tests.samples import TOOLS
 
 JSON_CALLS = """
-{{ tools | tojson }} Answer with <tool_call>{"name": ..., "arguments": ...}</tool_call>
+{{ (tools or []) | tojson }} Answer with <tool_call>{"name": ..., "arguments": ...}</tool_call>
 {% for message in messages %}{{ message.content }}
 {% for call in message.tool_calls %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}{% endfor %}
 """

@@ -2,8 +2,8 @@
 
 import pytest
 
-from benchmarks.real_runner.plugin import has_v1_runner
 from benchmarks.scripted import load_tokenizer
+from benchmarks.versions import vllm_before
 from tests.runner.turns import calls_of, demo_turn, forced_turn, send_at_once
 
 NOT_IN_THE_ENUM = "Switch the kitchenette light on."
@@ -35,7 +35,7 @@ def test_overrides_arrive_under_mtp(mtp_server):
 
 
 @pytest.mark.long
-@pytest.mark.skipif(has_v1_runner(), reason="this vLLM refuses logit_bias under speculation")
+@pytest.mark.skipif(vllm_before("0.35"), reason="this vLLM refuses logit_bias under speculation")
 def test_a_think_tag_in_the_answer_does_not_start_the_budget_again(mtp_server):
     """The bias makes the model write `<think>` wherever it may. With no calls to guard, each brings a `</think>`."""
     opener, closer = (load_tokenizer("small").token_to_id(tag) for tag in ("<think>", "</think>"))
