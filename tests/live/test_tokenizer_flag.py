@@ -7,9 +7,14 @@ import pytest
 
 from benchmarks.scripted import MODEL, PACE_VARIABLE, load_tokenizer, write_model
 from benchmarks.scripted.vocabulary import write_tokenizer
+from benchmarks.versions import vllm_before
 from hermes_xml.cli.launch import CHAT_TEMPLATE, local_server
 from tests.live.clients import lines_with
 from tests.samples import TOOLS
+
+pytestmark = pytest.mark.skipif(
+    vllm_before("0.28") and not vllm_before("0.27"), reason="this vLLM cannot import LLaVA beside its transformers"
+)
 
 JSON_CALLS = """
 {{ (tools or []) | tojson }} Answer with <tool_call>{"name": ..., "arguments": ...}</tool_call>
