@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from hermes_xml.parsing.cut_ending import CUT_NOTICE
-from hermes_xml.parsing.refusal import REFUSED_KEY, notice_in
+from hermes_xml.parsing.refused_call import REFUSED_KEY, notice_in
 from hermes_xml.protocol.rewrites.tools import Original, with_additional_tools
 from hermes_xml.protocol.routes import Json
 from hermes_xml.protocol.tools import INPUT_KEY, flat_name

@@ -8,7 +8,7 @@ from hermes_xml.parsing.causes import STEERED_CALL, Finding
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.cut_ending import cut_ending
 from hermes_xml.parsing.events import ArgumentFragment, CallBegin, CallEnd, Event, Text
-from hermes_xml.parsing.refusal import refuse
+from hermes_xml.parsing.refused_call import refuse
 from hermes_xml.parsing.turn.overrides import OverrideTracker
 
 

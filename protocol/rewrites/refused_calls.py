@@ -1,13 +1,13 @@
 """Tell the model why a steered call was refused. Each client words its own error, and few pass our notice on."""
 
-from hermes_xml.parsing.refusal import REFUSED_KEY, notice_in
+from hermes_xml.parsing.refused_call import REFUSED_KEY, notice_in
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.rewrites.walk import as_parts, map_parts, text_part
 from hermes_xml.protocol.routes import Json, json_object, objects_in
 from hermes_xml.protocol.tools import INPUT_KEY
 
 
-def with_refusals_explained(chat: Json, _: Target) -> Json:
+def with_refused_calls_explained(chat: Json, _: Target) -> Json:
     """The client's own result stays, after the notice. Some clients use an id again in each turn."""
     messages = []
     notices: dict[str, str | None] = {}

@@ -144,7 +144,7 @@ REWRITES = (
     Rewrite(
         "refused_call",
         "conversation",
-        refused_calls.with_refusals_explained,
+        refused_calls.with_refused_calls_explained,
         "a refused call's spoiled arguments would be imitated, so it has none, and its result says what was wrong",
     ),
     Rewrite(

@@ -11,7 +11,7 @@ from hermes_xml.server.api.prompt import make_prompt
 from hermes_xml.server.capture.without_http import recorder_for
 from hermes_xml.server.context import RequestContext, current_connection
 from hermes_xml.server.drafts.sending import prepare_signatures
-from hermes_xml.server.overrides.refusal import require_overrides_for_refusal
+from hermes_xml.server.overrides.requirement import require_overrides_to_refuse_calls
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.request.constraint import constrain
 from hermes_xml.server.request.planner import Planner
@@ -51,7 +51,7 @@ def _plan_around_rendering(preprocess: Function) -> Function:
         if not isinstance(request, served):  # as on /tokenize
             return await render(_planner.options.for_request(getattr(request, "vllm_xargs", None)))
         plan = await _off_loop(_planner.plan, request)
-        require_overrides_for_refusal(plan.options, plan.splitter)
+        require_overrides_to_refuse_calls(plan.options, plan.splitter)
         if getattr(request, "use_beam_search", False):  # unmasked, and its many engine requests are not one turn
             return await render(plan.options)
         return await render_and_constrain(request, RequestContext(plan), render, self.renderer.get_tokenizer())

@@ -14,7 +14,7 @@ from hermes_xml.server.api.variables import warn_of_unknown_variables
 from hermes_xml.server.compat import compat_modules
 from hermes_xml.server.log import logger
 from hermes_xml.server.overrides import api as overrides_api
-from hermes_xml.server.overrides.refusal import require_overrides_for_refusal
+from hermes_xml.server.overrides.requirement import require_overrides_to_refuse_calls
 from hermes_xml.server.patch import apply_patches, require_vital_patches, vital_failures
 from hermes_xml.server.reasoning import engine as reasoning_engine
 from hermes_xml.server.request.plan import Splitter
@@ -34,7 +34,7 @@ def start(composed: Any, reasoning_parser: str | None) -> Any:
     apply_patches("engine", reasoning_engine, *compat_modules("engine"))
     apply_patches("api", overrides_api, generate, *compat_modules("api"), preprocess, routes, chat_template, http)
     require_vital_patches()
-    require_overrides_for_refusal(options, planner.splitter)
+    require_overrides_to_refuse_calls(options, planner.splitter)
     _announce(options.level, reasoning_parser)
     return unify(composed, planner)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from benchmarks.scripted import load_tokenizer
-from hermes_xml.parsing.refusal import NOT_RUN
+from hermes_xml.parsing.refused_call import NOT_RUN
 from tests.agents.agents import AGENTS, LangChain
 from tests.agents.processes import running
 from tests.agents.prompter import Step, prompter

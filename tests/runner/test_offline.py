@@ -9,7 +9,7 @@ import pytest
 from benchmarks.real_runner import real_runner_environment
 from hermes_xml.cli.download import SMALL_MODEL, fetch_model
 from hermes_xml.cli.launch import cpu_environment
-from hermes_xml.parsing.refusal import REFUSED_KEY
+from hermes_xml.parsing.refused_call import REFUSED_KEY
 
 pytestmark = pytest.mark.long
 

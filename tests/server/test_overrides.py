@@ -18,7 +18,7 @@ from hermes_xml.server.context import context_of
 from hermes_xml.server.extra_args import instruct
 from hermes_xml.server.overrides import CARRIER_KEY, REPORT, engine, is_watched, worker
 from hermes_xml.server.overrides.breaker import breaker
-from hermes_xml.server.overrides.refusal import require_overrides_for_refusal
+from hermes_xml.server.overrides.requirement import require_overrides_to_refuse_calls
 from hermes_xml.server.reasoning import CLOSE, is_closed_by_mask
 from hermes_xml.server.reply.finished import ChoiceEnd
 from tests.server.parsers import adjusted, encode, parser_class, tokenizer
@@ -112,6 +112,6 @@ def test_only_the_plugin_can_start_the_engines_patches(key, is_asked_for, from_c
 
 
 def test_refusal_is_not_promised_where_overrides_are_unseen():
-    require_overrides_for_refusal(Options(), "vllm")
+    require_overrides_to_refuse_calls(Options(), "vllm")
     with pytest.raises(ValueError, match="beside this --reasoning-parser, so it cannot refuse"):
-        require_overrides_for_refusal(Options(refuse_steered=True), "vllm")
+        require_overrides_to_refuse_calls(Options(refuse_steered=True), "vllm")

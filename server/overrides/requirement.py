@@ -6,7 +6,7 @@ from hermes_xml.server.patch import is_patched
 from hermes_xml.server.request.plan import Splitter
 
 
-def require_overrides_for_refusal(options: Options, splitter: Splitter) -> None:
+def require_overrides_to_refuse_calls(options: Options, splitter: Splitter) -> None:
     if options.refuse_steered and (splitter == "vllm" or not is_patched("overrides")):
         obstacle = "beside this --reasoning-parser" if splitter == "vllm" else "on this vLLM"
         raise RequestError(

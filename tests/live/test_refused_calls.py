@@ -5,7 +5,7 @@ import json
 import pytest
 
 from benchmarks.versions import vllm_before
-from hermes_xml.parsing.refusal import REFUSED_KEY
+from hermes_xml.parsing.refused_call import REFUSED_KEY
 from tests.live.clients import ROUTES, ask, openai_client
 from tests.live.scenarios import answer
 from tests.samples import GOOD, GOOD_CALL, TOOLS, call

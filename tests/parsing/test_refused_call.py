@@ -8,7 +8,7 @@ import pytest
 from hermes_xml.grammar import read_tools
 from hermes_xml.parsing import ArgumentFragment, CallBegin, Override, Parser, parse
 from hermes_xml.parsing.parser import collect
-from hermes_xml.parsing.refusal import REFUSED_KEY
+from hermes_xml.parsing.refused_call import REFUSED_KEY
 from hermes_xml.protocol.restore import Restorer
 from hermes_xml.protocol.rewrites.tools import Original
 from tests.samples import CLOCK, call, tool
