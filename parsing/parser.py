@@ -49,7 +49,7 @@ class Parser:
         self._split = split_reasoning
         self._source = Source()
         self._events: list[Event] = []
-        self._answer = Answer(self._source, self._events, whole_calls, max_calls, refuse_steered)
+        self._answer = Answer(self._source, self._events, whole_calls, max_calls)
         self._filter = CallFilter(self._source, self._answer)
         self._cursor = Cursor(self._source, 0)
         self._prose: ProseReader | None = None

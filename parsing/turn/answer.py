@@ -15,9 +15,7 @@ from hermes_xml.parsing.turn.overrides import OverrideTracker
 class Answer:
     """Numbers the calls and keeps their count. White space that only sets a call apart is dropped."""
 
-    def __init__(
-        self, source: Source, events: list[Event], whole_calls: bool, max_calls: int | None, refuse_steered: bool
-    ) -> None:
+    def __init__(self, source: Source, events: list[Event], whole_calls: bool, max_calls: int | None) -> None:
         self.overrides = OverrideTracker(source)
         self.before_first: Callable[[], None] | None = None
         """Called when the answer turns out to hold something."""
@@ -26,7 +24,6 @@ class Answer:
         self._events = events
         self._whole_calls = whole_calls
         self._max_calls = max_calls
-        self._refuse_steered = refuse_steered
         self._has_refused = False
         self._space: list[str] = []
         self._parting = ""
@@ -115,14 +112,17 @@ class Answer:
     def _deliver(self, call: Call, end: int) -> None:
         call.finish()
         call.findings += self.overrides.inside(call, end)
-        written = call.name, call.arguments
-        arguments, rest = call.arguments, call.unsent
+        arguments = call.arguments
+        written = call.name, arguments
         if reasons := self._reasons_to_refuse(call):
             self._has_refused = True
             call.name, arguments = refuse(call, reasons)
-            rest = f"{rest.removesuffix('}')}, {arguments.removeprefix('{')}"
-        # A call that was held back is sent without the repeated keys that a stream cannot take back.
-        self._fragment(call, rest if self._streaming else arguments)
+        if not self._streaming:  # It is sent without the repeated keys that a stream cannot take back.
+            self._fragment(call, arguments)
+        elif reasons:  # The spoiled values follow those that were sent, and win.
+            self._fragment(call, f"{call.unsent.removesuffix('}')}, {arguments.removeprefix('{')}")
+        else:
+            self._fragment(call, call.unsent)
         findings = call.findings.copy()
         self._repeats = self._repeats + 1 if written == self._last_call else 0
         if self._repeats == 1:
@@ -136,7 +136,7 @@ class Answer:
 
     def _reasons_to_refuse(self, call: Call) -> list[Finding]:
         """A later call may depend on a refused one, as `rm` does on `cd`."""
-        if not self._refuse_steered:
+        if not call.tools.refuse_steered:
             return []
         reasons = [finding for finding in call.findings if finding.code in STEERED_CALL]
         if self._has_refused and not reasons:
