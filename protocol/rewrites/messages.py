@@ -8,7 +8,7 @@ from hermes_xml.parsing.cut_ending import CUT_KEY
 from hermes_xml.protocol.rewrites.history import unreadable
 from hermes_xml.protocol.rewrites.results import holds_images_of
 from hermes_xml.protocol.rewrites.target import EFFORTS, Target
-from hermes_xml.protocol.rewrites.walk import as_parts, map_entries, map_parts, text_part
+from hermes_xml.protocol.rewrites.walk import as_parts, map_entries, map_parts, text_part, without_arguments
 from hermes_xml.protocol.routes import Json, text_of
 
 _MEDIA = {
@@ -42,7 +42,7 @@ def joined(first: Json, second: Json) -> Json | None:
 
 def with_cut_calls_emptied(chat: Json, _: Target) -> Json:
     def emptied(call: Json) -> Json:
-        return {**call, "function": {**call["function"], "arguments": "{}"}} if _was_cut(call) else call
+        return without_arguments(call) if _was_cut(call) else call
 
     return map_entries(chat, lambda message: map_parts(message, emptied, "tool_calls"))
 

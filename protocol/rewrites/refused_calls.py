@@ -2,13 +2,15 @@
 
 from hermes_xml.parsing.refused_call import REFUSED_KEY, notice_in
 from hermes_xml.protocol.rewrites.target import Target
-from hermes_xml.protocol.rewrites.walk import as_parts, map_parts, text_part
+from hermes_xml.protocol.rewrites.walk import as_parts, map_parts, text_part, without_arguments
 from hermes_xml.protocol.routes import Json, json_object, objects_in
 from hermes_xml.protocol.tools import INPUT_KEY
 
 
 def with_refused_calls_explained(chat: Json, _: Target) -> Json:
     """The client's own result stays, after the notice. Some clients use an id again in each turn."""
+    if not any(_notice_in(call) for message in chat["messages"] for call in objects_in(message.get("tool_calls"))):
+        return chat
     messages = []
     notices: dict[str, str | None] = {}
     for message in chat["messages"]:
@@ -22,7 +24,7 @@ def with_refused_calls_explained(chat: Json, _: Target) -> Json:
 
 
 def _emptied_if_refused(call: Json) -> Json:
-    return {**call, "function": {**call["function"], "arguments": "{}"}} if _notice_in(call) else call
+    return without_arguments(call) if _notice_in(call) else call
 
 
 def _notice_in(call: Json) -> str | None:

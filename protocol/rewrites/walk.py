@@ -36,6 +36,10 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
     return value
 
 
+def without_arguments(call: Json) -> Json:
+    return {**call, "function": {**call["function"], "arguments": "{}"}}
+
+
 def text_part(text: str, kind: str = "text") -> Json:
     return {"type": kind, "text": text}
 
