@@ -69,12 +69,13 @@ def chat(
         "ignore_eos": params.ignore_eos,
     }
     template = chat_template or llm.chat_template
+    planner = Planner(Options.from_environment(), "plugin")
 
     async def prepare_all() -> list[_Prepared]:
         prepared = []
         for number, messages in enumerate(conversations):
             try:
-                prepared.append(await _prepare(llm, _request(messages, fields), params, template))
+                prepared.append(await _prepare(llm, planner, _request(messages, fields), params, template))
             except Exception as error:  # vLLM's own errors for a bad request are no ValueError
                 if status_for(error) != HTTPStatus.BAD_REQUEST:
                     raise
@@ -121,7 +122,7 @@ def _request(messages: Sequence[Json], fields: Json) -> Any:
     return api_class("ChatCompletionRequest")(**body)
 
 
-async def _prepare(llm: LLM, request: Any, params: SamplingParams, template: str | None) -> _Prepared:
+async def _prepare(llm: LLM, planner: Planner, request: Any, params: SamplingParams, template: str | None) -> _Prepared:
     async def render_by_vllm(messages: list[Any], arguments: Json) -> Any:
         prompt = llm._preprocess_chat_one(
             messages,
@@ -131,7 +132,7 @@ async def _prepare(llm: LLM, request: Any, params: SamplingParams, template: str
         )
         return messages, [prompt]
 
-    context = RequestContext(Planner(Options.from_environment(), "plugin").plan(request))
+    context = RequestContext(planner.plan(request))
     context.begin(context.plan.request_id, params.max_tokens)
     arguments = {"default_template": template, "tool_dicts": [tool.model_dump() for tool in request.tools]}
     render = partial(make_prompt, render_by_vllm, llm, request, request.messages, arguments)
