@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hermes_xml.protocol.restore import Restorer
 from hermes_xml.protocol.routes import Json, json_object
-from hermes_xml.server.reply.report import PROBLEMS_FIELD, Reporter, problems_for_client
+from hermes_xml.server.reply.report import Reporter, problems_field
 
 
 @dataclass(frozen=True)
@@ -30,17 +30,13 @@ class MessagesProblems:
     reporter: Reporter
 
     def whole(self, body: bytes) -> bytes:
-        field = self._field()
+        field = problems_field(self.reporter.turns)
         message = json_object(body) if field else None
         return json.dumps(message | field).encode() if message else body
 
     def event(self, text: bytes) -> bytes:
-        field = self._field() if text.startswith(b"event: message_delta") else None
+        field = problems_field(self.reporter.turns) if text.startswith(b"event: message_delta") else None
         return _write_event(_read_event(text) | field) if field else text
-
-    def _field(self) -> Json:
-        problems = [problem for turn in self.reporter.turns for problem in problems_for_client(turn)]
-        return {PROBLEMS_FIELD: problems} if problems else {}
 
 
 def _read_event(text: bytes) -> Json:

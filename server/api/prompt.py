@@ -16,6 +16,7 @@ from hermes_xml.server.api.chat_template import chosen_template, template_text, 
 from hermes_xml.server.api.separators import control_tokens_of, remove_separators
 from hermes_xml.server.log import logger
 from hermes_xml.server.patch import Function
+from hermes_xml.server.request.messages import materialize
 from hermes_xml.server.symbols import api_class
 
 _MODALITIES = ("image", "audio", "video")
@@ -32,7 +33,7 @@ async def make_prompt(
         arguments["default_template"] = template
     if not all(isinstance(message, dict) for message in messages):
         return await render(messages, arguments)
-    _keep_parts(messages)
+    materialize(messages)
     target = _target(host.renderer, request, messages, arguments, options)
     sent = Conversation(messages, tools, _template_options(host, request, arguments) if options else {})
     rewritten = await asyncio.to_thread(rewrite_conversation, sent, target)
@@ -52,13 +53,6 @@ async def make_prompt(
         # The conversation is read again, for `echo` and for a repeated call.
         conversation = await asyncio.to_thread(map_strings, conversation, lambda text: text.replace(separator, ""))
     return conversation, prompts
-
-
-def _keep_parts(messages: list[Json]) -> None:
-    """Pydantic leaves a list of parts as an iterator, which can be read once. vLLM may store these very messages."""
-    for message in messages:
-        if isinstance(message.get("content"), Iterator):
-            message["content"] = list(message["content"])
 
 
 def _target(renderer: Any, request: Any, messages: list[Json], arguments: Json, options: Options | None) -> Target:

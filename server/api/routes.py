@@ -8,7 +8,7 @@ from typing import Any
 
 from hermes_xml.server.context import RequestContext, context_of
 from hermes_xml.server.patch import Function, patch
-from hermes_xml.server.reply.report import PROBLEMS_FIELD, problems_for_client
+from hermes_xml.server.reply.report import PROBLEMS_FIELD, problems_field, problems_for_client
 from hermes_xml.server.symbols import CHAT_ROUTE, RESPONSES_ROUTE
 
 _FINISH_REASON = re.compile(r'"finish_reason":"\w+"')
@@ -45,9 +45,8 @@ def _add_problems_to_response(reply: Function) -> Function:
     async def reply_with_problems(route: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         response = await reply(route, request, *args, **kwargs)
         context = context_of(request)
-        turns = context.turns() if context else []
-        if problems := [problem for turn in turns for problem in problems_for_client(turn)]:
-            setattr(response, PROBLEMS_FIELD, problems)
+        for name, problems in problems_field(context.turns() if context else []).items():
+            setattr(response, name, problems)
         return response
 
     return reply_with_problems

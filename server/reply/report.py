@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Iterable
 from concurrent.futures import Future
 from dataclasses import asdict
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from hermes_xml.parsing import Problem
 from hermes_xml.protocol.capture import UNFINISHED, Generation
 from hermes_xml.protocol.log_lines import CUT_OUTSIDE_CALL, reason_of
-from hermes_xml.protocol.routes import Route
+from hermes_xml.protocol.routes import Json, Route
 from hermes_xml.server import metrics
 from hermes_xml.server.capture.recorder import Recorder, Saving
 from hermes_xml.server.log import MOST_LISTED, listing, literal, logger
@@ -110,6 +111,12 @@ def problems_for_client(turn: FinishedTurn) -> list[dict[str, Any]]:
             entry["wanted"] = problem.wanted
         listed.append(entry)
     return listed
+
+
+def problems_field(turns: Iterable[FinishedTurn]) -> Json:
+    """What a reply with one list for all of its turns gains: nothing, if they had no problem."""
+    problems = [problem for turn in turns for problem in problems_for_client(turn)]
+    return {PROBLEMS_FIELD: problems} if problems else {}
 
 
 def _ranked_problems(turn: FinishedTurn) -> list[Problem]:
