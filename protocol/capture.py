@@ -1,6 +1,9 @@
 """The stored form of a capture, which docs/capture.md states. Every later release must read every version."""
 
+import re
+import secrets
 from dataclasses import asdict, dataclass
+from datetime import datetime
 from typing import Any
 
 from hermes_xml.grammar import LEVELS, Level, ReasoningState
@@ -12,6 +15,16 @@ VERSION = 1
 
 UNFINISHED = ("length", "error")
 """The finish reasons of a turn that neither the model nor the client ended."""
+
+FILE_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{8}\.json")
+"""What a server calls a capture. Such names are unique, and sort by time."""
+
+PARTIAL_SUFFIX = ".part"
+"""It ends the name of a file that is not yet whole."""
+
+
+def new_file_name(time: datetime) -> str:
+    return f"{time:%Y%m%dT%H%M%S.%f}Z-{secrets.token_hex(4)}.json"
 
 
 class CaptureError(ValueError):

@@ -4,7 +4,6 @@ import gzip
 import io
 import json
 import os
-import re
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
@@ -20,9 +19,8 @@ from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.report.captures import incidents_in_capture
 from hermes_xml.cli.report.incident import Incident
 from hermes_xml.cli.report.logs import LogReader
-from hermes_xml.protocol.capture import FORMAT, CaptureError
+from hermes_xml.protocol.capture import FILE_NAME, FORMAT, PARTIAL_SUFFIX, CaptureError
 
-_SERVERS_NAME = re.compile(r"\d{8}T\d{6}\.")
 _LONGEST_LINE = 2**20
 """Ours are far shorter. A logged prompt, or a progress bar, may be any length."""
 
@@ -51,10 +49,10 @@ class Sources:
             return [Path(path)]
         folders = os.walk(path, onerror=lambda error: self._skip(Path(error.filename), str(error.strerror)))
         files = (Path(folder, name) for folder, _, names in folders for name in names)
-        return sorted(file for file in files if file.is_file() and file.suffix != ".part")  # not yet whole
+        return sorted(file for file in files if file.is_file() and file.suffix != PARTIAL_SUFFIX)
 
     def _in_capture(self, file: Path) -> Iterator[Incident]:
-        if file.name in self._capture_names and _SERVERS_NAME.match(file.name):  # A copy in another folder.
+        if file.name in self._capture_names and FILE_NAME.match(file.name):  # A copy in another folder.
             return
         incidents = incidents_in_capture(str(file))
         self.captures += 1

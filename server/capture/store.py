@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import secrets
 import tempfile
 import threading
 from collections.abc import Callable
@@ -11,15 +10,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 
+from hermes_xml.protocol.capture import FILE_NAME, PARTIAL_SUFFIX, new_file_name
 from hermes_xml.server.log import logger
 
 MOST_FILES = 1000
 """The folder is listed for each new file, since several processes may share it."""
 
 _MOST_PENDING_BYTES = 256 * 2**20
-_UNFINISHED = ".part"
-# Only a file with such a name is ever counted or removed, also one that a killed process left. They sort by time.
-_OUR_NAME = re.compile(rf"\d{{8}}T\d{{6}}\.\d{{6}}Z-[0-9a-f]{{8}}\.json(?:.*{re.escape(_UNFINISHED)})?")
+# Only a file with such a name is ever counted or removed, also one that a killed process left.
+_OUR_NAME = re.compile(rf"{FILE_NAME.pattern}(?:.*{re.escape(PARTIAL_SUFFIX)})?")
 
 
 class Store:
@@ -42,7 +41,7 @@ class Store:
                 logger.warning("hermes-xml: a capture was dropped, as the disk is not keeping up")
                 return None
             self._pending_bytes += held_bytes
-        path = self.folder / f"{time:%Y%m%dT%H%M%S.%f}Z-{secrets.token_hex(4)}.json"
+        path = self.folder / new_file_name(time)
         return self._writer.submit(self._write, path, content, held_bytes)
 
     def _write(self, path: Path, content: Callable[[], bytes], held_bytes: int) -> Path | None:
@@ -73,7 +72,7 @@ class Store:
 
 def write_atomically(path: Path, data: bytes) -> None:
     """A reader sees all of the file or none of it. Only its owner can read it."""
-    descriptor, unfinished = tempfile.mkstemp(_UNFINISHED, f"{path.name}.", path.parent)
+    descriptor, unfinished = tempfile.mkstemp(PARTIAL_SUFFIX, f"{path.name}.", path.parent)
     try:
         with open(descriptor, "wb") as file:
             file.write(data)
