@@ -8,6 +8,7 @@ from functools import cache
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
+from hermes_xml.grammar.schema.description import one_of
 from hermes_xml.grammar.schema.json_types import Schema
 from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD, KEYWORDS, Keyword
 from hermes_xml.grammar.schema.normalise import referent
@@ -23,7 +24,6 @@ _STEPS_FOR_ERROR = 10
 _STEPS_FOR_OVERFLOWED_STACK = 2_000
 _MAX_TAGS = 64
 _MAX_MISFITS = 8
-_MAX_LISTED_KEYS = 20
 
 _Check = Callable[[Any, Any, Any, Any], Iterable[Any] | None]
 """As jsonschema calls one: with the validator, the keyword's value, the instance and the schema."""
@@ -89,8 +89,7 @@ def _undeclared_keys(signature: Signature, arguments: dict[str, Any]) -> list[Mi
     stray = [key for key in arguments if key not in signature.keys]
     if not stray or not all(form.closed for form in signature.forms):
         return []
-    listed = ", ".join(sorted(signature.keys)[:_MAX_LISTED_KEYS])
-    expected = f"one of: {listed}" if signature.keys else "no key"
+    expected = one_of(sorted(signature.keys)) if signature.keys else "no key"
     return [Misfit("undeclared_key", key, expected) for key in stray]
 
 

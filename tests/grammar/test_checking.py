@@ -86,3 +86,10 @@ def test_the_parsers_of_a_request_share_one_budget():
     shared.steps = 150
     with ThreadPoolExecutor(1) as worker:
         assert list(worker.map(problems, [shared, shared, None])) == [[], ["unchecked_call"], []]
+
+
+def test_a_long_list_of_declared_keys_says_that_it_is_cut():
+    keys = [f"key{number:02}" for number in range(21)]
+    toolset = read_tools([tool("set", **{key: {"type": "string"} for key in keys})])
+    (misfit,) = check(toolset.signatures["set"], {"other": ""}, CheckBudget())
+    assert misfit.expected == f"one of: {', '.join(keys[:20])}, and more"

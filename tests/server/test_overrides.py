@@ -111,7 +111,7 @@ def test_only_the_plugin_can_start_the_engines_patches(key, is_asked_for, from_c
     assert is_asked_for(MsgpackDecoder(SamplingParams).decode(MsgpackEncoder().encode(params)))
 
 
-def test_refusal_is_not_promised_where_overrides_are_unseen():
+def test_refusing_calls_is_not_promised_where_overrides_are_unseen():
     require_overrides_to_refuse_calls(Options(), "vllm")
     with pytest.raises(ValueError, match="beside this --reasoning-parser, so it cannot refuse"):
         require_overrides_to_refuse_calls(Options(refuse_steered=True), "vllm")
