@@ -12,6 +12,7 @@ from hermes_xml.logits import closing_matcher
 from hermes_xml.logits.closing_matcher import ClosingMatcher
 from hermes_xml.logits.loops import LOOP_IN_ONE_CALL, RUN, WINDOW
 from hermes_xml.logits.reasoning import ANSWER_RESERVE, CALL_GRACE, LINE_GRACE, Limits, ReasoningCloser, Spelling
+from hermes_xml.logits.zones import advance
 from hermes_xml.parsing import parse
 from tests.grammar.masks import BYTES, END, Masked, tool
 
@@ -109,6 +110,52 @@ def test_a_budget_never_parts_a_character(reasoning, lead, budget):
 def test_a_call_in_the_reasoning_is_finished_first(budget):
     text, reason = written(f"Hm.\n{CALL}\n{prose(200)}", thinking_budget=budget)
     assert reason == "thinking_budget" and CALL in text
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        CALL.removeprefix("<tool_call>\n"),
+        CALL.replace("<tool_call>\n", "<tool_call> \n  "),
+        render_call("note", {"text": "grep '</function></tool_call>' log\nls\npwd"}),
+    ],
+    ids=["no wrapper", "indented", "closers in a value"],
+)
+def test_a_call_that_starts_in_a_line_or_quotes_its_closers_is_finished_too(call):
+    for budget in range(len("So be it. <"), len(call), 7):
+        assert call in written(f"So be it. {call}\n{prose(200)}", thinking_budget=budget)[0]
+
+
+@pytest.mark.parametrize(
+    "mention",
+    [
+        "The form is `<tool_call><function=name>`.",
+        'Not `<tool_call>{"name": ...}</tool_call>` here.',
+        "It starts with `<function=note><parameter=text>`.",
+    ],
+)
+def test_a_mention_of_a_calls_tags_delays_no_close(mention):
+    attempts = "".join(f"{LOOP[:1240]}Attempt {number}.\n" for number in range(4))
+    assert written(f"{mention}\n{attempts}")[1] == "reasoning_loop"
+    assert len(written(f"{mention}\n{prose(2000)}", thinking_budget=200)[0]) < 200 + 2 * LINE_GRACE
+
+
+@pytest.mark.parametrize(
+    ("text", "zone"),
+    [
+        (f"<tool_call>\n<function={'long_name' * 20}>\n<parameter=", "call"),
+        ("<tool_call>\n<function=clock>\n</function>\n</tool_call>\n<tool_call>\n<function=cl", "after_call"),
+        ("<function=note>\n<parameter=text>\nx</parameter></function></tool_call>\nNo.", "prose"),
+        ("<function=note>\n<parameter=text>\nx\n</parameter>\n</function>\nNo, wait.", "prose"),
+        ("<function=note>\n<parameter=text>\n<a>\n</function>\nmore", "call"),
+    ],
+)
+@pytest.mark.parametrize("token_size", [1, 2, 5])
+def test_the_zone_after_a_text(text, zone, token_size):
+    state = "prose", b""
+    for start in range(0, len(text), token_size):
+        state = advance(*state, text[start : start + token_size].encode())
+    assert state[0] == zone
 
 
 @pytest.mark.parametrize(("reasoning", "lead"), [("open", ""), ("optional", "<think>\n")])
