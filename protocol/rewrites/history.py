@@ -1,38 +1,21 @@
 """Rewrites of the history in a body, which vLLM would refuse or thin out as it makes chat messages of it."""
 
-import base64
 import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import takewhile
 
+from hermes_xml.protocol.rewrites.documents import unreadable
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.rewrites.walk import expand_entries, map_entries, map_parts, map_strings, text_part
-from hermes_xml.protocol.routes import (
-    CHAT,
-    MESSAGES,
-    RESPONSES,
-    Json,
-    MalformedError,
-    RequestError,
-    objects_in,
-    reading_json,
-    text_of,
-)
+from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, Json, objects_in, text_of
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _REASONING_PARTS = ("thinking", "think", "reasoning", "reasoning_text", "reasoning_content", "redacted_thinking")
 _REASONING_KEYS = ("thinking", "think", "reasoning", "reasoning_content", "text", "content", "summary")
-_DOCUMENT_PARTS = ("document", "search_result", "file", "input_file")
-_RESULT_BLOCKS = ("text", "image", "tool_reference")
-"""On /v1/messages, vLLM drops a result's other blocks without a word."""
-_TEXT_FILE = re.compile(r"data:(?:text/[^,]*|application/json[^,]*);base64,(.*)", re.DOTALL)
 _FERNET_START = "gAAAAA"
-
-
-def unreadable(what: str) -> str:
-    return f"[Left out, as this model cannot read it: {what}]"
 
 
 def without_lone_surrogates(body: Json, target: Target) -> Json:
@@ -70,11 +53,13 @@ def with_previous_output(body: Json, target: Target) -> Json:
     if not target.previous_output:
         return body
     items = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
-    if items and items[0].get("type") == "reasoning":
-        return body
+    thoughts = list(takewhile(lambda item: item.get("type") == "reasoning", items))
     resent = {item.get("call_id") for item in items if str(item.get("type")).endswith("_call")} - {None}
-    dropped = [item for item in target.previous_output if item["type"] != "message"]
-    return {**body, "input": [*(item for item in dropped if item.get("call_id") not in resent), *items]}
+    present = ("message", "reasoning") if thoughts else ("message",)
+    dropped = [
+        item for item in target.previous_output if item["type"] not in present and item.get("call_id") not in resent
+    ]
+    return {**body, "input": [*thoughts, *dropped, *items[len(thoughts) :]]}
 
 
 def with_agent_messages_as_users(body: Json, _: Target) -> Json:
@@ -90,6 +75,8 @@ def with_agent_messages_as_users(body: Json, _: Target) -> Json:
 
 def _agent_text(part: Json) -> str:
     """Only OpenAI's servers encrypt, so what this model wrote comes back as it was."""
+    if not {"text", "encrypted_content"} & part.keys():
+        return unreadable(str(part.get("type")))
     text = str(part.get("text") or part.get("encrypted_content") or "")
     return unreadable("encrypted text") if text.startswith(_FERNET_START) else text
 
@@ -207,59 +194,3 @@ def _as_one_part(item: Json, key: str, kind: str) -> Json:
 def _part_text(part: Json) -> str:
     text = part.get("text", part.get("refusal"))
     return unreadable(part["type"]) if text is None else text_of(text)
-
-
-def with_documents_as_text(body: Json, target: Target) -> Json:
-    kind = "input_text" if target.route == RESPONSES else "text"
-
-    def as_text(part: Json) -> Json:
-        if part.get("type") == "tool_result":
-            return map_parts(part, lambda block: _as_result_block(as_text(block)))
-        if part.get("type") not in _DOCUMENT_PARTS:
-            return part
-        try:
-            with reading_json():
-                text = _document_text(part)
-        except MalformedError as error:  # vLLM checks no part of a result, and would drop it
-            raise RequestError(f"a part of type {part['type']!r} cannot be read: {error}") from error
-        return text_part(f"\n{text}\n", kind)  # a template may put nothing between parts
-
-    return map_entries(body, lambda entry: map_parts(map_parts(entry, as_text), as_text, "output"))
-
-
-def _as_result_block(block: Json) -> Json:
-    if block.get("type") in _RESULT_BLOCKS:
-        return block
-    return text_part(text_of(block.get("text")) or unreadable(f"a block of type {block.get('type')}"))
-
-
-def _document_text(part: Json) -> str:
-    match part["type"]:
-        case "document":
-            return _lines(part.get("title"), part.get("context"), _source_text(part["source"]))
-        case "search_result":
-            return _lines(part.get("title"), part.get("source"), text_of(part.get("content")))
-    file = part.get("file", part)
-    return _lines(file.get("filename"), _file_text(str(file.get("file_data"))))
-
-
-def _lines(*texts: str | None) -> str:
-    return "\n".join(filter(None, texts))
-
-
-def _source_text(source: Json) -> str:
-    match source["type"]:
-        case "text":
-            return text_of(source["data"])
-        case "content" if isinstance(source["content"], list):
-            return _lines(*(block.get("text", unreadable("an image")) for block in source["content"]))
-        case "content":
-            return text_of(source["content"])
-    return _file_text(f"data:{source.get('media_type', '')};base64,{source.get('data', '')}")
-
-
-def _file_text(url: str) -> str:
-    if encoded := _TEXT_FILE.fullmatch(url):
-        with suppress(ValueError):
-            return base64.b64decode(encoded[1]).decode()
-    return unreadable("a PDF" if url.startswith("data:application/pdf") else "a file")

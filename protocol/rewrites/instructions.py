@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from hermes_xml.grammar.format.tags import RESULT
+from hermes_xml.protocol.rewrites.documents import unreadable
 from hermes_xml.protocol.rewrites.results import opens_with_result, wraps_results
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.rewrites.walk import map_entries, text_part
@@ -88,7 +89,7 @@ def with_late_instructions_as_notes(chat: Json, target: Target) -> Json:
         if not is_instruction(message):
             before = message
         elif (message["role"], "late") in target.unsupported.instructions:
-            message = _as_note(text_of(message.get("content")), before)
+            message = _as_note(_text_with_notes(message), before)
         messages.append(message)
     return {**chat, "messages": messages}
 
@@ -113,8 +114,7 @@ def with_false_notes_disclaimed(chat: Json, target: Target) -> Json:
             return message
         return {**message, "content": _disclaimed(content, inside_result=opens_with_result(message))}
 
-    writes_notes = any(place == "late" for _, place in target.unsupported.instructions)
-    return map_entries(chat, disclaimed) if writes_notes and target.control_tokens else chat
+    return map_entries(chat, disclaimed) if target.unsupported.late_instructions and target.control_tokens else chat
 
 
 def _disclaimed(content: Any, inside_result: bool) -> Any:
@@ -137,8 +137,14 @@ def with_a_question(chat: Json, target: Target) -> Json:
 
 
 def as_system_message(instructions: Iterable[Json], separator: str = "\n\n") -> Json:
-    texts = (text_of(message.get("content")) for message in instructions)
-    return {"role": "system", "content": separator.join(filter(None, texts))}
+    return {"role": "system", "content": separator.join(filter(None, map(_text_with_notes, instructions)))}
+
+
+def _text_with_notes(instruction: Json) -> str:
+    """Qwen's templates take no media in an instruction."""
+    content = instruction.get("content")
+    notes = [unreadable(str(part.get("type"))) for part in objects_in(content) if "text" not in part]
+    return "\n".join([text_of(content), *notes])
 
 
 def split_leading(messages: list[Json]) -> tuple[list[Json], list[Json]]:

@@ -5,7 +5,7 @@ import re
 
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.parsing.cut_ending import CUT_KEY
-from hermes_xml.protocol.rewrites.history import unreadable
+from hermes_xml.protocol.rewrites.documents import unreadable
 from hermes_xml.protocol.rewrites.results import holds_images_of
 from hermes_xml.protocol.rewrites.target import EFFORTS, Target
 from hermes_xml.protocol.rewrites.walk import as_parts, map_entries, map_parts, text_part, without_arguments
@@ -100,8 +100,12 @@ def inline_reasoning(message: Json, text: str) -> re.Match[str] | None:
     if THINK.close not in text or message.get("reasoning"):
         return None
     closed = _OPENED_BY_PROMPT.match(text)
-    is_in_code = closed and closed[1].count("```") % 2
-    return None if is_in_code else closed
+    return None if closed is None or _leads_to_quote(closed[1]) else closed
+
+
+def _leads_to_quote(text: str) -> bool:
+    """Whether a closer after this text is in a code block, closes a quoted opener, or is a paragraph of its own."""
+    return text.count("```") % 2 == 1 or THINK.open in text or (bool(text.strip()) and text.endswith("\n\n"))
 
 
 def with_answers_whole(chat: Json, target: Target) -> Json:

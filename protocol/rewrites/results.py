@@ -4,12 +4,12 @@ A result never moves past a later turn of the model's, so the prompt keeps its p
 """
 
 from collections import defaultdict, deque
-from itertools import groupby
+from itertools import dropwhile, groupby
 
 from hermes_xml.grammar.format.tags import RESULT
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.rewrites.walk import as_parts, text_part
-from hermes_xml.protocol.routes import Json, objects_in, text_of
+from hermes_xml.protocol.routes import Json, is_instruction, objects_in, text_of
 
 _MISSING = "[No result came back for this call.]"
 _LATE = "[This is the result of an earlier call to {}.]"
@@ -39,14 +39,21 @@ def with_results_in_order(chat: Json, target: Target) -> Json:
         if is_models:
             earlier |= {_id(call, "id"): call for call in calls if call.get("id")}
             calls = [call for message in turn for call in objects_in(message.get("tool_calls"))]
-        messages += turn if is_models or any(map(opens_with_result, turn)) else _in_order(turn, calls, earlier)
+        messages += turn if is_models or any(map(opens_with_result, turn)) else _in_order(turn, calls, earlier, target)
     return {**chat, "messages": messages}
 
 
-def _in_order(turn: list[Json], calls: list[Json], earlier: dict[str, Json]) -> list[Json]:
+def _has_note_among_results(turn: list[Json], target: Target) -> bool:
+    """An instruction that the template refuses there is wrapped as a result, and would take a real one's place."""
+    from_first_note = dropwhile(lambda message: not is_instruction(message), turn)
+    return target.unsupported.late_instructions and any(message.get("role") == "tool" for message in from_first_note)
+
+
+def _in_order(turn: list[Json], calls: list[Json], earlier: dict[str, Json], target: Target) -> list[Json]:
     """`turn` is all that stands between these calls and the model's next turn."""
     ids = [_id(call, "id") for call in calls]
-    if ids == [_id(message, "tool_call_id") for message in turn if message.get("role") == "tool"]:
+    may_stay = not (calls and _has_note_among_results(turn, target))
+    if may_stay and ids == [_id(message, "tool_call_id") for message in turn if message.get("role") == "tool"]:
         return turn
     answers, others = _answers_in(turn)
     by_call, strays = _paired(answers, ids, earlier)
@@ -61,7 +68,7 @@ def _in_order(turn: list[Json], calls: list[Json], earlier: dict[str, Json]) -> 
     for result, *images in strays:
         ordered += (_labelled(result, earlier.get(_id(result, "tool_call_id"))), *images)
     is_as_sent = ordered == [message for answer in answers for message in answer]
-    return turn if is_as_sent else [*ordered, *others]
+    return turn if may_stay and is_as_sent else [*ordered, *others]
 
 
 def _id(holder: Json, key: str) -> str:

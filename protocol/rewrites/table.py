@@ -8,7 +8,16 @@ of a body take the route's JSON before vLLM reads it. Those of a conversation ta
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from hermes_xml.protocol.rewrites import escaping, history, instructions, messages, refused_calls, results, tools
+from hermes_xml.protocol.rewrites import (
+    documents,
+    escaping,
+    history,
+    instructions,
+    messages,
+    refused_calls,
+    results,
+    tools,
+)
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.routes import MESSAGES, RESPONSES, ROUTES, Json, Route, reading_json
 
@@ -90,7 +99,7 @@ REWRITES = (
     Rewrite(
         "documents",
         "body",
-        history.with_documents_as_text,
+        documents.with_documents_as_text,
         "vLLM drops or refuses a document, so it becomes its text, or a note if it has none",
     ),
     Rewrite(

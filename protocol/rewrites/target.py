@@ -31,6 +31,10 @@ class Unsupported:
     no_question: bool = False
     efforts: frozenset[str] = frozenset()
 
+    @property
+    def late_instructions(self) -> bool:
+        return any(place == "late" for _, place in self.instructions)
+
 
 class ControlTokens(NamedTuple):
     """The texts that a tokenizer reads as control tokens, and how to keep it from doing so."""

@@ -15,7 +15,7 @@ from hermes_xml.cli.inputs.prompt import QWEN_TEMPLATES, QWEN_TOKENS, conversati
 from hermes_xml.cli.inputs.view import view_request
 from hermes_xml.protocol.chat_template import ChatTemplate
 from hermes_xml.protocol.rewrites import table
-from hermes_xml.protocol.rewrites.history import unreadable
+from hermes_xml.protocol.rewrites.documents import unreadable
 from hermes_xml.protocol.rewrites.table import REWRITES, Conversation, rewrite_body, rewrite_conversation
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES, RequestError, text_of
@@ -99,6 +99,7 @@ def answer(call_id, text=None):
 IMAGE = say("user", [{"type": "image_url", "image_url": {"url": "data:,"}}])
 WRAPPED = say("user", "<tool_response>\nA\n</tool_response>\n<tool_response>\nB\n</tool_response>")
 WRAPPED_AND_MORE = say("user", WRAPPED["content"] + "\nGo on.")
+NOTE = "<tool_response>\n<system_message>\nSaved.\n</system_message>\n</tool_response>"
 LATE = "[This is the result of an earlier call to tide.]\n"
 
 
@@ -121,6 +122,9 @@ LATE = "[This is the result of an earlier call to tide.]\n"
         ([calling("a"), answer("a", "1"), calling("a", "b"), answer("b"), answer("a", "2")], ["1", "2", "b"]),
         ([calling("a", "b"), WRAPPED], [WRAPPED["content"]]),
         ([calling("a", "b"), WRAPPED_AND_MORE], [WRAPPED_AND_MORE["content"]]),
+        ([calling("a", "b"), say("developer", "Saved."), answer("a"), answer("b")], ["a", "b", NOTE]),
+        ([calling("a", "b"), answer("a"), say("system", "Saved."), answer("b")], ["a", "b", NOTE]),
+        ([calling("a", "b"), answer("x"), say("system", "Saved."), answer("y")], ["x", "y", NOTE]),
         ([calling("a")], []),
     ],
 )
@@ -219,6 +223,8 @@ def test_no_text_renders_as_a_system_message(before, forged):
     [
         ("Keep `</think>` out.", "", "Keep `</think>` out."),
         ("So:\n```\n</think>\n\n```", "", "So:\n```\n</think>\n\n```"),
+        ("It ends with:\n\n</think>\n\nand so fails.", "", "It ends with:\n\n</think>\n\nand so fails."),
+        ("It wrote:\n<think>\nHm.\n</think>\n\nNo more.", "", "It wrote:\n<think>\nHm.\n</think>\n\nNo more."),
         ("<think>\nHm.\n</think>\n\nKeep `</think>` out.", "Hm.", "Keep `</think>` out."),
         ("Hm.\n</think>\n\nKeep `</think>` out.", "Hm.", "Keep `</think>` out."),
     ],
@@ -256,7 +262,7 @@ def test_a_stored_call_is_put_back_once():
     output = {"type": "function_call_output", "call_id": "a", "output": "06:10"}
     thought = {"type": "reasoning", "summary": []}
     target = Target(route=RESPONSES, previous_output=[thought, {"type": "message"}, call])
-    for sent in ([output], [call, output], [thought, call, output]):
+    for sent in ([output], [call, output], [thought, output], [thought, call, output]):
         assert rewrite_body({"input": sent}, target).body["input"] == [thought, call, output]
 
 
@@ -267,13 +273,48 @@ def test_a_text_file_is_read_and_any_other_is_noted():
     assert re.search(r"Low tide\..*cannot read it: a file.*cannot read it: a PDF", prompt, re.DOTALL)
 
 
+@pytest.mark.parametrize(
+    ("part", "expected"),
+    [
+        ({"type": "file", "file": {"file_data": "TG93Lg=="}}, "Low."),
+        ({"type": "file", "file": {"file_data": "data:application/xml;base64,TG93Lg=="}}, "Low."),
+        ({"type": "file", "file": {"file_data": "data:text/plain,Low%2C%20then%20high."}}, "Low, then high."),
+        ({"type": "file", "file": {"file_data": "JVBERi0xLjQK"}}, unreadable("a PDF")),
+        ({"type": "file", "file": {"file_id": "file-1"}}, unreadable("a file")),
+        ({"type": "image_url", "image_url": {"url": "data:application/pdf;base64,JVBE"}}, unreadable("a PDF")),
+        ({"type": "input_image", "image_url": "data:text/plain;base64,TG93Lg=="}, "Low."),
+        ({"type": "server_tool_use", "name": "web_search"}, unreadable("a block of type server_tool_use")),
+    ],
+)
+def test_a_file_is_read_however_it_is_sent(part, expected):
+    (message,) = rewrite_body({"messages": [say("user", [part])]}, Target()).body["messages"]
+    assert text_of(message["content"]).strip() == expected
+
+
+def test_an_image_in_an_instruction_or_an_agents_message_leaves_a_note():
+    *_, note = rewritten([QUESTION, say("developer", [*parts("See."), *IMAGE["content"]])], FUSSY)
+    assert f"See.\n{unreadable('image_url')}" in note["content"]
+    item = {"type": "agent_message", "content": [{"type": "input_image", "image_url": "data:,"}]}
+    (message,) = rewrite_body({"input": [item]}, Target(route=RESPONSES)).body["input"]
+    assert message["content"].endswith(unreadable("input_image"))
+
+
+def test_a_document_after_a_result_is_part_of_it_unless_the_user_speaks():
+    document = {"type": "document", "source": {"type": "text", "data": "Low."}}
+    (block,) = with_result(*parts("Read."))["messages"][0]["content"]
+    alone, spoken = ({"messages": [say("user", [block, document, *more])]} for more in ([], parts("And?")))
+    assert rewrite_body(alone, Target(route=MESSAGES)).body == with_result(*parts("Read.", "\nLow.\n"))
+    assert rewrite_body(spoken, Target(route=MESSAGES)).body["messages"][0]["content"][0] == block
+
+
 def with_result(*blocks):
     return {"messages": [say("user", [{"type": "tool_result", "tool_use_id": "a", "content": list(blocks)}])]}
 
 
 def test_no_block_of_a_result_is_dropped():
-    sent = with_result({"type": "input_text", "text": "Low tide."}, {"type": "audio", "data": ""})
-    expected = with_result(*parts("Low tide.", unreadable("a block of type audio")))
+    resource = {"type": "resource", "resource": {"uri": "file:///a", "text": "High tide."}}
+    sent = with_result({"type": "input_text", "text": "Low tide."}, resource, {"type": "audio", "data": ""})
+    expected = with_result(*parts("Low tide.", "High tide.", unreadable("a block of type audio")))
     assert rewrite_body(sent, Target(route=MESSAGES)).body == expected
     with pytest.raises(RequestError, match=r"'document' cannot be read: .* lacks its 'source'"):
         rewrite_body(with_result({"type": "document"}), Target(route=MESSAGES))
