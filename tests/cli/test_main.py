@@ -2,7 +2,9 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
+import psutil
 import pytest
 
 from hermes_xml import __version__
@@ -60,10 +62,14 @@ def test_ctrl_c_is_no_traceback():
                 # A shell starts background jobs with SIGINT ignored.
                 preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             ) as process,
-            silent.accept()[0],
+            silent.accept()[0] as connection,
         ):
+            connection.recv(4096)
+            # Python misses a signal that comes just before it starts to wait.
+            while psutil.Process(process.pid).status() == psutil.STATUS_RUNNING:
+                time.sleep(0.01)
             process.send_signal(signal.SIGINT)
-            assert (process.stderr.read(), process.wait()) == (b"hermes-xml: interrupted\n", 130)
+            assert (process.communicate(timeout=30)[1], process.returncode) == (b"hermes-xml: interrupted\n", 130)
 
 
 def test_colour_is_for_terminals_only(run, save, monkeypatch):
