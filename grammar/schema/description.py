@@ -8,6 +8,7 @@ from hermes_xml.grammar.schema.shapes import Array, Constant, Number, Object, Op
 
 _MOST_LISTED = 20
 _LONGEST_MEMBER = 60
+_LONGEST_OBJECT = _MOST_LISTED * _LONGEST_MEMBER
 _DEEPEST = 2
 
 
@@ -23,12 +24,16 @@ def describe_shapes(shapes: Iterable[Shape], depth: int = 0) -> str:
 
 
 def one_of(members: Iterable[str]) -> str:
-    return f"one of: {_listed(members)}"
+    return f"one of: {_listed(map(_shortened, members))}"
 
 
 def _listed(members: Iterable[str]) -> str:
-    first = [member[:_LONGEST_MEMBER] for member in islice(dict.fromkeys(members), _MOST_LISTED + 1)]
+    first = list(islice(dict.fromkeys(members), _MOST_LISTED + 1))
     return ", ".join(first if len(first) <= _MOST_LISTED else [*first[:-1], "and more"])
+
+
+def _shortened(text: str, longest: int = _LONGEST_MEMBER) -> str:
+    return text if len(text) <= longest else f"{text[:longest]}…"
 
 
 def _describe(option: Option, depth: int) -> str:
@@ -56,7 +61,7 @@ def _number(number: Number) -> str:
 
 def _string(string: String) -> str:
     words = ["a string", *_range(string.min_length, string.max_length, "characters")]
-    words += [f"matching {pattern[:_LONGEST_MEMBER]}" for pattern in string.patterns]
+    words += [f"matching {_shortened(pattern)}" for pattern in string.patterns]
     if string.format:
         words.append(f"in the format {string.format}")
     if string.grammar:
@@ -66,8 +71,8 @@ def _string(string: String) -> str:
 
 def _object(form: Object, depth: int) -> str:
     keys = islice(form.properties, _MOST_LISTED + 1)
-    members = (f"{key} ({describe_shapes([form.properties[key]], depth + 1)})" for key in keys)
-    return f"an object with the keys {_listed(members)}"
+    members = (f"{_shortened(key)} ({describe_shapes([form.properties[key]], depth + 1)})" for key in keys)
+    return f"an object with the keys {_shortened(_listed(members), _LONGEST_OBJECT)}"
 
 
 def _range(least: int, most: int | None, unit: str) -> list[str]:

@@ -97,6 +97,13 @@ def test_steered_markup_is_no_reason():
             'an array of (one of: "x"), at most 2 items',
         ),
         ({"type": "object", "properties": {"n": {"type": "integer"}}}, "{}", "an object with the keys n (an integer)"),
+        (
+            {"type": "object", "properties": {"room": {"enum": [f"bedroom_{number}" for number in range(6)]}}},
+            "{}",
+            'an object with the keys room (one of: "bedroom_0", "bedroom_1", "bedroom_2", "bedroom_3", "bedroom_4", '
+            '"bedroom_5")',
+        ),
+        ({"enum": ["x" * 70]}, "x" * 70, f'one of: "{"x" * 59}…'),
         ({"type": "array", "items": {"$ref": "#/properties/v"}}, "[]", "an array of (an array of (an array))"),
     ],
 )
