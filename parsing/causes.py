@@ -25,10 +25,12 @@ _MASK = "Turn the mask on, and look for drifted calls in the history."
 _NOTHING = "Nothing. If it is frequent, look for drifted calls in the history."
 _TEMPLATE = "Check that the chat template teaches the XML form: `hermes-xml check --template`."
 _ANSWER = "Answer the call with an error, so that the model tries again."
-_DISTRUST = "Do not trust the call: with `HERMES_XML_REFUSE_STEERED=1` it could not run."
+_DISTRUST = "Do not trust the call. Set `HERMES_XML_REFUSE_STEERED=1` to make such calls fail."
 _WAS_REFUSED = "The call was refused, and the model was told why."
-_WIDEN = "Widen the schema, or let the model's own call through with the level `form`."
-_OVERRIDDEN = f"{_DISTRUST} {_WIDEN}"
+_ABOVE_FORM: dict[Code, str] = {
+    "steered_value": "Widen the schema, or let the model's own value through with the level `form`.",
+    "steered_key": "Make a forced key optional. Declare one that was kept out, or allow it with the level `form`.",
+}
 _NO_RESULTS = "Turn the mask on."
 
 CAUSES: dict[Code, Cause] = {
@@ -67,8 +69,12 @@ CAUSES: dict[Code, Cause] = {
         "Raise `max_tokens` if the model needs to reason for longer.",
     ),
     "steered_markup": Cause(True, "The mask overrode the model, in no name, key or value.", _NOTHING),
-    "steered_key": Cause(False, "The mask changed a name or a key, forced a key or kept one out.", _OVERRIDDEN),
-    "steered_value": Cause(False, "The mask changed a value.", _OVERRIDDEN),
+    "steered_key": Cause(
+        False,
+        "The mask changed a name or a key, forced a key or kept one out.",
+        f"{_DISTRUST} {_ABOVE_FORM['steered_key']}",
+    ),
+    "steered_value": Cause(False, "The mask changed a value.", f"{_DISTRUST} {_ABOVE_FORM['steered_value']}"),
     "undeclared_tool": Cause(False, "The name is not among the tools. The call is passed on.", _ANSWER),
     "undeclared_key": Cause(False, "The tool has no such key. The call is passed on.", _ANSWER),
     "missing_key": Cause(False, "A required key is missing. The call is passed on.", _ANSWER),
@@ -145,7 +151,8 @@ _BEYOND_THE_MASK = "The mask was on and let this pass. Look for drifted calls in
 def remedy(code: Code, level: Level | None, refuse_steered: bool = False) -> str:
     """What to do about a problem that came up under these settings."""
     if code in STEERED_CALL:
-        return f"{_WAS_REFUSED if refuse_steered else _DISTRUST} {_AT_FORM[code] if level == 'form' else _WIDEN}"
+        advice = _AT_FORM if level == "form" else _ABOVE_FORM
+        return f"{_WAS_REFUSED if refuse_steered else _DISTRUST} {advice[code]}"
     usual = CAUSES[code].remedy
     return _BEYOND_THE_MASK if level not in (None, "off") and usual in (_MASK, _NO_RESULTS) else usual
 
