@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from hermes_xml.cli.inputs.files import read_json
-from hermes_xml.cli.report.incident import REFUSED_REQUEST, Incident, cause_of_cut, local_time, once_for_a_cut
+from hermes_xml.cli.report.incident import CUT_TURN, REFUSED_REQUEST, Incident, cause_of_cut, local_time, once_for_a_cut
 from hermes_xml.protocol.capture import UNFINISHED, Capture, read_capture
 from hermes_xml.protocol.log_lines import reason_of
 
@@ -26,5 +26,7 @@ def _incidents(capture: Capture, path: str) -> Iterator[Incident]:
         tool, key, expected = (str(problem.get(field) or "") for field in ("tool", "key", "expected"))
         detail = expected and f"expected {expected}"
         yield incident(cause=problem["code"], tool=tool or None, key=key or None, detail=detail)
-    if turn.finish_reason in UNFINISHED and all(problem["code"] != "cut_call" for problem in turn.problems):
-        yield incident(cause=cause_of_cut(turn.finish_reason), detail=f"finish_reason={turn.finish_reason}")
+    cause = cause_of_cut(turn.finish_reason)
+    is_told = cause == CUT_TURN and any(problem["code"] == "cut_call" for problem in turn.problems)
+    if turn.finish_reason in UNFINISHED and not is_told:
+        yield incident(cause=cause, detail=f"finish_reason={turn.finish_reason}")

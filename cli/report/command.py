@@ -9,7 +9,7 @@ _EPILOG = """\
 examples:
   hermes-xml report ~/captures
   hermes-xml report ~/captures vllm.log vllm.log.1.gz
-  docker compose logs --timestamps | hermes-xml report -
+  docker logs --timestamps CONTAINER 2>&1 | hermes-xml report -
 
 exit code: 0 the report was made, whatever it lists, 2 a path does not exist"""
 

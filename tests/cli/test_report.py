@@ -12,6 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from hermes_xml.protocol.capture import Capture, Generation
 from hermes_xml.protocol.log_lines import reason_of
 from tests.cli.samples import CALL, TIDES
 from tests.cli.scripts import says
@@ -165,3 +166,12 @@ def test_memory_does_not_grow_with_the_log(run, save):
 
     peak(1)
     assert peak(5000) < peak(500) + 100_000
+
+
+@pytest.mark.parametrize(
+    ("finish_reason", "causes"), [("length", {"cut_call"}), ("error", {"cut_call", "engine_error"})]
+)
+def test_a_cut_call_hides_no_error_of_the_engine(run, save, finish_reason, causes):
+    turn = Generation("<tool_call>", finish_reason, True, "form", "closed", True, 1, [], [{"code": "cut_call"}])
+    capture = save(Capture("2026-12-25T01:00:00Z", {}, "/v1/chat/completions", {}, turn).document())
+    assert {cause for _, _, cause, _ in counts(run("report", capture, "--json").json)} == causes
