@@ -106,5 +106,8 @@ class ChoiceReader:
         repeated = self._plan.repeated_call
         if not (repeated and reply.calls and call_key(reply.calls[0].name, reply.calls[0].arguments) == repeated):
             return None
-        offset = max(0, text.rfind(FUNCTION.opener(repeated.name)))
+        # Counted from the end, as the reasoning may quote such calls.
+        namesakes = sum(call.name == repeated.name for call in reply.calls)
+        before, *openers = text.rsplit(FUNCTION.opener(repeated.name), namesakes)
+        offset = len(before) if openers else 0
         return Finding("repeated_turn", offset, "another call than the last two", repeated.name)

@@ -99,3 +99,10 @@ def history(route, results):
 def test_a_third_equal_call_is_reported_and_passed_on(server, route, results, text, problems):
     got = ask(server, answer(text), route, history=history(route, results))
     assert (len(got.calls), got.problems) == (1, problems)
+
+
+def test_a_repeated_turn_is_placed_at_its_first_call(server):
+    (text,) = answer(f"{GOOD}\n{call('tide', port='Wells')}")
+    got = ask(server, [text], history=history("chat", ["Six.", "Six."]))
+    (problem,) = got.raw.choices[0].message.hermes_xml_problems
+    assert (problem["call_index"], problem["offset"]) == (0, text.index("<function="))
