@@ -21,10 +21,13 @@ from hermes_xml.server.api.body import rewritten_body
 from hermes_xml.server.api.errors import status_for
 from hermes_xml.server.api.preprocess import render_and_constrain
 from hermes_xml.server.api.prompt import make_prompt
+from hermes_xml.server.api.variables import warn_of_unknown_variables
 from hermes_xml.server.context import RequestContext
 from hermes_xml.server.drafts.sending import send_signatures
 from hermes_xml.server.overrides import LOSS
 from hermes_xml.server.overrides import api as overrides_api
+from hermes_xml.server.overrides import engine as overrides_engine
+from hermes_xml.server.overrides.requirement import are_overrides_reported
 from hermes_xml.server.patch import apply_patches, is_patched, require_vital_patches
 from hermes_xml.server.request.planner import Planner
 from hermes_xml.server.symbols import api_class
@@ -58,6 +61,7 @@ def chat(
     What a server would refuse raises ValueError, before anything is generated.
     """
     _apply_patches()
+    warn_of_unknown_variables()
     params = sampling_params or _default_params(llm)
     fields = {
         "tools": list(tools),
@@ -102,11 +106,12 @@ class _Prepared:
 
 def _apply_patches() -> None:
     require_xgrammar()
+    apply_patches("engine", overrides_engine)  # to see that it fits
     apply_patches("api", overrides_api, generate)
     require_vital_patches()
     if not is_patched(activation.IN_WORKER):
         raise RuntimeError("vLLM has not loaded the plugin hermes_xml: add it to VLLM_PLUGINS, or unset that")
-    if not is_patched("overrides"):
+    if not are_overrides_reported():
         raise RuntimeError(f"on this vLLM, {LOSS}")
 
 

@@ -8,7 +8,7 @@ from hermes_xml.server.api.relay import relay
 from hermes_xml.server.context import context_by_id
 from hermes_xml.server.drafts.sending import send_signatures
 from hermes_xml.server.extra_args import context_id, has_our_grammar, instruct, is_masked_from_first_token
-from hermes_xml.server.overrides import ALL, REPORT
+from hermes_xml.server.overrides import ALL, IN_API, REPORT
 from hermes_xml.server.patch import Function, is_patched, patch
 from hermes_xml.server.reasoning.api import close_masked_turn, close_unmasked_turn
 from hermes_xml.server.request.plan import Plan
@@ -67,5 +67,5 @@ def instruct_engine(params: Any, plan: Plan) -> None:
         close_unmasked_turn(params)
         return
     close_masked_turn(params, plan.options)
-    if is_patched("overrides"):
+    if is_patched(IN_API):
         instruct(params, REPORT, ALL if plan.options.watches_overrides else "")

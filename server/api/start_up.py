@@ -14,6 +14,7 @@ from hermes_xml.server.api.variables import warn_of_unknown_variables
 from hermes_xml.server.compat import compat_modules
 from hermes_xml.server.log import logger
 from hermes_xml.server.overrides import api as overrides_api
+from hermes_xml.server.overrides import engine as overrides_engine
 from hermes_xml.server.overrides.requirement import require_overrides_to_refuse_calls
 from hermes_xml.server.patch import apply_patches, require_vital_patches, vital_failures
 from hermes_xml.server.reasoning import engine as reasoning_engine
@@ -31,7 +32,7 @@ def start(composed: Any, reasoning_parser: str | None) -> Any:
     planner = Planner(options, _splitter(reasoning_parser), reads_every_request=reasoning_parser == NAME)
     preprocess.use_planner(planner)
     # The engine's go in here too, so that start-up checks them and the grammar can count on them.
-    apply_patches("engine", reasoning_engine, *compat_modules("engine"))
+    apply_patches("engine", reasoning_engine, overrides_engine, *compat_modules("engine"))
     apply_patches("api", overrides_api, generate, *compat_modules("api"), preprocess, routes, chat_template, http)
     require_vital_patches()
     require_overrides_to_refuse_calls(options, planner.splitter)

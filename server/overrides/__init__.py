@@ -9,6 +9,7 @@ from typing import Any
 from hermes_xml.server.extra_args import instruction
 
 LOSS = "overrides and closed reasoning are not reported"
+IN_API, IN_ENGINE = "overrides in the API server", "overrides in the engine"
 
 REPORT = "hermes_xml_report"
 """An instruction: the API server wants to hear where the reasoning was closed, and with `ALL` of every override."""

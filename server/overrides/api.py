@@ -10,7 +10,7 @@ from typing import Any
 
 from hermes_xml.parsing import Override
 from hermes_xml.server.context import context_by_id
-from hermes_xml.server.overrides import CARRIER_KEY, LOSS
+from hermes_xml.server.overrides import CARRIER_KEY, IN_API, LOSS
 from hermes_xml.server.overrides.breaker import breaker
 from hermes_xml.server.patch import Function, patch
 
@@ -22,7 +22,7 @@ _DETOKENIZER = "vllm.v1.engine.detokenizer:BaseIncrementalDetokenizer"
     f"{_PROCESSOR}.process_outputs",
     takes=("engine_core_outputs",),
     uses=(f"{_PROCESSOR}.request_states", f"{_DETOKENIZER}.decode_next", f"{_DETOKENIZER}.output_text"),
-    provides="overrides",
+    provides=IN_API,
     vital=False,
     loss=LOSS,
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 from hermes_xml.logits.closing_matcher import ClosingMatcher
 from hermes_xml.server.extra_args import context_id, instruction
-from hermes_xml.server.overrides import CARRIER_KEY, LOSS, REPORT, is_watched
+from hermes_xml.server.overrides import CARRIER_KEY, IN_ENGINE, LOSS, REPORT, is_watched
 from hermes_xml.server.overrides.breaker import breaker
 from hermes_xml.server.overrides.output import OutputWithOverrides, Overrides
 from hermes_xml.server.patch import Function, patch
@@ -18,6 +18,7 @@ from hermes_xml.server.symbols import SCHEDULER
     takes=("scheduler_output", "model_runner_output"),
     uses=(f"{SCHEDULER}.requests", "vllm.v1.engine:EngineCoreOutput.kv_transfer_params"),
     stage="engine",
+    provides=IN_ENGINE,
     vital=False,
     loss=LOSS,
 )

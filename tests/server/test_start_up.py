@@ -12,6 +12,7 @@ from hermes_xml.protocol.options import SETTINGS
 from hermes_xml.server import patch, symbols
 from hermes_xml.server.api import generate, start_up
 from hermes_xml.server.api.variables import VARIABLES, warn_of_unknown_variables
+from hermes_xml.server.overrides import engine
 from tests.server.parsers import parser_class
 
 
@@ -76,6 +77,16 @@ def test_an_optional_patch_that_does_not_fit_is_only_logged(monkeypatch, log):
     replace(generate._choose_xgrammar, takes=("gone",)).apply()
     assert parser_class()
     assert "gone" in log.text and "masked requests fail" in log.text
+
+
+def test_a_server_that_refuses_steered_calls_needs_the_engine_to_report_them(monkeypatch):
+    monkeypatch.setenv("HERMES_XML_REFUSE_STEERED", "1")
+    assert parser_class()
+    monkeypatch.setattr(patch, "_failures", {})
+    monkeypatch.delitem(patch.applied, engine._send_overrides)
+    monkeypatch.setattr(engine, "_send_overrides", replace(engine._send_overrides, takes=("gone",)))
+    with pytest.raises(ValueError, match="on this vLLM, so it cannot refuse steered calls"):
+        parser_class()
 
 
 def test_a_wrapper_has_the_parameters_that_it_passes_on():
