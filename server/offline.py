@@ -21,6 +21,7 @@ from hermes_xml.server.api.body import rewritten_body
 from hermes_xml.server.api.errors import status_for
 from hermes_xml.server.api.preprocess import render_and_constrain
 from hermes_xml.server.api.prompt import make_prompt
+from hermes_xml.server.api.template_settings import renderers_settings
 from hermes_xml.server.api.variables import warn_of_unknown_variables
 from hermes_xml.server.context import RequestContext
 from hermes_xml.server.drafts.sending import send_signatures
@@ -63,11 +64,12 @@ def chat(
     _apply_patches()
     warn_of_unknown_variables()
     params = sampling_params or _default_params(llm)
+    default_options = renderers_settings(llm.renderer).get("default_template_kwargs") or {}
     fields = {
         "tools": list(tools),
         "tool_choice": tool_choice,
         "parallel_tool_calls": parallel_tool_calls,
-        "chat_template_kwargs": dict(chat_template_kwargs or {}),
+        "chat_template_kwargs": {**default_options, **(chat_template_kwargs or {})},
         "vllm_xargs": params.extra_args,
         "structured_outputs": params.structured_outputs,
         "ignore_eos": params.ignore_eos,

@@ -9,6 +9,7 @@ from hermes_xml.protocol.rewrites.target import Unsupported
 from hermes_xml.protocol.routes import Json
 from hermes_xml.protocol.samples import SAMPLE_TOOL
 from hermes_xml.protocol.template_check import fault_without_tools, template_faults
+from hermes_xml.server.api.template_settings import ARE_IN_RENDERER
 from hermes_xml.server.log import logger
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.symbols import CHAT_ROUTE, find
@@ -19,7 +20,7 @@ _RESOLVERS = (f"{_HF}:HfRenderer", f"{_HF}:resolve_chat_template", f"{_HF}:resol
 
 @patch(
     f"{CHAT_ROUTE}.__init__",
-    takes=("chat_template", "default_chat_template_kwargs"),
+    takes=() if ARE_IN_RENDERER else ("chat_template", "default_chat_template_kwargs"),
     uses=_RESOLVERS,
     vital=False,
     loss="the chat template is not checked, and a late system message or a tool reference may get a 400",
@@ -34,7 +35,8 @@ def _check_template_at_start(construct: Function) -> Function:
         if checked:  # /v1/messages is a chat route too
             return
         checked = True
-        _check(route.renderer, route.chat_template, route.default_chat_template_kwargs)
+        settings = route.renderer.chat_template_config if ARE_IN_RENDERER else route
+        _check(route.renderer, settings.chat_template, settings.default_chat_template_kwargs or {})
 
     return construct_and_check
 

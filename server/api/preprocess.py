@@ -8,6 +8,7 @@ from typing import Any
 from hermes_xml.protocol.repeats import repeated_call
 from hermes_xml.protocol.routes import Json, RequestError
 from hermes_xml.server.api.prompt import make_prompt
+from hermes_xml.server.api.template_settings import ARE_IN_RENDERER, renderers_settings, settings_in_request
 from hermes_xml.server.capture.without_http import recorder_for
 from hermes_xml.server.context import RequestContext, current_connection
 from hermes_xml.server.drafts.sending import prepare_signatures
@@ -17,6 +18,8 @@ from hermes_xml.server.request.constraint import constrain
 from hermes_xml.server.request.planner import Planner
 from hermes_xml.server.symbols import api_class
 from hermes_xml.server.vocabulary import vocabulary_of
+
+_TEMPLATE_ARGUMENTS = () if ARE_IN_RENDERER else ("default_template", "default_template_content_format")
 
 _planner: Planner
 
@@ -33,7 +36,7 @@ def reads_every_request() -> bool:
 @patch(
     "vllm.renderers.online_renderer:OnlineRenderer.preprocess_chat",
     "vllm.entrypoints.serve.render.serving:OpenAIServingRender.preprocess_chat",
-    takes=("request", "messages", "default_template", "default_template_content_format", "tool_dicts"),
+    takes=("request", "messages", "tool_dicts", *_TEMPLATE_ARGUMENTS),
     vital=True,
     loss="the mask may misjudge whether reasoning is open, and a new grammar stalls other streams while it is built",
 )
@@ -42,10 +45,13 @@ def _plan_around_rendering(preprocess: Function) -> Function:
 
     @wraps(preprocess)
     async def preprocess_chat(self: Any, request: Any, messages: list[Any], *args: Any, **kwargs: Any) -> Any:
-        def render_by_vllm(rewritten: list[Any], arguments: Json) -> Any:
-            return preprocess(self, request, rewritten, *args, **arguments)
+        settings = renderers_settings(self.renderer)
 
-        render = partial(make_prompt, render_by_vllm, self, request, messages, kwargs)
+        async def render_by_vllm(rewritten: list[Any], arguments: Json) -> Any:
+            with settings_in_request(request, arguments, settings) as rest:
+                return await preprocess(self, request, rewritten, *args, **rest)
+
+        render = partial(make_prompt, render_by_vllm, self, request, messages, settings | kwargs)
         if not (hasattr(request, "tools") and _planner.wants(request)):
             return await render(None)
         if not isinstance(request, served):  # as on /tokenize

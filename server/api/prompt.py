@@ -14,6 +14,7 @@ from hermes_xml.protocol.routes import CHAT, RESPONSES, Json, objects_in
 from hermes_xml.protocol.tools import for_prompt
 from hermes_xml.server.api.chat_template import chosen_template, template_text, unsupported_for
 from hermes_xml.server.api.separators import control_tokens_of, remove_separators
+from hermes_xml.server.api.template_settings import template_options
 from hermes_xml.server.log import logger
 from hermes_xml.server.patch import Function
 from hermes_xml.server.request.messages import materialize
@@ -35,7 +36,7 @@ async def make_prompt(
         return await render(messages, arguments)
     materialize(messages)
     target = _target(host.renderer, request, messages, arguments, options)
-    sent = Conversation(messages, tools, _template_options(host, request, arguments) if options else {})
+    sent = Conversation(messages, tools, template_options(host, request, arguments) if options else {})
     rewritten = await asyncio.to_thread(rewrite_conversation, sent, target)
     if tools:
         arguments["tool_dicts"] = rewritten.tools
@@ -86,14 +87,6 @@ def _unreadable_media(renderer: Any) -> frozenset[str]:
     limits = renderer.mm_processor.info.allowed_mm_limits if renderer.mm_processor else {}
     has_other_names = not limits.keys() <= set(_MODALITIES)
     return frozenset(() if has_other_names else (modality for modality in _MODALITIES if not limits.get(modality)))
-
-
-def _template_options(host: Any, request: Any, arguments: Json) -> Json:
-    """What the template would get, after the server's defaults and its `--reasoning-effort-map`."""
-    has_effort = hasattr(request, _EFFORT) or hasattr(request, "reasoning")
-    efforts = [host.reasoning_effort_map] if has_effort and getattr(host, "reasoning_effort_map", None) else []
-    params = request.build_chat_params(None, "auto", *efforts)
-    return dict(params.with_defaults(arguments.get("default_template_kwargs")).chat_template_kwargs)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from tests.install.scratch import INSTALL, ROOT, ShellError, scratch
 # The last release of each minor version.
 RELEASES = (
     *("0.20.2", "0.21.0", "0.22.1", "0.23.0", "0.24.0", "0.25.1", "0.26.0", "0.27.1"),
-    *("0.28.0", "0.29.0", "0.30.0", "0.31.0", "0.32.0", "0.33.0", "0.34.0", "0.35.0"),
+    *("0.28.0", "0.29.0", "0.30.0", "0.31.0", "0.32.0", "0.33.0", "0.34.0", "0.35.0", "0.36.0"),
 )
 RESULTS = ROOT / "build/versions"
 COLUMNS = ("vLLM", "transformers", "xgrammar", "Install", "Patches", "Scenarios", "Seconds")
