@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import pytest
 
-from benchmarks.scripted import scripted_server
 from hermes_xml.cli.launch import TOOL_DRAFTS
 from hermes_xml.cli.main import main
 from tests.cli.proxy import forward, listen
+from tests.servers import forked_server
 
 
 @dataclass
@@ -65,5 +65,5 @@ def probe(run, save, server):
 def agents_server(tmp_path_factory):
     """As the manual sets one up for agents: at the level `form`, with capture, and with drafts from the tools."""
     environment = {"HERMES_XML_CONSTRAIN": "form", "HERMES_XML_CAPTURE": str(tmp_path_factory.mktemp("captures"))}
-    with scripted_server(*TOOL_DRAFTS, env=environment) as running:
+    with forked_server(*TOOL_DRAFTS, env=environment) as running:
         yield running

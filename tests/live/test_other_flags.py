@@ -4,12 +4,13 @@ import json
 
 import pytest
 
-from benchmarks.scripted import THREE_DRAFTS, scripted_server
+from benchmarks.scripted import THREE_DRAFTS
 from benchmarks.versions import vllm_before
 from hermes_xml.cli.launch import CHAT_TEMPLATE
 from tests.live.clients import ROUTES, ask, lines_with
 from tests.live.scenarios import NO_THINKING, SLIPS, level
 from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, call
+from tests.servers import forked_server
 
 WRONG_TYPE = SLIPS["type"].text
 THINKING = {"chat_template_kwargs": {"enable_thinking": True}}
@@ -30,7 +31,7 @@ class TestBesideQwen3:
             *("--structured-outputs-config", '{"backend": "guidance"}'),
         )
         env = {"CONSTRAIN": "schema", "MAX_CALLS": "2", "WHOLE_CALLS": "1", "LOG_VALUES": "1"}
-        with scripted_server(*flags, env={f"HERMES_XML_{name}": value for name, value in env.items()}) as running:
+        with forked_server(*flags, env={f"HERMES_XML_{name}": value for name, value in env.items()}) as running:
             yield running
 
     def test_other_requests_keep_their_backend(self, server):
@@ -89,7 +90,7 @@ class TestWithNoReasoningParser:
     @staticmethod
     def server():
         flags = ("--reasoning-parser", "", "--trust-request-chat-template", "--data-parallel-size", "2")
-        with scripted_server(*flags, "--api-server-count", "1") as running:
+        with forked_server(*flags, "--api-server-count", "1") as running:
             yield running
 
     @streamed_and_not

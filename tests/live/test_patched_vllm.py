@@ -7,6 +7,8 @@ from tests.live.clients import ROUTES, ask, lines_with
 from tests.live.scenarios import SLIPS
 from tests.samples import GOOD, GOOD_CALL, THOUGHT, call
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def patched(tmp_path_factory):

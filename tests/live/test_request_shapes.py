@@ -11,7 +11,7 @@ import openai
 import pytest
 from packaging.version import Version
 
-from benchmarks.scripted import MODEL, load_tokenizer, script, scripted_server
+from benchmarks.scripted import MODEL, load_tokenizer, script
 from hermes_xml.cli.inputs.prompt import render_view
 from hermes_xml.cli.inputs.view import view_request
 from hermes_xml.protocol.capture import read_capture
@@ -32,6 +32,7 @@ from tests.protocol.samples import (
     tide_call,
 )
 from tests.samples import GOOD, THOUGHT, call
+from tests.servers import forked_server
 
 NEWEST = Version(version("vllm")) >= Version("0.35")
 # The scripted model takes no notice, so the same server can show the check at start-up.
@@ -50,7 +51,7 @@ def fussy(folder):
     (folder / "template.jinja").write_text(TEMPLATE)
     environment = {"HERMES_XML_CAPTURE": str(folder / "captures"), "VLLM_ENABLE_RESPONSES_API_STORE": "1"}
     flags = ("--chat-template", str(folder / "template.jinja"), *LOG_FLAGS)
-    with scripted_server(*flags, env=environment | LOG_VARIABLES) as running:
+    with forked_server(*flags, env=environment | LOG_VARIABLES) as running:
         yield running
 
 

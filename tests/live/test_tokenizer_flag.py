@@ -12,9 +12,11 @@ from hermes_xml.cli.launch import CHAT_TEMPLATE, local_server
 from tests.live.clients import lines_with
 from tests.samples import TOOLS
 
-pytestmark = pytest.mark.skipif(
-    vllm_before("0.28") and not vllm_before("0.27"), reason="this vLLM cannot import LLaVA beside its transformers"
-)
+LACKS_LLAVA = vllm_before("0.28") and not vllm_before("0.27")
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.skipif(LACKS_LLAVA, reason="this vLLM cannot import LLaVA beside its transformers"),
+]
 
 JSON_CALLS = """
 {{ (tools or []) | tojson }} Answer with <tool_call>{"name": ..., "arguments": ...}</tool_call>

@@ -2,20 +2,21 @@
 
 import pytest
 
-from benchmarks.scripted import MODEL, script, scripted_server
+from benchmarks.scripted import MODEL, script
 from hermes_xml.cli.launch import TOOL_DRAFTS
 from hermes_xml.grammar import LEVELS
 from hermes_xml.server.drafts import SIGNATURES
 from tests.runner.drafting import COUNT_PASSES, metric, needs_drafts, passes
 from tests.runner.turns import calls_of, client_of
 from tests.samples import GOOD, GOOD_CALL, TOOLS, call, tool
+from tests.servers import forked_server
 
 pytestmark = needs_drafts
 
 
 @pytest.fixture(scope="module")
 def server():
-    with scripted_server(
+    with forked_server(
         *TOOL_DRAFTS, *COUNT_PASSES, "--worker-cls", "tests.runner.faulty_worker.FaultyWorker"
     ) as running:
         yield running
