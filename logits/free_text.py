@@ -10,9 +10,10 @@ from hermes_xml.logits.json_string import json_string_ebnf
 
 
 @lru_cache(maxsize=8)
-def free_text_rules(special_tokens: tuple[str, ...], reasons: bool) -> dict[str, xgrammar.Grammar]:
+def free_text_rules(special_tokens: tuple[str, ...], reasons: bool, markup_only: bool) -> dict[str, xgrammar.Grammar]:
     """A grammar for each name. The arguments are those of `free_texts`."""
-    rules = {name: _until(*text.excludes) for name, text in free_texts(special_tokens, reasons).items()}
+    texts = free_texts(special_tokens, reasons, markup_only)
+    rules = {name: _until(*text.excludes) for name, text in texts.items()}
     return rules | {JSON_STRING: xgrammar.Grammar.from_ebnf(json_string_ebnf(special_tokens))}
 
 

@@ -12,6 +12,7 @@ from cachetools import LRUCache
 from hermes_xml.grammar import Relaxed, ToolError, Toolset, Turn
 from hermes_xml.grammar.format.lark_files import source
 from hermes_xml.grammar.format.markup import SPECIAL_TOKEN_PREFIXES
+from hermes_xml.grammar.rules.functions import tools_with_rules
 from hermes_xml.grammar.rules.request import request_rules
 from hermes_xml.logits.free_text import free_text_rules
 
@@ -48,14 +49,14 @@ def build_mask(
     With `cost_limit`, tools that would take too long to compile are relaxed.
     """
     kept_out = SPECIAL_TOKEN_PREFIXES if special_tokens is None else tuple(special_tokens)
-    key = toolset.digest, turn, answer, kept_out, cost_limit
+    key = _tools_key(toolset, turn), turn, answer, kept_out, cost_limit
     with _lock:
         if key in _masks:
             return _masks[key]
     rules = request_rules(
         toolset, turn, formatted_answer=answer is not None, counts_characters=counts_characters(), cost_limit=cost_limit
     )
-    named = free_text_rules(kept_out, reasons=turn.reasoning != "closed") | (
+    named = free_text_rules(kept_out, turn.reasoning != "closed", turn.markup_only) | (
         {} if answer is None else {"answer": xgrammar.Grammar.from_ebnf(answer)}
     )
     try:
@@ -67,6 +68,13 @@ def build_mask(
         with _lock:
             _masks[key] = replace(mask, cached=True)
     return mask
+
+
+def _tools_key(toolset: Toolset, turn: Turn) -> str:
+    """Toolsets with the same key have the same grammar."""
+    if not turn.markup_only:
+        return toolset.digest
+    return repr([(tool.name, tool.schema) for tool in tools_with_rules(toolset, turn)])
 
 
 def to_ebnf(grammar: xgrammar.Grammar) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from hermes_xml.grammar import LEVELS, Level, Turn
-from hermes_xml.grammar.format.turn import DEFAULT_MAX_CALLS
+from hermes_xml.grammar.format.turn import DEFAULT_LEVEL, DEFAULT_MAX_CALLS
 from hermes_xml.protocol.tool_choice import ToolChoice
 from hermes_xml.protocol.xargs import CONTEXT_ID, read_switch
 
@@ -15,9 +15,9 @@ from hermes_xml.protocol.xargs import CONTEXT_ID, read_switch
 class Options:
     """The settings in force, with their defaults. docs/options.md says what each means."""
 
-    level: Level = "types"
+    level: Level = DEFAULT_LEVEL
     max_calls: int = DEFAULT_MAX_CALLS
-    whole_calls: bool = False
+    whole_calls: bool = True
     needs_answer: bool = True
     close_loops: bool = True
     close_at_limit: bool = True
@@ -34,7 +34,7 @@ class Options:
         return self.report_overrides or self.refuse_steered
 
     @classmethod
-    def from_environment(cls, default_level: Level = "types") -> "Options":
+    def from_environment(cls, default_level: Level = DEFAULT_LEVEL) -> "Options":
         options = cls(level=default_level)
         for setting in SETTINGS:
             if setting.variable and (value := os.environ.get(setting.variable)):

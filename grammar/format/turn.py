@@ -5,6 +5,7 @@ from typing import Literal
 
 Level = Literal["off", "form", "types", "schema"]
 LEVELS: tuple[Level, ...] = ("off", "form", "types", "schema")
+DEFAULT_LEVEL: Level = "form"
 
 # Where the prompt leaves the model: inside <think>, past </think>, or free to open a block itself.
 ReasoningState = Literal["open", "closed", "optional"]
@@ -16,7 +17,7 @@ DEFAULT_MAX_CALLS = 64
 class Turn:
     """The settings that, with a toolset, decide a request's grammar."""
 
-    level: Level = "types"
+    level: Level = DEFAULT_LEVEL
     required: bool = False
     """The turn must make a call: `tool_choice="required"`."""
     tool: str | None = None
@@ -33,6 +34,10 @@ class Turn:
             raise ValueError(f"the level must be one of {', '.join(LEVELS)}, not {self.level!r}")
         if self.max_calls < 1:
             raise ValueError(f"max_calls must be at least 1, not {self.max_calls}")
+
+    @property
+    def markup_only(self) -> bool:
+        return self.level == "form"
 
     @property
     def must_call(self) -> bool:

@@ -33,11 +33,11 @@ _MAX_WRITTEN = 4 * COST_LIMIT  # rules that are tried and not kept take time too
 _COST_OF_NAME = 8
 _COST_OF_OPEN_CHARACTER = 5  # it is in the name, and in the trie of all the other names
 _COST_OF_KEY_SET = 8
-_CHARACTERS_PER_COST = {Step.FORM: 8, Step.TYPES: 2, Step.SCHEMA: 1}
+_CHARACTERS_PER_COST = {Step.REQUIRED_KEYS: 8, Step.TYPES: 2, Step.SCHEMA: 1}
 
 _LOSSES = {
     Step.MARKUP: "only its markup is enforced",
-    Step.FORM: "only its markup and required keys are enforced",
+    Step.REQUIRED_KEYS: "only its markup and required keys are enforced",
     Step.TYPES: "its bounds, lengths, counts and patterns are not enforced",
 }
 
@@ -81,7 +81,7 @@ def _step_up(writer: FunctionWriter, bill: "_Bill", limit: int, wanted: Mapping[
     """Take steps towards the wanted ones, the cheapest first, until no more fit."""
     tools, rules = list(wanted), writer.rules
     most_written = rules.total_cost + _MAX_WRITTEN
-    queue = sorted(_StepUp(_likely_cost(tool, Step.FORM), position, Step.FORM) for position, tool in enumerate(tools))
+    queue = sorted(_StepUp(_likely_cost(tool, Step.REQUIRED_KEYS), position, Step.REQUIRED_KEYS) for position, tool in enumerate(tools))
     while queue and queue[0].likely_cost <= limit - bill.total and rules.total_cost < most_written:
         likely_cost, position, step = heapq.heappop(queue)
         tool, written = tools[position], rules.total_cost
@@ -149,7 +149,7 @@ def _likely_cost(signature: Signature, step: Step) -> int:
     schema = signature.tidy_schema
     required = schema.get("required", ())
     cost: int = _COST_OF_KEY_SET * 2 ** min(len(required), MAX_TRACKED) + sum(map(len, required))
-    if step is Step.FORM and COMBINATORS.isdisjoint(schema):
+    if step is Step.REQUIRED_KEYS and COMBINATORS.isdisjoint(schema):
         return cost
     return cost + len(repr(schema)) // _CHARACTERS_PER_COST[step]
 

@@ -1,4 +1,4 @@
-"""Rules for parameters with any key and any value: those of an undeclared tool, and all at the level `form`."""
+"""Rules for parameters with any key and any value: those of an undeclared tool, and of one past the budget."""
 
 from functools import cached_property
 

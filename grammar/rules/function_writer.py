@@ -18,15 +18,15 @@ _COST_OF_READING_FORM = 100  # an `allOf` of a few `oneOf` has dozens, each as s
 
 
 class Step(IntEnum):
-    """How much of a tool's schema its rules enforce. All but the first are the levels of that name."""
+    """How much of a tool's schema its rules enforce. The first two are for tools past the budget."""
 
     MARKUP = 0
-    FORM = 1
+    REQUIRED_KEYS = 1
     TYPES = 2
     SCHEMA = 3
 
 
-STEP_OF_LEVEL: dict[Level, Step] = {"form": Step.FORM, "types": Step.TYPES, "schema": Step.SCHEMA}
+STEP_OF_LEVEL: dict[Level, Step] = {"types": Step.TYPES, "schema": Step.SCHEMA}
 _LEVEL_OF_STEP = {step: level for level, step in STEP_OF_LEVEL.items()}
 
 
@@ -66,7 +66,7 @@ class FunctionWriter:
 
     def write(self, signature: Signature, step: Step) -> Function:
         location = SchemaLocation(signature.name, _LEVEL_OF_STEP.get(step, "form"), {}, strict=signature.strict)
-        if step >= Step.FORM:
+        if step >= Step.REQUIRED_KEYS:
             self.rules.charge(_COST_OF_READING_FORM * (len(signature.forms) - 1))
         if step >= Step.TYPES:
             parameters = self._typed.of(signature, location)
@@ -74,7 +74,7 @@ class FunctionWriter:
             return Function(
                 signature.name, step, parameters, unfinished, tuple(location.relaxed), like_undeclared=False
             )
-        parameters = self._free.with_required(signature, location) if step is Step.FORM else self._free.bare(signature)
+        parameters = self._free.bare(signature) if step is Step.MARKUP else self._free.with_required(signature, location)
         unfinished = [self._free.unfinished(signature)] if self._with_unfinished else []
         like_undeclared = parameters == self._free.bare() and TOOL_NAMES.spells(signature.name)
         return Function(signature.name, step, parameters, unfinished, tuple(location.relaxed), like_undeclared)

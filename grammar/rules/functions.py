@@ -6,11 +6,15 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from hermes_xml.grammar.format.tags import NAME_END
 from hermes_xml.grammar.format.turn import Turn
 from hermes_xml.grammar.rules.budget import COST_LIMIT, SPARE_KEY_SETS, STRICT_KEYS, limit_beside, within_budget
 from hermes_xml.grammar.rules.function_writer import STEP_OF_LEVEL, Choices, Function, FunctionWriter, Step
+from hermes_xml.grammar.rules.key_orders import MAX_REQUIRED
+from hermes_xml.grammar.rules.lark_text import literal
 from hermes_xml.grammar.rules.rule_book import TooCostly
 from hermes_xml.grammar.rules.schema_location import Relaxed
+from hermes_xml.grammar.rules.undeclared_words import TAG_KEYS, other_word
 from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.grammar.schema.toolset import ToolError, Toolset
 
@@ -30,7 +34,10 @@ class Functions(NamedTuple):
 
 def function_rules(toolset: Toolset, turn: Turn, counts_characters: bool, cost_limit: bool = True) -> Functions:
     """With `cost_limit`, tools that would take too long to compile are relaxed, unless they are strict or named."""
-    wanted = {tool: Step.SCHEMA if tool.strict else STEP_OF_LEVEL[turn.level] for tool in _chosen(toolset, turn)}
+    if turn.markup_only:
+        return _markup_rules(toolset, turn, counts_characters)
+    step = STEP_OF_LEVEL[turn.level]
+    wanted = {tool: Step.SCHEMA if tool.strict or tool.has_grammar else step for tool in _chosen(toolset, turn)}
     all_strict = all(tool.strict for tool in wanted)
     open_names = turn.level != "schema" and not turn.must_call and not all_strict
     new_writer = partial(FunctionWriter, counts_characters, turn.reasoning != "closed")
@@ -49,6 +56,31 @@ def function_rules(toolset: Toolset, turn: Turn, counts_characters: bool, cost_l
     used = writer.rules.used_by([*choices.whole.values(), *choices.unfinished])
     bodies = {name: body for name, body in writer.rules.bodies.items() if name in used}
     return _assembled(bodies, plan.functions, choices)
+
+
+def tools_with_rules(toolset: Toolset, turn: Turn) -> list[Signature]:
+    """The tools whose schemas the grammar depends on."""
+    return [tool for tool in _chosen(toolset, turn) if tool.has_grammar or not turn.markup_only]
+
+
+def _markup_rules(toolset: Toolset, turn: Turn, counts_characters: bool) -> Functions:
+    """What a request changes in form.lark: a named tool is the only name, and a custom tool keeps its own grammar."""
+    writer = FunctionWriter(counts_characters, turn.reasoning != "closed", MAX_REQUIRED)
+    written = [writer.write(tool, Step.SCHEMA) for tool in tools_with_rules(toolset, turn)]
+    relaxed = tuple(item for function in written for item in function.relaxed)
+    custom = [function for function in written if not function.relaxed]
+    choices = writer.join(custom, open_names=False)
+    if turn.tool is not None:
+        tool_name = literal(turn.tool + NAME_END)
+        if custom:
+            return _assembled(writer.rules.bodies | {"unmasked_call": "call"}, custom, choices)
+    elif custom:
+        tool_name = other_word(writer.rules, (function.name for function in custom), TAG_KEYS)
+    else:
+        return Functions({}, {}, [], relaxed)
+    function = "\n    | ".join([*choices.whole.values(), "tool_name parameter*"])
+    rules = {"function": function, "tool_name": tool_name} | writer.rules.bodies
+    return Functions(rules, choices.whole, choices.unfinished, relaxed)
 
 
 def _write_strict(

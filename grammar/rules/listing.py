@@ -34,7 +34,7 @@ _UNDECLARED = """Any other tool, with any parameters. Its name must leave the tr
 node, and an exit_N a way out."""
 _TURN = "The turn, from `start`: its reasoning, its prose, and how many calls it may make."
 _GIVEN_UP = "The starts of a call that the reasoning may give up inside a string."
-_FORMAT = "The format, which every request shares. hermes_xml.lark and mask.lark give each rule's reason."
+_FORMAT = "The format, which every request shares. The .lark files give each rule's reason."
 _JSON = "JSON, for every value but a raw string. From json.lark."
 
 
@@ -51,31 +51,17 @@ class _Group(NamedTuple):
     rules: dict[str, str]
 
 
-def specialise(
-    toolset: Toolset,
-    turn: Turn,
-    *,
-    formatted_answer: bool = False,
-    counts_characters: bool = True,
-    cost_limit: bool = True,
-) -> RequestGrammar:
-    """The grammar of a whole turn, reasoning included.
-
-    With `formatted_answer`, a turn that makes no call must fit the rule `@answer`. `counts_characters` says
-    whether the engine can count a string's length cheaply. With `cost_limit`, tools that would take too long to
-    compile are relaxed.
-    """
-    rules = request_rules(
-        toolset, turn, formatted_answer=formatted_answer, counts_characters=counts_characters, cost_limit=cost_limit
-    )
+def specialise(toolset: Toolset, turn: Turn) -> RequestGrammar:
+    """The grammar of a whole turn, reasoning included."""
+    rules = request_rules(toolset, turn)
     used = _reached(["start"], rules.bodies)
     named = (_Group(group.comment, {}) for group in _named_groups(turn, used))
     return RequestGrammar(_text([_Group(_FOR_XGRAMMAR, {}), *_groups(rules, used), *named]), rules.functions.relaxed)
 
 
-def standalone_grammar(toolset: Toolset, turn: Turn, *, counts_characters: bool = True) -> RequestGrammar:
+def standalone_grammar(toolset: Toolset, turn: Turn) -> RequestGrammar:
     """The same language as the mask's, in Lark that lark loads."""
-    rules = request_rules(toolset, turn, counts_characters=counts_characters)
+    rules = request_rules(toolset, turn)
     used = _reached(["start"], rules.bodies)
     groups = (_Group(comment, standalone.for_lark(bodies)) for comment, bodies in _groups(rules, used))
     return RequestGrammar(_text([_Group(_FOR_LARK, {}), *groups, *_named_groups(turn, used)]), rules.functions.relaxed)
@@ -105,7 +91,7 @@ def _groups(rules: RequestRules, used: Mapping[str, None]) -> list[_Group]:
 
 def _named_groups(turn: Turn, used: Mapping[str, None]) -> Iterator[_Group]:
     """What each `@name` in use is, with the rules that state it for lark."""
-    for name, text in free_texts(SPECIAL_TOKEN_PREFIXES, reasons=turn.reasoning != "closed").items():
+    for name, text in free_texts(SPECIAL_TOKEN_PREFIXES, turn.reasoning != "closed", turn.markup_only).items():
         if f"@{name}" in used:
             comment = f"@{name} is {text.meaning}. It is any text that holds none of {_quoted(text.excludes)}."
             yield _Group(_wrapped(comment), standalone.free_text_rules(name, text.excludes))
@@ -113,8 +99,6 @@ def _named_groups(turn: Turn, used: Mapping[str, None]) -> Iterator[_Group]:
         comment = f"@{JSON_STRING} is the rest of a JSON string, with its closing quote. It holds none of "
         rules = standalone.json_string_rules(JSON_STRING, SPECIAL_TOKEN_PREFIXES)
         yield _Group(_wrapped(f"{comment}{_quoted(SPECIAL_TOKEN_PREFIXES)}."), rules)
-    if "@answer" in used:
-        yield _Group("@answer is a reply with no call. It fits the request's response format.", {})
 
 
 def _reached(roots: list[str], bodies: Mapping[str, str]) -> dict[str, None]:

@@ -34,10 +34,18 @@ def request_rules(
     counts_characters: bool = True,
     cost_limit: bool = True,
 ) -> RequestRules:
-    """The rules of a whole turn, reasoning included. `specialise` says what the arguments mean."""
+    """The rules of a whole turn, reasoning included.
+
+    With `formatted_answer`, a turn that makes no call must fit the rule `@answer`. `counts_characters` says
+    whether the engine can count a string's length cheaply. With `cost_limit`, tools that would take too long to
+    compile are relaxed.
+    """
     if turn.level == "off":
         raise ValueError("there is no grammar at the level 'off'")
     functions = function_rules(toolset, turn, counts_characters, cost_limit)
     own = turn_rules(turn, formatted_answer, functions.unfinished)
     fixed = {name: body for name, body in load("hermes_xml.lark", "mask.lark").items() if name not in _REPLACED}
+    if turn.markup_only:
+        fixed |= load("form.lark")
+    fixed = {name: body for name, body in fixed.items() if name not in own and name not in functions.rules}
     return RequestRules(own, fixed, functions, load("json.lark"))

@@ -23,14 +23,20 @@ def turn_rules(turn: Turn, formatted_answer: bool, unfinished: list[str]) -> dic
 
 def _answer_rules(turn: Turn, formatted_answer: bool) -> dict[str, str]:
     """`answer`, `calls`, and how a call with no wrapper opens."""
-    more = 0 if turn.tool is not None else turn.max_calls - 1
+    more = _most_calls(turn) - 1
     if _allows_prose(turn, formatted_answer):
-        return {"answer": "free_answer", "bare_opener": _OPENER_IN_PROSE} | _calls_in_prose(more)
+        bare_opener = _OPENER if turn.markup_only else _OPENER_IN_PROSE
+        return {"answer": "free_answer", "bare_opener": bare_opener} | _calls_in_prose(more)
     return {
         "answer": "gap calls" if turn.must_call else "gap (calls | @answer)",
         "bare_opener": _OPENER,
         "calls": f"(call gap)~0..{more} final_call" if more else "final_call",
     }
+
+
+def _most_calls(turn: Turn) -> int:
+    """A cap is not the client's wish, as one call is. The call past it is written, so that the parser can refuse it."""
+    return 1 if turn.tool is not None or turn.max_calls == 1 else turn.max_calls + 1
 
 
 def _allows_prose(turn: Turn, formatted_answer: bool) -> bool:
@@ -63,7 +69,7 @@ def _reasoning_rules(turn: Turn, formatted_answer: bool, unfinished: list[str]) 
     if turn.needs_answer or not allows_prose:
         endings.append(f"reasoning final_call ({_CLOSE} gap)?")
     else:
-        endings.append("reasoning")
+        endings.append("reasoning unmasked_call?" if turn.markup_only else "reasoning")
     if unfinished:
         # </think> ends the reasoning inside a string too. Taken as text, it would trap the model in that call.
         rules["given_up"] = "\n    | ".join(unfinished)

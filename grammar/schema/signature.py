@@ -6,6 +6,7 @@ from functools import cached_property
 
 from hermes_xml.grammar.schema.absence import ABSENT_SPELLINGS, omittable_keys, unclaimed_spellings
 from hermes_xml.grammar.schema.json_types import Schema
+from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD
 from hermes_xml.grammar.schema.pattern_search import PatternSearch
 from hermes_xml.grammar.schema.shapes import ANY, Object, Shape, possible
 
@@ -38,6 +39,11 @@ class Signature:
     def mentions_bracket(self) -> bool:
         """Whether a key may hold `<`. Unlike `keys`, this reads no form."""
         return "<" in repr(self.tidy_schema)
+
+    @cached_property
+    def has_grammar(self) -> bool:
+        """Whether it stands for a custom tool that brings a grammar for its text. This too reads no form."""
+        return any(GRAMMAR_KEYWORD in schema for schema in self.tidy_schema.get("properties", {}).values())
 
     def shapes_of(self, key: str, patterns: PatternSearch | None = None) -> list[Shape]:
         """The shapes that the key's value may have, in any of the tool's forms."""
