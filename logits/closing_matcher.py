@@ -5,8 +5,9 @@ from functools import cache
 from typing import Any
 
 from hermes_xml.grammar import ReasoningState
+from hermes_xml.grammar.format.override import CloseReason
 from hermes_xml.grammar.format.tags import THINK
-from hermes_xml.logits.reasoning import Reason, ReasoningCloser
+from hermes_xml.logits.reasoning import ReasoningCloser
 
 _BITS_PER_WORD = 32
 
@@ -67,7 +68,7 @@ class ClosingMatcher:
     def reset(self) -> None:
         self.rollback(self.length)
 
-    def forced_tokens(self, start: int, count: int) -> dict[int, Reason]:
+    def forced_tokens(self, start: int, count: int) -> dict[int, CloseReason]:
         """Which of the `count` tokens from `start` on are forced, counted from there, and why."""
         if self._closer is None:
             return {}

@@ -9,10 +9,11 @@ import xgrammar
 from transformers import LogitsProcessor, PreTrainedTokenizerBase
 
 from hermes_xml.grammar import Override, Toolset, Turn, read_tools
+from hermes_xml.grammar.format.override import CloseReason
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER, THINK
 from hermes_xml.logits.closing_matcher import ClosingMatcher
 from hermes_xml.logits.mask import build_mask
-from hermes_xml.logits.reasoning import Limits, Reason, ReasoningCloser, Spelling
+from hermes_xml.logits.reasoning import Limits, ReasoningCloser, Spelling
 
 __all__ = ["ToolCallLogitsProcessor"]
 
@@ -105,7 +106,7 @@ class ToolCallLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
             if len(before) < len(reply) and reply[: len(before)] == before
         ]
 
-    def close_reason(self, sequence: torch.Tensor | Sequence[int]) -> Reason | None:
+    def close_reason(self, sequence: torch.Tensor | Sequence[int]) -> CloseReason | None:
         """Why the mask closed the reasoning in `sequence`, if it did. That is a row, as for `overrides`."""
         if self._grammar is None or self._reasoning == "closed":
             return None

@@ -5,14 +5,13 @@ All state follows from the tokens so far. So drafts, beams and their rollback ne
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from hermes_xml.grammar import ReasoningState
+from hermes_xml.grammar.format.override import CloseReason
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.logits.loops import LoopDetector
 from hermes_xml.logits.zones import Zone, advance, ends_in_character, ends_in_tag
-
-Reason = Literal["reasoning_loop", "reasoning_limit", "thinking_budget"]
 
 ANSWER_RESERVE = 2048
 """The tokens that are kept back for the answer, of a limit that is at least twice as large."""
@@ -34,9 +33,9 @@ class Limits:
     thinking_budget: int | None = None
     """The tokens of reasoning that are left."""
 
-    def deadline(self) -> tuple[int, Reason] | None:
+    def deadline(self) -> tuple[int, CloseReason] | None:
         """After how many tokens a close is due, and why."""
-        deadlines: list[tuple[int, Reason]] = []
+        deadlines: list[tuple[int, CloseReason]] = []
         if self.thinking_budget is not None:
             deadlines.append((self.thinking_budget, "thinking_budget"))
         if self.max_tokens is not None and self.max_tokens >= 2 * ANSWER_RESERVE:
@@ -59,7 +58,7 @@ class _State(NamedTuple):
     zone: Zone
     tail: bytes
     call_start: int | None = None
-    due: tuple[int, Reason] | None = None
+    due: tuple[int, CloseReason] | None = None
     """Since when a close is due, and why."""
     forced: tuple[int, ...] = ()
     """The tokens that must come next."""
@@ -82,7 +81,7 @@ class ReasoningCloser:
     def forced(self) -> tuple[int, ...]:
         return self._states[-1].forced
 
-    def reason_at(self, position: int) -> Reason | None:
+    def reason_at(self, position: int) -> CloseReason | None:
         """Why the token at this position of the output is forced, if it is."""
         state = self._states[position]
         return state.due[1] if state.forced and state.due else None

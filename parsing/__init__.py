@@ -1,6 +1,6 @@
 """One incremental parser for strict and drifted Hermes-XML."""
 
-from hermes_xml.grammar import Override
+from hermes_xml.grammar import ForcedClose, Override
 from hermes_xml.parsing.causes import CAUSES, Cause
 from hermes_xml.parsing.events import (
     ArgumentFragment,
@@ -11,6 +11,7 @@ from hermes_xml.parsing.events import (
     Outcome,
     Problem,
     Reasoning,
+    RefusedCall,
     Text,
 )
 from hermes_xml.parsing.parser import Parser, Reply, parse
@@ -23,11 +24,13 @@ __all__ = [
     "Cause",
     "Code",
     "Event",
+    "ForcedClose",
     "Outcome",
     "Override",
     "Parser",
     "Problem",
     "Reasoning",
+    "RefusedCall",
     "Reply",
     "Text",
     "parse",

@@ -6,12 +6,12 @@ from itertools import combinations, islice
 from typing import Any, NamedTuple
 
 from hermes_xml.grammar.schema.checking import CheckBudget, Misfit, check
-from hermes_xml.grammar.schema.shapes import Shape
+from hermes_xml.grammar.schema.shapes import Shape, String
 from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.parsing.causes import CAUSES, Finding
-from hermes_xml.parsing.cut_ending import can_spoil
+from hermes_xml.parsing.defaults import default_of, with_defaults
 from hermes_xml.parsing.events import Code, Outcome
-from hermes_xml.parsing.loose_json import escape_text, loads
+from hermes_xml.parsing.loose_json import escape_text, loads, members
 
 _MAX_READINGS = 16
 
@@ -25,6 +25,13 @@ class Tools(NamedTuple):
     signatures: Mapping[str, Signature]
     budget: CheckBudget
     refuse_steered: bool = False
+
+    def declared_name(self, name: str) -> str:
+        """The name, in the letter case of the one tool that it matches."""
+        if name in self.signatures:
+            return name
+        alike = [declared for declared in self.signatures if declared.lower() == name.lower()]
+        return alike[0] if len(alike) == 1 else name
 
 
 class Zone(Enum):
@@ -53,29 +60,64 @@ class Call:
     def __init__(self, tools: Tools, name: str, offset: int, send: Send | None) -> None:
         """Without `send`, the call is held until it is whole."""
         self.tools = tools
-        self.name = name
+        self.name = tools.declared_name(name)
         self.offset = offset
-        self.signature = tools.signatures.get(name)
+        self.signature = tools.signatures.get(self.name)
+        self.is_strict = self.signature is not None and self.signature.strict
         self.declared = self.signature.keys if self.signature else frozenset()
         self.findings: list[Finding] = []
         self.given: dict[str, int] = {}
         """Each key, with the offset of its tag."""
+        self.keys_in_order: list[str] = []
+        """A key that is given twice stands here twice."""
         self.stretches = [Stretch(offset, Zone.MARKUP)]
-        # A stream cannot take a name back.
-        self._send = None if tools.refuse_steered and self.is_stopped_only_by_name else send
+        # A refusal has another name, and a stream cannot take a name back.
+        self._send = None if tools.refuse_steered or self.is_strict else send
         self._values: dict[str, str] = {}
         self._ambiguous: dict[str, str] = {}
         self._unsent = ["{"]
         self._separator = ""
+        if self.name != name:
+            self.note("name_case", offset, "the name in the tool's own letter case")
 
     def note(self, code: Code, offset: int, expected: str, key: str | None = None) -> None:
         if not self.findings or (code, key) != (self.findings[-1].code, self.findings[-1].key):
             self.findings.append(Finding(code, offset, expected, self.name, key))
 
-    @property
-    def is_stopped_only_by_name(self) -> bool:
-        """Its tool has no key, or each takes any value."""
-        return self.signature is not None and not can_spoil(self.signature)
+    def has_finding(self, key: str, *codes: Code) -> bool:
+        return any(finding.key == key and finding.code in codes for finding in self.findings)
+
+    def json_of(self, key: str) -> str | None:
+        return self._values.get(key)
+
+    def string_of(self, key: str) -> str | None:
+        value = self._values.get(key, "")
+        return loads(value) if value.startswith('"') else None
+
+    def takes_text(self, key: str) -> bool:
+        """Whether the key's value was read as a string that may be any text."""
+        options = [option for shape in self.shapes_of(key) for option in shape.options]
+        is_free = not options or any(isinstance(option, String) for option in options)
+        return is_free and self._values.get(key, "").startswith('"')
+
+    def requires(self, key: str) -> bool:
+        return self.signature is not None and all(key in form.required for form in self.signature.forms)
+
+    def default_of(self, key: str) -> str | None:
+        """What the key would be given, if the model left it out."""
+        if not (self.signature and self.is_strict and self.requires(key)):
+            return None
+        properties = self.signature.schema.get("properties")
+        return default_of(properties.get(key), self.signature.schema) if isinstance(properties, dict) else None
+
+    def restarts(self, given_up: "Call") -> bool:
+        """Whether it is that call, written again from its start."""
+        return self.name == given_up.name and all(
+            (self.string_of(key) or self._values.get(key, "")).startswith(
+                (given_up.string_of(key) or value).strip('"\n')
+            )
+            for key, value in given_up._values.items()
+        )
 
     def is_empty(self, key: str | None) -> bool:
         return self._values.get(key or "") == '""'
@@ -95,6 +137,7 @@ class Call:
         if key in self.given:
             self.note("repeated_key", offset, "each key once", key)
         self.given[key] = offset
+        self.keys_in_order.append(key)
 
     def write_key(self, key: str) -> None:
         self.write_open(f'{self._separator}"{escape_text(key)}')
@@ -129,6 +172,8 @@ class Call:
         self._ambiguous[key] = as_string
 
     def finish(self) -> None:
+        if self.signature and self.is_strict:
+            self._fill_defaults(self.signature)
         undeclared = [Misfit("undeclared_tool", None, "a declared tool")]
         misfits = self._settle(self.signature) if self.signature else undeclared
         for key in list(self._ambiguous):
@@ -141,6 +186,14 @@ class Call:
     def fits(self) -> bool:
         """Whether it is a valid call of a declared tool."""
         return self.signature is not None and not check(self.signature, self._loaded(), self.tools.budget)
+
+    def _fill_defaults(self, signature: Signature) -> None:
+        written = self.arguments
+        filled = with_defaults(written, signature.schema, signature.schema)
+        for key, value in members(filled) if filled != written else ():
+            if value != self._values.get(key):
+                self.note("default_value", self.given.get(key, self.offset), "every required key", key)
+                self.put(key, value)
 
     def _loaded(self) -> dict[str, Any]:
         return {key: loads(value) for key, value in self._values.items()}

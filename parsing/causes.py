@@ -11,6 +11,9 @@ from hermes_xml.parsing.loose_json import without_surrogates
 STEERED_CALL: tuple[Code, ...] = ("steered_value", "steered_key")
 """The overrides after which a call may not be what the model meant."""
 
+MISFITS: tuple[Code, ...] = ("undeclared_key", "missing_key", "wrong_type", "invalid_value")
+"""What keeps the call of a strict tool from running."""
+
 _FOUND_LENGTH = 40
 
 
@@ -25,7 +28,8 @@ _MASK = "Turn the mask on, and look for drifted calls in the history."
 _NOTHING = "Nothing. If it is frequent, look for drifted calls in the history."
 _TEMPLATE = "Check that the chat template teaches the XML form: `hermes-xml check --template`."
 _ANSWER = "Answer the call with an error, so that the model tries again."
-_DISTRUST = "Do not trust the call. Set `HERMES_XML_REFUSE_STEERED=1` to make such calls fail."
+_PASSED_ON = "The call is passed on, or refused if its tool is strict."
+_DISTRUST = "Do not trust the call. Set `HERMES_XML_REFUSE_STEERED=1` to refuse such calls."
 _WAS_REFUSED = "The call was refused, and the model was told why."
 _ABOVE_FORM: dict[Code, str] = {
     "steered_value": "Widen the schema, or let the model's own value through with the level `form`.",
@@ -49,7 +53,7 @@ CAUSES: dict[Code, Cause] = {
     "json_body": Cause(True, "The arguments were a JSON object inside `<function>`.", _TEMPLATE),
     "json_call": Cause(True, "The call was JSON, or `function:` and `arguments:` lines.", _TEMPLATE),
     "loose_value": Cause(
-        True, "A value was padded, quoted, wrongly escaped, short of a brace, or a Python literal.", _MASK
+        True, "A value was padded, quoted, wrongly escaped or bracketed, a lone item, or a Python literal.", _NOTHING
     ),
     "read_as_string": Cause(
         True, "The key takes a string or JSON, and the JSON did not fit, so it is a string.", "Check the value."
@@ -58,6 +62,8 @@ CAUSES: dict[Code, Cause] = {
     "call_in_reasoning": Cause(True, "The turn ended on a call inside the reasoning.", "Nothing."),
     "left_empty": Cause(True, "An optional key was empty, `None` or `null`, and is left out.", "Nothing."),
     "enum_case": Cause(True, "A word was an enum's member in another letter case, and is that member.", "Nothing."),
+    "name_case": Cause(True, "The name was one tool's in another letter case, and is that tool's.", "Nothing."),
+    "default_value": Cause(True, "A strict tool's key was left out, and has its `default`, or null.", "Nothing."),
     "reasoning_loop": Cause(
         True,
         "The reasoning repeated itself, and the mask closed it.",
@@ -76,10 +82,10 @@ CAUSES: dict[Code, Cause] = {
     ),
     "steered_value": Cause(False, "The mask changed a value.", f"{_DISTRUST} {_ABOVE_FORM['steered_value']}"),
     "undeclared_tool": Cause(False, "The name is not among the tools. The call is passed on.", _ANSWER),
-    "undeclared_key": Cause(False, "The tool has no such key. The call is passed on.", _ANSWER),
-    "missing_key": Cause(False, "A required key is missing. The call is passed on.", _ANSWER),
-    "wrong_type": Cause(False, "A value is not of its type. The call is passed on.", _ANSWER),
-    "invalid_value": Cause(False, "A value is outside an enum, a bound or a pattern. The call is passed on.", _ANSWER),
+    "undeclared_key": Cause(False, f"The tool has no such key. {_PASSED_ON}", _ANSWER),
+    "missing_key": Cause(False, f"A required key is missing. {_PASSED_ON}", _ANSWER),
+    "wrong_type": Cause(False, f"A value is not of its type. {_PASSED_ON}", _ANSWER),
+    "invalid_value": Cause(False, f"A value is outside an enum, a bound or a pattern. {_PASSED_ON}", _ANSWER),
     "opener_in_value": Cause(
         False,
         "A string holds the opener of a key that the call lacks. It is passed on as written.",
@@ -93,8 +99,14 @@ CAUSES: dict[Code, Cause] = {
     ),
     "cut_call": Cause(
         False,
-        "The call never ended, and is not delivered.",
+        "The call never ended, or a forced `</think>` came straight after it. It does not run.",
         "Raise `max_tokens`, and check that no `stop` string occurs in a call.",
+    ),
+    "doubtful_call": Cause(
+        False,
+        "A string may hold one of the call's own tags as text, or the model did not mean to finish the call. "
+        "It is refused.",
+        "Nothing: the model is told why. To write about this format, give it a tool that takes encoded text.",
     ),
     "unreadable_call": Cause(False, "The block could not be read as a call, and comes back as content.", _MASK),
     "stray_markup": Cause(False, "Tags of a call stand in the content, in no call and no example.", _MASK),
@@ -110,13 +122,13 @@ CAUSES: dict[Code, Cause] = {
     ),
     "surplus_call": Cause(
         False,
-        "The turn already had as many calls as it may. This one is not delivered.",
+        "The turn already had as many calls as it may. This one does not run.",
         "Allow parallel calls, or raise `HERMES_XML_MAX_CALLS`.",
     ),
     "after_refused_call": Cause(
         False,
-        "The call came after a steered call that was refused, and is refused too.",
-        "Mend the cause of the steered call.",
+        "The call came after one that was refused or could not be read, and is refused too.",
+        "Mend the cause of the earlier call.",
     ),
     "repeated_call": Cause(
         False,
@@ -133,6 +145,11 @@ CAUSES: dict[Code, Cause] = {
         "The turn has no content and no call.",
         "Raise `max_tokens` if the reasoning used it all; otherwise send the request again.",
     ),
+    "unwritable_tool": Cause(
+        False,
+        "The format cannot write the name of one of the request's tools, or a key that it requires.",
+        "Rename the tool or the key.",
+    ),
     "internal_error": Cause(
         False, "The parser failed. The rest of the text comes back as content.", "Report it, with the raw output."
     ),
@@ -140,10 +157,8 @@ CAUSES: dict[Code, Cause] = {
 
 
 _AT_FORM: dict[Code, str] = {
-    "steered_value": "At `form` only a `strict` tool's values are enforced, and libraries set that unasked. "
-    "Widen the schema, or send `strict: false`.",
-    "steered_key": "At `form` the mask forces a required key, and holds a `strict` tool to its keys. "
-    "Make the key optional, or say in its description what it is for.",
+    "steered_value": "At `form` only a custom tool's own grammar can change a value. Widen that grammar.",
+    "steered_key": "At `form` only a named `tool_choice` can change a name. Send `auto` to let the model choose.",
 }
 _BEYOND_THE_MASK = "The mask was on and let this pass. Look for drifted calls in the history: `hermes-xml check FILE`."
 

@@ -1,8 +1,8 @@
 """The last fragment of a streamed call that never ends.
 
 What was sent cannot be taken back, and some clients close an open string and run the call with half its value. So each
-key is given again with a value that cannot fit: the last value wins, and the tool refuses it. The text still ends
-inside a string, so for every other client it is not JSON.
+key but a flag is given again with a value that cannot fit: the last value wins, and the tool refuses it. The text still
+ends inside a string, so for every other client it is not JSON.
 
     {"path": "a.py", "content": "half
     ", "path": {"error": "cut off"}, "content": {"error": "cut off"}, "hermes_xml_cut": true, "hermes_xml_cut": "This …
@@ -12,7 +12,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from hermes_xml.grammar.schema.shapes import Array, Object, Option, String
+from hermes_xml.grammar.schema.shapes import Array, Constant, Object, Option, String
 from hermes_xml.grammar.schema.toolset import Signature
 
 CUT_KEY = "hermes_xml_cut"
@@ -26,34 +26,34 @@ _TOKEN = re.compile(r'"[^"]*"|[{}\[\]:,]')
 def cut_ending(sent: str, signature: Signature | None) -> str:
     """The text to send after `sent`, which is a call's arguments so far and ends inside a JSON string."""
     closing, given = _close_member(sent)
-    keys = spoilable_keys(given, signature)
-    members = [f"{json.dumps(key)}: {json.dumps(unfit_value(key, signature, 'cut off'))}" for key in keys]
+    unfit = unfit_arguments(given, signature, "cut off")
+    members = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in unfit.items()]
     # Some readers drop a member whose string is open, so this key is first given whole.
     members += [f'"{CUT_KEY}": true', f'"{CUT_KEY}": "{CUT_NOTICE}']
     return ", ".join([closing, *members])
 
 
-def spoilable_keys(given: Iterable[str], signature: Signature | None) -> list[str]:
-    """Keys that were not given are among them, or a tool would run with their defaults."""
+def unfit_arguments(given: Iterable[str], signature: Signature | None, words: str) -> dict[str, object]:
+    """For each key, a value that holds these words and is of a type that the key does not take.
+
+    Keys that were not given are among them, or a tool would run with their defaults. Flags are not: to a tool that
+    checks nothing, such a value is true.
+    """
     declared = [key for form in signature.forms for key in form.properties] if signature else []
-    return list(dict.fromkeys([*given, *declared]))
+    # In order of choice. A number could pass for a file descriptor, and null for a key that was left out.
+    values: dict[type, object] = {Object: {"error": words}, Array: [{"error": words}], String: words}
+    unfit = {}
+    for key in (*given, *declared):
+        options = list(_options(key, signature))
+        if not _is_flag(options):
+            taken = {type(option) for option in options}
+            unfit[key] = next((value for kind, value in values.items() if kind not in taken), values[Object])
+    return unfit
 
 
-def can_spoil(signature: Signature) -> bool:
-    """Whether some key of the tool has a value that cannot fit."""
-    return any(_unfit_type(key, signature) for key in signature.keys)
-
-
-def unfit_value(key: str, signature: Signature | None, words: str) -> object:
-    """A value that holds these words, of a type that the key does not take."""
-    values = {Object: {"error": words}, Array: [{"error": words}], String: words}
-    return values[_unfit_type(key, signature) or Object]
-
-
-def _unfit_type(key: str, signature: Signature | None) -> type | None:
-    """In order of choice. A number could pass for a file descriptor, and null for a key that was left out."""
-    taken = {type(option) for option in _options(key, signature)}
-    return next((kind for kind in (Object, Array, String) if kind not in taken), None)
+def _is_flag(options: list[Option]) -> bool:
+    takes_boolean = any(isinstance(option, Constant) and isinstance(option.value, bool) for option in options)
+    return takes_boolean and not any(isinstance(option, Object) for option in options)
 
 
 def _close_member(sent: str) -> tuple[str, list[str]]:

@@ -1,7 +1,8 @@
 """What the parser says about a text.
 
 A call is `CallBegin`, one or more `ArgumentFragment`s, then `CallEnd`. Until `CallEnd`, the fragments so far end
-inside an open JSON string. A call that is cut or turns out unreadable gets a `Problem` and no `CallEnd`.
+inside an open JSON string. A call that must not run gets a `Problem` and no `CallEnd`, and if its tool's name was read,
+a `RefusedCall`.
 """
 
 from dataclasses import dataclass, field
@@ -25,6 +26,8 @@ Code = Literal[
     "call_in_reasoning",
     "left_empty",
     "enum_case",
+    "name_case",
+    "default_value",
     "reasoning_loop",
     "reasoning_limit",
     "steered_markup",
@@ -38,6 +41,7 @@ Code = Literal[
     "opener_in_value",
     "unchecked_call",
     "cut_call",
+    "doubtful_call",
     "unreadable_call",
     "stray_markup",
     "withheld_example",
@@ -47,6 +51,7 @@ Code = Literal[
     "repeated_call",
     "repeated_turn",
     "empty_turn",
+    "unwritable_tool",
     "internal_error",
 ]
 """A problem's cause. `CAUSES` explains each."""
@@ -84,12 +89,23 @@ class ArgumentFragment:
 
 @dataclass(frozen=True, slots=True)
 class CallEnd:
-    """A whole call. It has `failed` if it does not fit a declared tool, and is then passed on as written."""
+    """A whole call. It has `failed` if it is passed on as written, though it fits no declared tool."""
 
     index: int
     name: str
     arguments: str
     outcome: Outcome
+
+
+@dataclass(frozen=True, slots=True)
+class RefusedCall:
+    """A call that must not run. `name` and `arguments` are what the model wrote, and `notice` tells it why."""
+
+    index: int
+    name: str
+    arguments: str
+    cause: Code
+    notice: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +125,7 @@ class Problem:
     wanted: str = ""
     """At an override, the token that the model wanted. That is model text too."""
     call_index: int | None = field(default=None, compare=False)
-    """The `index` of the call that it stands in, if that call was sent. Only a stream sends a call that never ends."""
+    """The `index` of the call that it stands in, if that call was delivered, refused or begun in a stream."""
 
 
-Event = Text | Reasoning | CallBegin | ArgumentFragment | CallEnd | Problem
+Event = Text | Reasoning | CallBegin | ArgumentFragment | CallEnd | RefusedCall | Problem

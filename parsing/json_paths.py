@@ -1,7 +1,8 @@
 r"""Windows paths in JSON strings. Models write `"D:\Maps\north"`, and mean no line break by it.
 
-Prose and code have a letter, a colon and an escape too, so a table of rules tells them apart. The first rule that
-applies decides, and text that none applies to is JSON. Each rule's example is also its test.
+Valid JSON is never read another way, so only a backslash that is no escape shows a path. Code has a letter, a colon
+and such a backslash too, so a table of rules tells them apart. The first rule that applies decides, and text that none
+applies to is JSON. Each rule's example is also its test.
 """
 
 import re
@@ -15,8 +16,6 @@ _DRIVE = re.compile(r"(?:\A|\W)[A-Za-z]:\Z")
 _HOST = re.compile(r"\\\\(?:[\w.$-]{2,}|[?.])(?=\\[^\\])")  # \\server\share    \\?\C:
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
 _JSON_ESCAPES = frozenset('"\\/bfnrt')
-_FOLDER = r"\\[\w$-]+"
-_FILE = rf"{_FOLDER}\.[a-z][a-z0-9]{{0,3}}(?: |\Z)"
 
 
 class Candidate(NamedTuple):
@@ -83,13 +82,6 @@ RULES = [
         r"D:\Maps\north",
     ),
     Rule(
-        "folders_and_file",
-        "Folders and then a file's name are no lines of text.",
-        lambda at: at.begins(f"(?:{_FOLDER})+{_FILE}"),
-        True,
-        r"\\nas\team\notes.txt",
-    ),
-    Rule(
         "no_drive",
         "Without a drive, two backslashes are far more often LaTeX or a pattern than a host.",
         lambda at: not at.before,
@@ -98,31 +90,10 @@ RULES = [
     ),
     Rule(
         "second_path",
-        "A string's paths are all written in one way.",
+        "A value's paths are all written in one way.",
         lambda at: at.follows_path,
         True,
         r"copy C:\Maps D:\new",
-    ),
-    Rule(
-        "unused_escape",
-        "Nobody means a backspace, a form feed, or a carriage return in front of a word.",
-        lambda at: not at.escapes.isdisjoint("bf") or at.begins(rf"(?:{_FOLDER})*\\r\w"),
-        True,
-        r"in q:\new\reports",
-    ),
-    Rule(
-        "usual_drive",
-        "A string that begins with a drive and a name in small letters is a path. `A:`, `B:` and `Q:` label text.",
-        lambda at: at.begins_string and at.has_drive("C-PR-Zc-h") and at.begins(r"\\[nt](?:[a-z]|[._]\w|\w+\\t)"),
-        True,
-        r"C:\new",
-    ),
-    Rule(
-        "usual_drive_in_command",
-        "So is one in mid-string, unless it could end a line, as in `plan C:` and then `wait`.",
-        lambda at: at.has_drive("C-H") and at.begins(r"\\t[a-z]|\\n[a-z]+\\t[a-z]"),
-        True,
-        r"cd C:\temp",
     ),
 ]
 
@@ -130,6 +101,11 @@ RULES = [
 def may_begin_path(before: str) -> bool:
     """Whether a backslash may be a path's first. `before` is the last three characters of the string so far."""
     return not before or _DRIVE.search(before) is not None
+
+
+def looks_like_path(before: str, text: str) -> bool:
+    r"""Whether text that was read as JSON, as `C:\temp` is, would be a path in a value that has another."""
+    return _DRIVE.search(before) is not None and re.match(r"\\[bfnrt]\w", text) is not None
 
 
 def raw_path(before: str, text: str, follows_path: bool) -> str | None:

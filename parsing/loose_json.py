@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from hermes_xml.parsing.json_paths import PATH_TEXT, may_begin_path, raw_path
+from hermes_xml.parsing.json_paths import PATH_TEXT, looks_like_path, may_begin_path, raw_path
 
 MAX_DEPTH = 200
 
@@ -40,7 +40,6 @@ class _String:
     """Its last three characters."""
     held: list[str] | None = None
     """The text from a backslash that may begin a path."""
-    has_path: bool = False
     has_raw_backslash: bool = False
     has_control_escape: bool = False
 
@@ -62,6 +61,7 @@ class LooseJson:
         self._text = _String()
         self._escape = ""
         self._word: list[str] = []
+        self._has_path = self._has_path_read_as_json = False
 
     @property
     def in_string(self) -> bool:
@@ -163,11 +163,13 @@ class LooseJson:
         string.held = None
         # An odd backslash at the end escapes the quote after it.
         escapes_quote = text[index] in ('"', self._quote) and (len(written) - len(written.rstrip("\\"))) % 2 == 1
-        path = raw_path(string.tail, written[:-1] if escapes_quote else written, string.has_path)
+        path = raw_path(string.tail, written[:-1] if escapes_quote else written, self._has_path)
+        self._has_path_read_as_json |= path is None and looks_like_path(string.tail, written)
         if path is not None:
             # No path holds a quote. So where it is the whole string, that backslash ends a folder's name.
             ends_folder = escapes_quote and len(string.tail) <= len("C:") and not path.endswith(" ")
-            string.has_path = string.has_raw_backslash = True
+            self._has_path = string.has_raw_backslash = True
+            self.failed = self._has_path_read_as_json  # which then was none
             self._add_loose(path + "\\" if ends_folder else path)
             written = "\\" if escapes_quote and not ends_folder else ""
         done = 0

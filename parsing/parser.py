@@ -4,16 +4,17 @@ import logging
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
-from hermes_xml.grammar import Override, ReasoningState, Toolset
+from hermes_xml.grammar import ForcedClose, Override, ReasoningState, Toolset
 from hermes_xml.grammar.format.markup import THINK_QUOTES
-from hermes_xml.grammar.format.tags import THINK
+from hermes_xml.grammar.format.tags import FUNCTION, THINK
 from hermes_xml.grammar.schema.checking import CheckBudget
 from hermes_xml.parsing.call import Tools
 from hermes_xml.parsing.calls.output import Output
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import WHITE_SPACE, Cursor, Reads, Source
-from hermes_xml.parsing.events import CallEnd, Event, Problem, Reasoning, Text
+from hermes_xml.parsing.events import CallEnd, Event, Problem, Reasoning, RefusedCall, Text
 from hermes_xml.parsing.turn.answer import Answer
 from hermes_xml.parsing.turn.call_filter import CallFilter
 from hermes_xml.parsing.turn.prose import ProseReader
@@ -21,6 +22,7 @@ from hermes_xml.parsing.turn.reasoning import ReasoningOutput
 
 _logger = logging.getLogger("vllm.hermes_xml.parsing")  # under vLLM's logger, so that a server's log shows it
 _LONGEST_QUOTE = max(len(opening) for opening, _ in THINK_QUOTES)
+_THINK_CLOSER_AT_LINE_EDGE = re.compile(f"^{THINK.close}|{THINK.close}$|(?<=[.>]){THINK.close}(?!`)", re.MULTILINE)
 _MAX_SPAN = 200
 _SPAN_OR_LINE_END = re.compile("[`\n]")
 
@@ -31,14 +33,14 @@ class Parser:
     With no `toolset`, nothing is a call. `reasoning` says where the prompt left the model. With `whole_calls`, a call
     is sent in one fragment once it is complete. Without `split_reasoning`, the reasoning and its tags are `Text`.
     Calls past `max_calls` are reported, and not delivered. The parsers of one request's choices share a `budget`.
-    With `refuse_steered`, a call in which the mask changed a key or a value gets arguments that cannot fit.
+    With `refuse_steered`, a call in which the mask changed a key or a value is refused.
     """
 
     def __init__(
         self,
         toolset: Toolset | None,
         *,
-        reasoning: ReasoningState = "closed",
+        reasoning: ReasoningState = "optional",
         whole_calls: bool = False,
         split_reasoning: bool = True,
         max_calls: int | None = None,
@@ -53,12 +55,23 @@ class Parser:
         self._filter = CallFilter(self._source, self._answer)
         self._cursor = Cursor(self._source, 0)
         self._prose: ProseReader | None = None
+        self._closed_at: int | None = None
         self._steps = self._turn(reasoning)
         self._broken = False
 
     def overruled(self, override: Override) -> None:
         """Say where the mask forbade the model's top token, before that token's text is fed."""
         self._answer.overrides.add(override)
+
+    def forced(self, close: ForcedClose) -> None:
+        """Say where the mask began to force a close, before that text is fed."""
+        self._closed_at = close.offset
+        if close.reason != "thinking_budget":  # which is the client's own wish
+            self._answer.closes.append(Finding(close.reason, close.offset, THINK.close))
+
+    def unwatched(self) -> None:
+        """Say that overrides may go unseen from here on, so that `refuse_steered` cannot vouch for any call."""
+        self._answer.overrides.is_complete = False
 
     def feed(self, text: str) -> list[Event]:
         if self._cursor.ended:
@@ -96,13 +109,13 @@ class Parser:
 
     def _turn(self, reasoning: ReasoningState) -> Reads[None]:
         cursor, answer = self._cursor, self._answer
-        opened = reasoning != "closed" and (yield from self._think_tag())
+        opened = yield from self._think_tag()
         output = ReasoningOutput(self._source, self._events, self._split)
         if opened or reasoning == "open":
             if (yield from self._reasoning(output)):
-                yield from output.close(cursor, answer)
+                yield from output.close(cursor, answer, self._closed_at)
             self._filter.called = output.holds_call
-            answer.before_first = output.keep_as_text
+            answer.before_first = partial(output.give_way_to, answer)
             answer.drops_line_breaks = self._split
         after_reasoning = self._split and (opened or reasoning != "optional")
         yield from self._read(cursor, self._filter, after_reasoning)
@@ -173,31 +186,50 @@ def _end_of_sure_text(cursor: Cursor) -> int:
 
 @dataclass(frozen=True)
 class Reply:
-    """A whole turn. Calls that were cut or unreadable are among the problems, not the calls."""
+    """A whole turn. Only its `calls` may run."""
 
     content: str = ""
     reasoning: str = ""
     calls: list[CallEnd] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    refused: list[RefusedCall] = field(default_factory=list)
 
 
 def parse(
     text: str,
     toolset: Toolset | None,
     *,
-    reasoning: ReasoningState = "closed",
+    reasoning: ReasoningState | None = None,
     cut: bool = False,
     split_reasoning: bool = True,
     max_calls: int | None = None,
     overrides: Iterable[Override] = (),
+    closes: Iterable[ForcedClose] = (),
+    refuse_steered: bool = False,
 ) -> Reply:
-    """Read a whole turn: the streaming parser, fed once."""
+    """Read a whole turn: the streaming parser, fed once. With no `reasoning`, the text itself tells."""
     parser = Parser(
-        toolset, reasoning=reasoning, whole_calls=True, split_reasoning=split_reasoning, max_calls=max_calls
+        toolset,
+        reasoning=reasoning or _reasoning_shown_by(text),
+        whole_calls=True,
+        split_reasoning=split_reasoning,
+        max_calls=max_calls,
+        refuse_steered=refuse_steered,
     )
     for override in overrides:
         parser.overruled(override)
+    for close in closes:
+        parser.forced(close)
     return collect(parser.feed(text) + parser.finish(cut))
+
+
+def _reasoning_shown_by(text: str) -> ReasoningState:
+    """A text that closes a think block which it did not open began inside one, unless it only speaks of the tag."""
+    for closer in _THINK_CLOSER_AT_LINE_EDGE.finditer(text):
+        before = text[: closer.start()]
+        if before.rfind(FUNCTION.stem) <= before.rfind(FUNCTION.close):  # not in a call's value
+            return "open"
+    return "optional"
 
 
 def collect(events: list[Event]) -> Reply:
@@ -206,4 +238,5 @@ def collect(events: list[Event]) -> Reply:
         reasoning="".join(event.text for event in events if isinstance(event, Reasoning)),
         calls=[event for event in events if isinstance(event, CallEnd)],
         problems=[event for event in events if isinstance(event, Problem)],
+        refused=[event for event in events if isinstance(event, RefusedCall)],
     )

@@ -28,11 +28,6 @@ class Options:
     cost_limit: bool = True
     log_values: bool = False
 
-    @property
-    def watches_overrides(self) -> bool:
-        """A steered call can be refused only if it is seen."""
-        return self.report_overrides or self.refuse_steered
-
     @classmethod
     def from_environment(cls, default_level: Level = DEFAULT_LEVEL) -> "Options":
         options = cls(level=default_level)

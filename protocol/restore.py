@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 
 from hermes_xml.parsing.cut_ending import CUT_NOTICE
-from hermes_xml.parsing.refused_call import REFUSED_KEY, notice_in
 from hermes_xml.protocol.rewrites.tools import Original, with_additional_tools
 from hermes_xml.protocol.routes import Json
 from hermes_xml.protocol.tools import INPUT_KEY, flat_name
@@ -18,8 +17,8 @@ _ECHOED_FIELDS = ("tools", "tool_choice")
 class Restorer:
     """Rewrites one reply, whole or event by event.
 
-    Nothing checks a custom tool's text, so no value could make a cut call unfit. Such a call is never marked done,
-    and the final output leaves it out.
+    Nothing checks a custom tool's text, so no value could make a call unfit that was cut as it streamed. Such a call
+    is never marked done, and the final output leaves it out.
     """
 
     def __init__(self, request: Json, originals: Mapping[str, Original]) -> None:
@@ -58,13 +57,9 @@ class Restorer:
                 return None
             case "response.custom_tool_call_input.done" if _was_cut(event["input"]):
                 return None
-            case "response.custom_tool_call_input.done":
-                return {**event, "input": _only_notice_if_refused(event["input"])}
         return event
 
     def _item(self, item: Json) -> Json:
-        if item["type"] == "custom_tool_call":
-            return {**item, "input": _only_notice_if_refused(item["input"])}
         if item["type"] != "function_call":
             return item
         original = self._originals.get(flat_name(item.get("namespace"), item["name"]))
@@ -104,13 +99,7 @@ def _input_of(arguments: str) -> str:
         text = json.loads(arguments)[INPUT_KEY]
     except (ValueError, KeyError, RecursionError):
         return arguments
-    return text if isinstance(text, str) else _only_notice_if_refused(arguments)
-
-
-def _only_notice_if_refused(text: str) -> str:
-    """A custom tool checks nothing, so none of what the model wrote may be left in a refused call's text."""
-    notice = notice_in(text)
-    return text if notice is None else json.dumps({REFUSED_KEY: notice})
+    return text if isinstance(text, str) else arguments
 
 
 def _was_cut(text: str) -> bool:

@@ -81,6 +81,11 @@ def custom_as_function(tool: Json, enforced: bool = True) -> Json:
     return {"type": "function", "name": tool["name"], "description": description, "parameters": schema}
 
 
+def stands_for_custom_tool(schema: Json) -> bool:
+    text = schema.get("properties", {}).get(INPUT_KEY) if isinstance(schema.get("properties"), dict) else None
+    return isinstance(text, dict) and _INPUT_SCHEMA.items() <= text.items()
+
+
 def chat_tool(function: Json, schema_key: str = "parameters") -> Json:
     """A function in the chat shape, with the fields that vLLM hands to a template."""
     fields = {"name": function["name"], "description": function.get("description")}

@@ -1,8 +1,7 @@
 """What any vLLM process may need of the settings. It is apart from `options`, which loads the grammar."""
 
-CONTEXT_ID = "hermes_xml_ticket"
-"""The one key of ours in `vllm_xargs` that is no option. The server sets it, and `/render` hands it to clients,
-so it keeps its released name."""
+CONTEXT_ID = "hermes_xml_context"
+"""The one key of ours in `vllm_xargs` that is no option. The server sets it."""
 
 _SWITCH = {"1": True, "true": True, "0": False, "false": False}
 

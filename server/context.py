@@ -24,6 +24,9 @@ class Connection(NamedTuple):
 
     reporter: Reporter
     keep_alive: Callable[[], Awaitable[None]] | None = None
+    user_agent: str = ""
+    only_renders: bool = False
+    """Another request, perhaps to another server, will generate from the prompt."""
 
 
 current_connection: ContextVar[Connection | None] = ContextVar("hermes_xml_connection", default=None)
@@ -69,6 +72,8 @@ class RequestContext:
         """Take in one output of the engine. If it is a choice's last, say how that ended."""
         self._texts[output.index].append(output.text)
         self._tokens[output.index] += len(output.token_ids)
+        if self.plan.options.refuse_steered:
+            self.choice(output.index).require_watched(self._tokens[output.index])
         if not output.finish_reason:
             return None
         ending = ChoiceEnd(
@@ -85,12 +90,18 @@ class RequestContext:
     def choice(self, index: int) -> ChoiceReader:
         """The reader of one of the engine's choices."""
         if index not in self._choices:
-            self._choices[index] = self.loose_choice(streamed=self.plan.streamed)
+            self._choices[index] = self._reader(self.plan.streamed)
         return self._choices[index]
 
     def loose_choice(self, *, streamed: bool) -> ChoiceReader:
-        """A reader for text that did not come through the relay."""
-        return ChoiceReader(self.plan, self._request_id, self.connection.reporter, self._budget, streamed=streamed)
+        """A reader for text that did not come through the relay, and so came with no overrides."""
+        reader = self._reader(streamed)
+        reader.require_watched(1)
+        return reader
+
+    def _reader(self, streamed: bool) -> ChoiceReader:
+        reporter, user_agent = self.connection.reporter, self.connection.user_agent
+        return ChoiceReader(self.plan, self._request_id, reporter, self._budget, user_agent, streamed=streamed)
 
     def read_whole(self, text: str, looks_cut: bool) -> FinishedTurn:
         """The next choice, as the routes ask for them in the engine's order. `looks_cut` counts only with no engine."""

@@ -34,3 +34,7 @@ def instruct(params: Any, key: str, value: str) -> None:
 def instruction(params: Any, key: str) -> str | None:
     value = (getattr(params, "extra_args", None) or {}).get(key)
     return value.decode() if isinstance(value, bytes) else None
+
+
+def without_instructions(params: Any) -> dict[str, Any]:
+    return {key: value for key, value in params.extra_args.items() if not isinstance(value, bytes)}

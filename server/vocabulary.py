@@ -39,9 +39,14 @@ class Vocabulary:
         """Read from the prompt's whole last turn, which is long when the request continues a message."""
         if not prompt_ids:
             return "optional"
+        return reasoning_after(self.tail(prompt_ids, max(self._last_turn_length(prompt_ids), _TAIL_TOKENS)))
+
+    def last_turn(self, prompt_ids: Sequence[int] | None) -> str:
+        return self.tail(prompt_ids, self._last_turn_length(prompt_ids)) if prompt_ids else ""
+
+    def _last_turn_length(self, prompt_ids: Sequence[int]) -> int:
         backwards = enumerate(reversed(prompt_ids), start=1)
-        last_turn = next((count for count, token in backwards if token in self.markers), 0)
-        return reasoning_after(self.tail(prompt_ids, max(last_turn, _TAIL_TOKENS)))
+        return next((count for count, token in backwards if token in self.markers), 0)
 
     def reasoning_in_prompt(self, prompt_ids: Sequence[int]) -> int:
         """The tokens after the last `<think>` of a prompt that ends inside the reasoning."""

@@ -9,8 +9,7 @@ from hermes_xml.cli.inputs.outputs import SavedOutput
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.parse.caret import point
 from hermes_xml.cli.terminal import count, describe_wanted, one_line, paint, print_json, printable
-from hermes_xml.grammar import ReasoningState, Toolset
-from hermes_xml.grammar.format.tags import FUNCTION, THINK
+from hermes_xml.grammar import Toolset
 from hermes_xml.parsing import CAUSES, Override, Problem, Reply, parse
 from hermes_xml.parsing.causes import Finding, remedy
 from hermes_xml.parsing.cursor import Source
@@ -43,7 +42,7 @@ def show_refusal(route: str, refusal: Refusal, as_json: bool) -> int:
 
 def _parse(text: str, toolset: Toolset, captured: Generation | None, cut: bool) -> Reply:
     if captured is None:
-        return parse(text, toolset, reasoning=_reasoning_state(text), cut=cut)
+        return parse(text, toolset, cut=cut)
     return parse(
         text,
         toolset,
@@ -52,6 +51,7 @@ def _parse(text: str, toolset: Toolset, captured: Generation | None, cut: bool) 
         split_reasoning=captured.split_reasoning,
         max_calls=None if captured.level == "off" else captured.max_calls,
         overrides=[Override(each["offset"], each["wanted"]) for each in captured.overrides],
+        refuse_steered=captured.refuse_steered,
     )
 
 
@@ -68,18 +68,12 @@ def _reported_only(turn: Generation) -> Iterator[Problem]:
             yield finding.locate(source, source.length, index if isinstance(index, int) else None)
 
 
-def _reasoning_state(text: str) -> ReasoningState:
-    """With no prompt to go by: an output that closes a think block that it did not open began inside one."""
-    before, closer, _ = text.partition(THINK.close)
-    inside_a_call = before.rfind(FUNCTION.stem) > before.rfind(FUNCTION.close)
-    return "open" if closer and THINK.open not in before and not inside_a_call else "optional"
-
-
 def _report(reply: Reply) -> Json:
     return {
         "content": reply.content,
         "reasoning": reply.reasoning,
         "calls": [{"name": call.name, "arguments": call.arguments, "outcome": call.outcome} for call in reply.calls],
+        "refused": [asdict(call) for call in reply.refused],
         "problems": [asdict(problem) for problem in reply.problems],
     }
 
@@ -96,13 +90,18 @@ def _print_reply(source: TextFile, reply: Reply, captured: Generation | None) ->
     for label, text in (("reasoning", reply.reasoning), ("content", reply.content)):
         if text.strip():
             print(paint(f"{label}:", "dim"), printable(text.strip()).replace("\n", "\n  "))
-    for call in reply.calls:
-        print(paint(f"call ({call.outcome}):", "bold"), one_line(call.name), printable(call.arguments, keep=""))
+    labelled = {
+        call.index: (paint(f"call ({call.outcome}):", "bold"), call.name, call.arguments) for call in reply.calls
+    }
+    labelled |= {call.index: (paint("call (refused):", "red"), call.name, call.arguments) for call in reply.refused}
+    for _, (label, name, arguments) in sorted(labelled.items()):
+        print(label, one_line(name), printable(arguments, keep=""))
     for problem in reply.problems:
         _print_problem(source, problem, captured)
     repairs = len([problem for problem in reply.problems if problem.repaired])
     failures = len(reply.problems) - repairs
-    totals = f"{count(len(reply.calls), 'call')}, {count(repairs, 'repair')}, {count(failures, 'failure')}."
+    refused = f" and {len(reply.refused)} refused" if reply.refused else ""
+    totals = f"{count(len(reply.calls), 'call')}{refused}, {count(repairs, 'repair')}, {count(failures, 'failure')}."
     print("\n" + paint(totals, "bold"))
 
 

@@ -81,7 +81,10 @@ def _step_up(writer: FunctionWriter, bill: "_Bill", limit: int, wanted: Mapping[
     """Take steps towards the wanted ones, the cheapest first, until no more fit."""
     tools, rules = list(wanted), writer.rules
     most_written = rules.total_cost + _MAX_WRITTEN
-    queue = sorted(_StepUp(_likely_cost(tool, Step.REQUIRED_KEYS), position, Step.REQUIRED_KEYS) for position, tool in enumerate(tools))
+    queue = sorted(
+        _StepUp(_likely_cost(tool, Step.REQUIRED_KEYS), position, Step.REQUIRED_KEYS)
+        for position, tool in enumerate(tools)
+    )
     while queue and queue[0].likely_cost <= limit - bill.total and rules.total_cost < most_written:
         likely_cost, position, step = heapq.heappop(queue)
         tool, written = tools[position], rules.total_cost

@@ -74,7 +74,9 @@ class FunctionWriter:
             return Function(
                 signature.name, step, parameters, unfinished, tuple(location.relaxed), like_undeclared=False
             )
-        parameters = self._free.bare(signature) if step is Step.MARKUP else self._free.with_required(signature, location)
+        parameters = (
+            self._free.bare(signature) if step is Step.MARKUP else self._free.with_required(signature, location)
+        )
         unfinished = [self._free.unfinished(signature)] if self._with_unfinished else []
         like_undeclared = parameters == self._free.bare() and TOOL_NAMES.spells(signature.name)
         return Function(signature.name, step, parameters, unfinished, tuple(location.relaxed), like_undeclared)

@@ -14,7 +14,9 @@ from hermes_xml.parsing.calls.output import Block, Output
 from hermes_xml.parsing.calls.parameters import stretches_of_opener
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import GAP, INDENT, WHITE_SPACE, AnyOf, Cursor, Reads
+from hermes_xml.parsing.doubts import note_if_value_goes_on
 from hermes_xml.parsing.events import Code
+from hermes_xml.parsing.loose_json import escape_text
 from hermes_xml.parsing.tags import Kind, Tag, ends_in_tag, peek_tag, read_tag
 
 _NEXT_CALL = f"\n{CALL.open}"
@@ -70,6 +72,8 @@ class BlockReader:
             return (yield from self._after_unreadable(str(error)))
         block = Block(self._start, self._cursor.offset, self._calls)
         if self._certain or ((yield from self._ends_sentence()) and self._may_run()):
+            if self._output.runs_calls:
+                yield from note_if_value_goes_on(self._cursor, self._calls[-1])
             self._output.block(block)
             return True
         self._output.mentioned(block)
@@ -92,8 +96,16 @@ class BlockReader:
         if not (self._certain or was_begun):
             return self._as_mention()
         self._leave_last_calls()
-        self._output.block(Block(self._start, cursor.offset, self._calls, finding))
+        self._keep_cut_value()
+        self._output.block(Block(self._start, cursor.offset, self._calls, finding, self._reading))
         return True
+
+    def _keep_cut_value(self) -> None:
+        """So that the model can be shown what it wrote."""
+        if call := self._reading:
+            start, zone, key = call.stretches[-1]
+            if zone is Zone.VALUE and key is not None:
+                call.record(key, f'"{escape_text(self._cursor.since(start))}"')
 
     def _after_unreadable(self, expected: str) -> Reads[bool]:
         cursor = self._cursor

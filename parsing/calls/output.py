@@ -13,6 +13,8 @@ class Block(NamedTuple):
     end: int
     calls: list[Call]
     finding: Finding | None = None
+    unfinished: Call | None = None
+    """The call that was being read when the block was cut."""
 
     @property
     def is_cut(self) -> bool:
@@ -23,6 +25,10 @@ class Output(Protocol):
     @property
     def send(self) -> Send | None:
         """Takes the next call's fragments. It is None where a call must be held until it is whole."""
+
+    @property
+    def runs_calls(self) -> bool:
+        """Whether a call here is meant to run, whatever prose follows it."""
 
     @property
     def in_block(self) -> bool:

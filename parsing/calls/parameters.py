@@ -7,7 +7,7 @@ from hermes_xml.parsing.call import Call, Stretch, Zone
 from hermes_xml.parsing.calls.faults import A_PARAMETER, Cut, Unreadable
 from hermes_xml.parsing.calls.json_calls import ARGUMENT_LABELS, add_arguments, argument_members, read_json
 from hermes_xml.parsing.cursor import LINE_END, WHITE_SPACE, Cursor, Reads
-from hermes_xml.parsing.tags import Kind, Tag, peek_tag, read_tag
+from hermes_xml.parsing.tags import MAX_TAG, Kind, Tag, peek_tag, read_tag
 from hermes_xml.parsing.values.reader import Ending, read_value
 from hermes_xml.parsing.values.typed import Value
 
@@ -18,6 +18,9 @@ _HEADS = (FUNCTION.name, *TOOL_NAME.spellings)
 _KEY_THEN_VALUE = re.compile(
     rf"""<(?:{PARAMETER.any_spelling})(?:=| name=| )["']?(?P<key>[^\s<>="':]+)["']?(?: value=| ?[=:] ?)"""
 )
+_ECHOED_WORD = re.compile(
+    rf"{PARAMETER.open}(?P<word>{PARAMETER.any_spelling}|name|key)[>=: ](?P<key>[^<>\r\n]+)>(?=\r?\n)"
+)
 # 3>    "3"/>
 _VALUE_THEN_BRACKET = re.compile(r"""(?:"([^"]*)" ?/?|'([^']*)' ?/?|([^<>"']*[^<>"'/]))>(?=\s*(?:<|\Z))""")
 
@@ -25,6 +28,7 @@ _VALUE_THEN_BRACKET = re.compile(r"""(?:"([^"]*)" ?/?|'([^']*)' ?/?|([^<>"']*[^<
 def read_parameter(cursor: Cursor, call: Call, tag: Tag, spaced: bool) -> Reads[None]:
     """The cursor is just past `tag`. `spaced` says that one space stood before it."""
     offset = cursor.offset - tag.length
+    tag = yield from _past_echoed_word(cursor, call, tag)
     key = tag.name_among(call.declared)
     if call.takes_any_key and tag.written is not None:
         key = tag.written
@@ -46,6 +50,18 @@ def read_parameter(cursor: Cursor, call: Call, tag: Tag, spaced: bool) -> Reads[
     call.stretches += stretches_of_opener(offset, tag, Zone.OPENER, key)
     call.claim(key, offset)
     yield from _value(cursor, call, key, tag, spaced)
+
+
+def _past_echoed_word(cursor: Cursor, call: Call, tag: Tag) -> Reads[Tag]:
+    """Read `<parameter=parameter>path>` and `<parameter=key=path>` as the opener of a key that the call lacks."""
+    if tag.written is None or tag.written in call.declared or tag.name in call.declared:
+        return tag
+    cursor.seek(cursor.offset - tag.length)
+    opener = _ECHOED_WORD.match((yield from cursor.ahead_to(LINE_END, MAX_TAG)))
+    if opener and opener["word"] not in call.declared and call.lacks(opener["key"]):
+        tag = Tag(Kind.PARAMETER, False, opener.end(), opener["key"])
+    cursor.index += tag.length
+    return tag
 
 
 def stretches_of_opener(offset: int, tag: Tag, zone: Zone, key: str | None) -> list[Stretch]:

@@ -1,15 +1,26 @@
-"""Turn the answer's prose and its delivered calls into events."""
+"""Turn the answer's prose and its calls into events, and refuse the calls that must not run."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from hermes_xml.parsing.call import Call, Send
 from hermes_xml.parsing.calls.output import Block
-from hermes_xml.parsing.causes import STEERED_CALL, Finding
+from hermes_xml.parsing.causes import MISFITS, STEERED_CALL, Finding
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.cut_ending import cut_ending
-from hermes_xml.parsing.events import ArgumentFragment, CallBegin, CallEnd, Event, Text
-from hermes_xml.parsing.refused_call import refuse
+from hermes_xml.parsing.doubts import doubts_inside
+from hermes_xml.parsing.events import ArgumentFragment, CallBegin, CallEnd, Code, Event, RefusedCall, Text
+from hermes_xml.parsing.loose_json import without_surrogates
+from hermes_xml.parsing.refusals import notice_for
 from hermes_xml.parsing.turn.overrides import OverrideTracker
+
+
+class _Loss(NamedTuple):
+    """A call that did not run. A later one may depend on it, as `rm` does on `cd`."""
+
+    offset: int
+    given_up: Call | None
+    """What was read of it, if the model may yet write it again."""
 
 
 class Answer:
@@ -17,6 +28,8 @@ class Answer:
 
     def __init__(self, source: Source, events: list[Event], whole_calls: bool, max_calls: int | None) -> None:
         self.overrides = OverrideTracker(source)
+        self.closes: list[Finding] = []
+        """What the mask has closed. They are reported last."""
         self.before_first: Callable[[], None] | None = None
         """Called when the answer turns out to hold something."""
         self.drops_line_breaks = False
@@ -24,7 +37,7 @@ class Answer:
         self._events = events
         self._whole_calls = whole_calls
         self._max_calls = max_calls
-        self._has_refused = False
+        self._losses: list[_Loss] = []
         self._space: list[str] = []
         self._parting = ""
         self._index = 0
@@ -37,7 +50,7 @@ class Answer:
 
     @property
     def send(self) -> Send | None:
-        return None if self._whole_calls or self._is_full or self._has_refused else self._fragment
+        return None if self._whole_calls or self._is_full or self._losses else self._fragment
 
     @property
     def _is_full(self) -> bool:
@@ -60,11 +73,15 @@ class Answer:
         self._wake()
         for call in block.calls:
             if self._is_full:
-                self.report(Finding("surplus_call", call.offset, "the end of the turn", call.name), block.end)
+                self._turn_away(call, block.end)
             else:
-                self._deliver(call, block.end)
-        if block.finding:
+                self._deliver(call, block)
+        if block.finding and block.unfinished and not self._is_full:
+            self._refuse(block.unfinished, [block.finding], [block.finding], block.end)
+        elif block.finding:
             self.report(block.finding, block.end)
+        if block.is_cut:
+            self.lose_call(block.start, block.unfinished)
         # The white space before the first call is enough to part the prose on their two sides.
         if not self._after_call:
             self._parting = "".join(self._space) if self._has_text else ""
@@ -77,10 +94,14 @@ class Answer:
         if finding.code == "cut_call":
             self._has_call = True  # that says more than `empty_turn` would
         index = self._index if self._streaming else None
-        if call := self._streaming:
-            self._fragment(call, cut_ending("".join(self._sent), call.signature))
+        if self._streaming:
+            self._break_off(self._streaming)
             self._next_call()
         self._events.append(finding.locate(self._source, end, index))
+
+    def lose_call(self, offset: int, given_up: Call | None = None) -> None:
+        """No call after `offset` runs, unless it is `given_up` written again."""
+        self._losses.append(_Loss(offset, given_up))
 
     def finish(self) -> None:
         end = self._source.length
@@ -90,6 +111,8 @@ class Answer:
             self.report(finding, end)
         if not self._has_text and not self._has_call:
             self.report(Finding("empty_turn", end, "content or a call"), end)
+        for finding in self.closes:
+            self.report(finding._replace(offset=min(finding.offset, end)), end)
 
     def _wake(self) -> None:
         if self.before_first:
@@ -109,37 +132,61 @@ class Answer:
         self._streaming = None
         self._sent.clear()
 
-    def _deliver(self, call: Call, end: int) -> None:
+    def _break_off(self, call: Call) -> None:
+        self._fragment(call, cut_ending("".join(self._sent), call.signature))
+
+    def _deliver(self, call: Call, block: Block) -> None:
         call.finish()
-        call.findings += self.overrides.inside(call, end)
-        arguments = call.arguments
-        written = call.name, arguments
+        call.findings += self.overrides.inside(call, block.start, block.end)
+        call.findings += list(doubts_inside(call))
         if reasons := self._reasons_to_refuse(call):
-            self._has_refused = True
-            call.name, arguments = refuse(call, reasons)
-        if not self._streaming:  # It is sent without the repeated keys that a stream cannot take back.
-            self._fragment(call, arguments)
-        elif reasons:  # The spoiled values follow those that were sent, and win.
-            self._fragment(call, f"{call.unsent.removesuffix('}')}, {arguments.removeprefix('{')}")
-        else:
-            self._fragment(call, call.unsent)
+            self._refuse(call, reasons, call.findings, block.end)
+            self._delivered += 1
+            self.lose_call(call.offset)
+            return
+        arguments = call.arguments
+        # If it is sent at once, that is without the repeated keys that a stream cannot take back.
+        self._fragment(call, call.unsent if self._streaming else arguments)
         findings = call.findings.copy()
-        self._repeats = self._repeats + 1 if written == self._last_call else 0
+        self._repeats = self._repeats + 1 if (call.name, arguments) == self._last_call else 0
         if self._repeats == 1:
             findings.append(Finding("repeated_call", call.offset, "another call", call.name))
-        self._events.extend(finding.locate(self._source, end, self._index) for finding in findings)
+        self._events.extend(finding.locate(self._source, block.end, self._index) for finding in findings)
         self._events.append(CallEnd(self._index, call.name, arguments, call.outcome))
-        self._last_call = written
+        self._last_call = call.name, arguments
         self._delivered += 1
         self._has_call = True
         self._next_call()
 
     def _reasons_to_refuse(self, call: Call) -> list[Finding]:
-        """A later call may depend on a refused one, as `rm` does on `cd`."""
-        if not call.tools.refuse_steered:
-            return []
-        reasons = [finding for finding in call.findings if finding.code in STEERED_CALL]
-        if self._has_refused and not reasons:
-            reasons = [Finding("after_refused_call", call.offset, "no refused call before it", call.name)]
+        codes: list[Code] = ["doubtful_call"]
+        codes += MISFITS if call.is_strict else ()
+        codes += STEERED_CALL if call.tools.refuse_steered else ()
+        reasons = [finding for finding in call.findings if finding.code in codes]
+        if not reasons and self._follows_loss(call):
+            reasons = [Finding("after_refused_call", call.offset, "no call before it that did not run", call.name)]
             call.findings += reasons
         return reasons
+
+    def _follows_loss(self, call: Call) -> bool:
+        while self._losses and (given_up := self._losses[-1].given_up) and call.restarts(given_up):
+            self._losses.pop()
+        return any(loss.offset < call.offset for loss in self._losses)
+
+    def _turn_away(self, call: Call, end: int) -> None:
+        """The model is told of a cap once. A client that asked for one call gets no second, refused or not."""
+        finding = Finding("surplus_call", call.offset, "the end of the turn", call.name)
+        if self._delivered == self._max_calls != 1:
+            self._refuse(call, [finding], [finding], end)
+            self._delivered += 1
+        else:
+            self.report(finding, end)
+
+    def _refuse(self, call: Call, reasons: list[Finding], findings: list[Finding], end: int) -> None:
+        if self._streaming:
+            self._break_off(call)
+        self._events.extend(finding.locate(self._source, end, self._index) for finding in findings)
+        notice = without_surrogates(notice_for(reasons))
+        self._events.append(RefusedCall(self._index, call.name, call.arguments, reasons[0].code, notice))
+        self._has_call = True
+        self._next_call()

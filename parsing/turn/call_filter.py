@@ -10,6 +10,7 @@ The mask checks every call that may run, and counts them only up to the first fe
 from collections import deque
 from typing import NamedTuple
 
+from hermes_xml.grammar.format.tags import CALL, FUNCTION
 from hermes_xml.parsing.call import Send
 from hermes_xml.parsing.calls.output import Block
 from hermes_xml.parsing.causes import Finding
@@ -17,12 +18,14 @@ from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.turn.answer import Answer
 from hermes_xml.parsing.turn.markdown import Markdown, Position, Role
 
+_CALL_CLOSERS = (FUNCTION.close, CALL.close)
 _OWN_LINES = "a call on lines of its own"
 
 
 class _Remark(NamedTuple):
     finding: Finding
     end: int
+    loses_call: bool
 
 
 class _Held(NamedTuple):
@@ -53,6 +56,10 @@ class CallFilter:
     @property
     def send(self) -> Send | None:
         return None if self._waiting or self._invented or self._markdown.in_doubt else self._answer.send
+
+    @property
+    def runs_calls(self) -> bool:
+        return not self._markdown.in_block
 
     @property
     def in_block(self) -> bool:
@@ -90,7 +97,9 @@ class CallFilter:
             self.remark(Finding("stray_markup", block.start, _OWN_LINES), block.end)
 
     def remark(self, finding: Finding, end: int) -> None:
-        remark, position = _Remark(finding, end), self._markdown.position
+        position = self._markdown.position
+        is_set_off = position.is_plain and self.in_block
+        remark = _Remark(finding, end, self._is_lost_call(finding) and not is_set_off)
         if finding.code != "invented_result":
             if position.is_plain or finding.code == "withheld_example":
                 self._report(remark)
@@ -108,6 +117,12 @@ class CallFilter:
             position = None if isinstance(item, str) else item.position
             self._pass_on(item, self._markdown.role_at(position) if position else Role.CALL)
         self._waiting.clear()
+
+    def _is_lost_call(self, finding: Finding) -> bool:
+        """A spare closer of a call is all that can be left over without one."""
+        if finding.code == "stray_markup":
+            return not self._source.slice(finding.offset, finding.offset + len(CALL.close)).startswith(_CALL_CLOSERS)
+        return finding.code in ("cut_call", "unreadable_call")
 
     def _release(self) -> None:
         """Pass on all that waits for nothing any more."""
@@ -157,6 +172,8 @@ class CallFilter:
 
     def _report(self, remark: _Remark) -> None:
         code = remark.finding.code
+        if remark.loses_call:
+            self._answer.lose_call(remark.finding.offset)
         # One fault often leaves many lines of markup behind it.
         if self._invented or (code == "stray_markup" and self._stray_is_reported):
             return

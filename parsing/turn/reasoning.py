@@ -15,6 +15,7 @@ class ReasoningOutput:
     """An `Output` that holds calls while nothing but white space follows them. If anything does, they are text."""
 
     send = None
+    runs_calls = False
     in_block = False
     in_quote = False
 
@@ -24,6 +25,9 @@ class ReasoningOutput:
         self._split = split
         self._event = Reasoning if split else Text
         self._held: list[Block | str] = []
+        self._last_run: list[Block] = []
+        """The last blocks, with nothing but white space between them."""
+        self._interrupted: Block | None = None
 
     @property
     def holds_call(self) -> bool:
@@ -37,6 +41,9 @@ class ReasoningOutput:
         self._events.append(self._event(text))
 
     def block(self, block: Block) -> None:
+        if not self._held:
+            self._last_run.clear()
+        self._last_run.append(block)
         self._held.append(block)
 
     def mentioned(self, block: Block) -> None:
@@ -45,8 +52,14 @@ class ReasoningOutput:
     def remark(self, finding: Finding, end: int) -> None:
         """The reasoning may hold any markup."""
 
-    def close(self, cursor: Cursor, answer: Answer) -> Reads[None]:
-        """The cursor is just past </think>."""
+    def close(self, cursor: Cursor, answer: Answer, forced_at: int | None) -> Reads[None]:
+        """The cursor is just past </think>. `forced_at` is where the mask began to force that, if it did."""
+        if (
+            forced_at is not None
+            and self._last_run
+            and not self._source.slice(self._last_run[-1].end, forced_at).strip()
+        ):
+            self._interrupted = next((block for block in self._last_run if block.calls), None)
         cut = next((item for item in self._held if isinstance(item, Block) and item.is_cut), None)
         if cut:
             self.keep_as_text()
@@ -57,6 +70,15 @@ class ReasoningOutput:
         if cut and cut.finding and (tail := (yield from _tail_of_call(cursor))) is not None:
             self._events.append(self._event(tail))
             answer.report(cut.finding._replace(expected=f"the call's end before {THINK.close}"), cursor.offset)
+            answer.lose_call(cut.start, cut.unfinished)
+
+    def give_way_to(self, answer: Answer) -> None:
+        """The answer holds something. Calls that the model was kept from ending its turn on are then lost."""
+        self.keep_as_text()
+        if block := self._interrupted:
+            call = block.calls[0]
+            answer.report(Finding("cut_call", block.start, f"no forced {THINK.close} after it", call.name), block.end)
+            answer.lose_call(block.start, call)
 
     def keep_as_text(self) -> None:
         for item in self._held:

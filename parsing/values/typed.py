@@ -6,6 +6,7 @@ from hermes_xml.grammar.schema.json_types import covered, type_of
 from hermes_xml.grammar.schema.shapes import ANY, Array, Constant, Number, Object, Shape, String
 from hermes_xml.parsing.call import Call
 from hermes_xml.parsing.loose_json import LooseJson, escape_text, loads, read_whole
+from hermes_xml.parsing.values.containers import repaired_container
 from hermes_xml.parsing.values.letter_case import with_enum_case
 
 _PYTHON_SCALARS = ("True", "False", "None")
@@ -141,12 +142,10 @@ class Value:
             call.put(self._key, value)
 
     def _container(self, raw: str) -> str | None:
-        if (parsed := self._parsed()) is not None:
-            self._note_if(not self._is_plain(raw))
-            return parsed
-        unescaped = _unescaped(raw)
-        self._note_if(unescaped is not None)
-        return unescaped
+        parsed = self._parsed()
+        value = repaired_container(raw, parsed, self._call.shapes_of(self._key)) or parsed
+        self._note_if(value is not None and (value != parsed or not self._is_plain(raw)))
+        return value
 
     def _finish_ambiguous(self, raw: str, as_string: str) -> None:
         """A string is allowed, so the text is something else only if it plainly is."""
@@ -205,10 +204,3 @@ class Value:
     def _note_if(self, loose: bool) -> None:
         if loose:
             self._call.note("loose_value", self._call.given[self._key], "plain JSON", self._key)
-
-
-def _unescaped(raw: str) -> str | None:
-    """An array or object that was escaped as if it stood in a string."""
-    once = read_whole(f'"{raw}"') if '\\"' in raw else None
-    inner = once and read_whole(loads("".join(once.pieces)))
-    return "".join(inner.pieces) if inner and inner.pieces[0] in "[{" else None

@@ -1,36 +1,27 @@
-"""Tell the model why a steered call was refused. Each client words its own error, and few pass our notice on."""
+"""Show the model a refused call as it wrote it, and why it was not run. The client knows neither."""
 
-from hermes_xml.parsing.refused_call import REFUSED_KEY, notice_in
+from hermes_xml.protocol.refused_call import read_returned
 from hermes_xml.protocol.rewrites.target import Target
-from hermes_xml.protocol.rewrites.walk import as_parts, map_parts, text_part, without_arguments
-from hermes_xml.protocol.routes import Json, json_object, objects_in
-from hermes_xml.protocol.tools import INPUT_KEY
+from hermes_xml.protocol.routes import Json, json_object, objects_in, text_of
 
 
 def with_refused_calls_explained(chat: Json, _: Target) -> Json:
-    """The client's own result stays, after the notice. Some clients use an id again in each turn."""
-    if not any(_notice_in(call) for message in chat["messages"] for call in objects_in(message.get("tool_calls"))):
-        return chat
+    """The notice takes the place of the client's own error. Some clients use an id again in each turn."""
     messages = []
     notices: dict[str, str | None] = {}
     for message in chat["messages"]:
         if calls := objects_in(message.get("tool_calls")):
-            notices |= {str(call.get("id")): _notice_in(call) for call in calls}
-            message = map_parts(message, _emptied_if_refused, "tool_calls")
+            returned = [(call, read_returned(call)) for call in calls]
+            notices |= {str(call.get("id")): refused and refused.notice for call, refused in returned}
+            if any(refused for _, refused in returned):
+                written = [{**call, "function": refused.function} if refused else call for call, refused in returned]
+                message = {**message, "tool_calls": written}
         elif message.get("role") == "tool" and (notice := notices.get(str(message.get("tool_call_id")))):
-            message = {**message, "content": [text_part(f"{notice}\n"), *as_parts(message.get("content"))]}
+            message = message if _is_handoff(message) else {**message, "content": notice}
         messages.append(message)
     return {**chat, "messages": messages}
 
 
-def _emptied_if_refused(call: Json) -> Json:
-    return without_arguments(call) if _notice_in(call) else call
-
-
-def _notice_in(call: Json) -> str | None:
-    function = call.get("function")
-    arguments = function.get("arguments") if isinstance(function, dict) else None
-    if isinstance(arguments, str) and REFUSED_KEY in arguments:
-        # A custom tool's arguments hold the notice inside their text.
-        return notice_in(arguments) or notice_in((json_object(arguments.encode(errors="replace")) or {}).get(INPUT_KEY))
-    return None
+def _is_handoff(result: Json) -> bool:
+    """The OpenAI Agents SDK reads no arguments of a plain handoff, so it makes one that was refused."""
+    return (json_object(text_of(result.get("content")).encode(errors="replace")) or {}).keys() == {"assistant"}

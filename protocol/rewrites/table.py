@@ -154,7 +154,7 @@ REWRITES = (
         "refused_call",
         "conversation",
         refused_calls.with_refused_calls_explained,
-        "a refused call's spoiled arguments would be imitated, so it has none, and its result says what was wrong",
+        "a refused call came back under another name, so it is as the model wrote it, and its result says why",
     ),
     Rewrite(
         "cut_call",

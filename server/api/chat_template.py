@@ -5,6 +5,7 @@ from functools import lru_cache, wraps
 from typing import Any
 
 from hermes_xml.protocol.chat_template import ChatTemplate, TemplateError
+from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.rewrites.target import Unsupported
 from hermes_xml.protocol.routes import Json
 from hermes_xml.protocol.samples import SAMPLE_TOOL
@@ -46,6 +47,11 @@ def _check(renderer: Any, flag: str | None, options: Json) -> None:
         _served_template(renderer, chosen_template(renderer, flag, has_tools), has_tools) for has_tools in (True, False)
     )
     for fault in template_faults(with_tools, options) if with_tools else ():
+        if fault.code == "template_teaches_json" and Options.from_environment().level != "off":
+            raise RuntimeError(
+                f"hermes-xml refuses to start, as the mask would lose the calls that this chat template teaches "
+                f"({fault.code}): {fault.message}. To read them with no mask, set HERMES_XML_CONSTRAIN=off."
+            )
         logger.error("hermes-xml: the chat template is at odds with the mask (%s): %s", *fault)
     is_another = without_tools and (with_tools is None or without_tools.text != with_tools.text)
     if without_tools and is_another and (other := fault_without_tools(without_tools, options)):

@@ -4,11 +4,13 @@ from functools import wraps
 from typing import Any
 
 from hermes_xml.protocol.options import Options
+from hermes_xml.server.api.formatted_answer import with_formatted_answer
 from hermes_xml.server.api.relay import relay
 from hermes_xml.server.context import context_by_id
 from hermes_xml.server.drafts.sending import send_signatures
 from hermes_xml.server.extra_args import context_id, has_our_grammar, instruct, is_masked_from_first_token
-from hermes_xml.server.overrides import ALL, IN_API, REPORT
+from hermes_xml.server.overrides import IN_API, REPORT
+from hermes_xml.server.overrides.requirement import require_overrides_to_refuse_calls, what_to_report
 from hermes_xml.server.patch import Function, is_patched, patch
 from hermes_xml.server.reasoning.api import close_masked_turn, close_unmasked_turn
 from hermes_xml.server.request.plan import Plan
@@ -49,12 +51,25 @@ def _relay_outputs(generate: Function) -> Function:
         if context is not None:
             instruct_engine(sampling_params, context.plan)
             send_signatures(sampling_params, context.plan)
+            if context.plan.turn.reasoning == "open" and context.plan.splitter == "plugin" and not context.plan.masked:
+                # With `include_reasoning: false`, vLLM would force a response format inside the reasoning.
+                kwargs["reasoning_ended"] = False
         elif is_masked_from_first_token(sampling_params):  # it was rendered elsewhere, by `/render`
-            close_masked_turn(sampling_params, Options.from_environment().for_request(sampling_params.extra_args))
+            options = Options.from_environment().for_request(sampling_params.extra_args)
+            require_overrides_to_refuse_calls(options, is_rendered_apart=True)
+            close_masked_turn(sampling_params, options)
         results = generate(self, prompt, sampling_params, request_id, *args, **kwargs)
         if context is None:
             return results
         context.begin(request_id, sampling_params.max_tokens)
+
+        def go_on(tokens: list[int], params: Any) -> Any:
+            gap = self.renderer.get_tokenizer().encode("\n\n", add_special_tokens=False)[-1]
+            longer = {**prompt, "prompt_token_ids": [*prompt["prompt_token_ids"], *tokens, gap]}
+            return generate(self, longer, params, f"{request_id}-answer", *args, **kwargs)
+
+        if context.plan.answer_format:
+            results = with_formatted_answer(context, results, sampling_params, go_on)
         return relay(context, results)
 
     return generate_and_relay
@@ -68,4 +83,4 @@ def instruct_engine(params: Any, plan: Plan) -> None:
         return
     close_masked_turn(params, plan.options)
     if is_patched(IN_API):
-        instruct(params, REPORT, ALL if plan.options.watches_overrides else "")
+        instruct(params, REPORT, what_to_report(plan.options))

@@ -90,7 +90,8 @@ def _wrap_routes(handle: Function) -> Function:
             send = asgi.EditingSend(send, ResponsesRestorer(restorer))
         if endpoint.path == MESSAGES:
             send = asgi.EditingSend(send, MessagesProblems(reporter))
-        token = current_connection.set(Connection(reporter, keep_alive))
+        user_agent = dict(scope["headers"]).get(b"user-agent", b"").decode("latin-1")
+        token = current_connection.set(Connection(reporter, keep_alive, user_agent, only_renders=not generates))
         try:
             await handle(endpoint, scope, asgi.replaying(text, receive), send)
         except Exception as error:  # vLLM answers these further out

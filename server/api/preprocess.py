@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial, wraps
 from typing import Any
 
+from hermes_xml.grammar.format.tags import CALL, FUNCTION
+from hermes_xml.parsing import parse
 from hermes_xml.protocol.repeats import repeated_call
 from hermes_xml.protocol.routes import Json, RequestError
 from hermes_xml.server.api.prompt import make_prompt
@@ -15,7 +17,9 @@ from hermes_xml.server.drafts.sending import prepare_signatures
 from hermes_xml.server.overrides.requirement import require_overrides_to_refuse_calls
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.request.constraint import constrain
+from hermes_xml.server.request.plan import Plan
 from hermes_xml.server.request.planner import Planner
+from hermes_xml.server.request.response_format import has_response_format, take_response_format
 from hermes_xml.server.symbols import api_class
 from hermes_xml.server.vocabulary import vocabulary_of
 
@@ -57,10 +61,17 @@ def _plan_around_rendering(preprocess: Function) -> Function:
         if not isinstance(request, served):  # as on /tokenize
             return await render(_planner.options.for_request(getattr(request, "vllm_xargs", None)))
         plan = await _off_loop(_planner.plan, request)
-        require_overrides_to_refuse_calls(plan.options, plan.splitter)
+        context = RequestContext(plan)
+        if plan.masked:
+            require_overrides_to_refuse_calls(
+                plan.options,
+                plan.splitter,
+                config=getattr(self.renderer, "config", None),
+                is_rendered_apart=context.connection.only_renders,
+            )
         if getattr(request, "use_beam_search", False):  # unmasked, and its many engine requests are not one turn
             return await render(plan.options)
-        return await render_and_constrain(request, RequestContext(plan), render, self.renderer.get_tokenizer())
+        return await render_and_constrain(request, context, render, self.renderer.get_tokenizer())
 
     return preprocess_chat
 
@@ -74,9 +85,34 @@ async def render_and_constrain(request: Any, context: RequestContext, render: Fu
     vocabulary = vocabulary_of(tokenizer)
     reasoning = vocabulary.reasoning_after(prompts[0].get("prompt_token_ids"))
     context.plan = replace(context.plan.starting(reasoning), repeated_call=repeated_call(conversation))
+    prefill = vocabulary.last_turn(prompts[0].get("prompt_token_ids"))
+    if CALL.stem in prefill or FUNCTION.stem in prefill:
+        await _off_loop(_refuse_prefill_inside_call, prefill, context.plan)
+    if has_response_format(request) and _can_answer_in_second_pass(request, context.plan, prompts[0]):
+        context.plan = replace(context.plan, answer_format=await _off_loop(take_response_format, request))
     await _off_loop(constrain, request, context.plan, vocabulary)
     await prepare_signatures(context.plan)
     return conversation, prompts
+
+
+def _refuse_prefill_inside_call(prefill: str, plan: Plan) -> None:
+    """The rest of that call would be neither masked nor read."""
+    if prefill.rstrip().endswith(CALL.close):
+        return
+    if any(problem.code == "cut_call" for problem in parse(prefill, plan.toolset, cut=True).problems):
+        raise ValueError(
+            f"the last message ends inside a tool call, which cannot be continued: end it before {CALL.open}, "
+            "and name the tool in tool_choice"
+        )
+
+
+def _can_answer_in_second_pass(request: Any, plan: Plan, prompt: Json) -> bool:
+    """Otherwise the mask allows either calls or the answer, with no prose before them."""
+    connection = current_connection.get()
+    is_generated_here = connection is not None and not connection.only_renders
+    is_one_plain_turn = getattr(request, "n", None) in (None, 1) and not getattr(request, "kv_transfer_params", None)
+    may_write_prose = plan.masked and plan.turn.markup_only and plan.splitter == "plugin" and not plan.turn.must_call
+    return is_generated_here and is_one_plain_turn and may_write_prose and prompt.get("type") == "token"
 
 
 async def _off_loop(work: Function, *args: Any) -> Any:

@@ -17,21 +17,22 @@ _FINISH_REASON = re.compile(r'"finish_reason":"\w+"')
 @patch(
     f"{CHAT_ROUTE}.chat_completion_full_generator",
     takes=("request",),
-    vital=False,
-    loss="whole chat replies do not list their problems",
+    vital=True,
+    loss="a whole chat reply does not list its problems, and one that was cut may report `tool_calls`",
 )
-def _add_problems_to_chat_reply(reply: Function) -> Function:
+def _complete_chat_reply(reply: Function) -> Function:
     @wraps(reply)
-    async def reply_with_problems(route: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+    async def completed_reply(route: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         response = await reply(route, request, *args, **kwargs)
         context = context_of(request)
         for choice in getattr(response, "choices", ()):
-            turn = context and context.turn(choice.index)
-            if turn and (problems := problems_for_client(turn)):
-                setattr(choice.message, PROBLEMS_FIELD, problems)
+            if context and (turn := context.turn(choice.index)):
+                choice.finish_reason = turn.finish_reason(route) or choice.finish_reason
+                if problems := problems_for_client(turn):
+                    setattr(choice.message, PROBLEMS_FIELD, problems)
         return response
 
-    return reply_with_problems
+    return completed_reply
 
 
 @patch(

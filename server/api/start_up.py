@@ -5,6 +5,7 @@ from typing import Any
 
 from hermes_xml import __version__
 from hermes_xml.grammar.format.tags import THINK
+from hermes_xml.grammar.format.turn import DEFAULT_LEVEL
 from hermes_xml.logits.requirement import require_xgrammar
 from hermes_xml.protocol.options import Options
 from hermes_xml.server import NAME, features
@@ -28,7 +29,7 @@ _THINK_PARSERS = (NAME, "qwen3", "deepseek_r1")
 def start(composed: Any, reasoning_parser: str | None) -> Any:
     """Return our class in place of the parser class that vLLM composed. Each of its routes asks for one."""
     require_xgrammar()
-    options = Options.from_environment("schema" if features.makes_all_tools_strict(composed) else "types")
+    options = Options.from_environment("schema" if features.makes_all_tools_strict(composed) else DEFAULT_LEVEL)
     planner = Planner(options, _splitter(reasoning_parser), reads_every_request=reasoning_parser == NAME)
     preprocess.use_planner(planner)
     # The engine's go in here too, so that start-up checks them and the grammar can count on them.

@@ -5,7 +5,6 @@ from functools import wraps
 from typing import Any
 
 from hermes_xml.protocol.routes import RequestError
-from hermes_xml.server.context import context_of
 from hermes_xml.server.log import logger
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.symbols import (
@@ -14,26 +13,6 @@ from hermes_xml.server.symbols import (
     RESPONSES_ROUTE,
     find,
 )
-
-
-@patch(
-    f"{CHAT_ROUTE}.chat_completion_full_generator",
-    takes=("request",),
-    needed=lambda: find("vllm.entrypoints.openai.chat_completion.message_assembly:") is None,
-    vital=True,
-    loss="a whole reply that was cut may report `tool_calls`",
-)
-def _correct_finish_reasons(reply: Function) -> Function:
-    @wraps(reply)
-    async def corrected_reply(route: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
-        response = await reply(route, request, *args, **kwargs)
-        context = context_of(request)
-        for choice in getattr(response, "choices", ()):
-            if context and (turn := context.turn(choice.index)):
-                choice.finish_reason = turn.finish_reason(route)
-        return response
-
-    return corrected_reply
 
 
 def _answer_refusals(route: Function) -> Function:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import wraps
 from typing import Any
 
-from hermes_xml.parsing import Override
+from hermes_xml.parsing import ForcedClose, Override
 from hermes_xml.server.context import context_by_id
 from hermes_xml.server.overrides import CARRIER_KEY, IN_API, LOSS
 from hermes_xml.server.overrides.breaker import breaker
@@ -53,7 +53,7 @@ class _OverriddenStep:
     """Follows one request's detokenizer through the tokens of one step."""
 
     def __init__(self, processor: Any, output: Any, payload: Any) -> None:
-        context_id, self._overrides, self._forced = payload
+        context_id, self._was_watched, self._overrides, self._forced = payload
         self._tokenizer = processor.tokenizer
         self._token_count = len(output.new_token_ids)
         self._state = processor.request_states.get(output.request_id)
@@ -82,4 +82,5 @@ class _OverriddenStep:
                 choice.add_override(Override(offsets[position], wanted))
         for position, reason in self._forced:
             if position < len(offsets):
-                choice.add_forced_token(offsets[position], reason)
+                choice.add_forced_token(ForcedClose(offsets[position], reason))
+        choice.watched_tokens += self._token_count if self._was_watched else 0

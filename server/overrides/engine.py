@@ -5,7 +5,7 @@ from typing import Any
 
 from hermes_xml.logits.closing_matcher import ClosingMatcher
 from hermes_xml.server.extra_args import context_id, instruction
-from hermes_xml.server.overrides import CARRIER_KEY, IN_ENGINE, LOSS, REPORT, is_watched
+from hermes_xml.server.overrides import CARRIER_KEY, EVERY_STEP, IN_ENGINE, LOSS, REPORT, is_watched
 from hermes_xml.server.overrides.breaker import breaker
 from hermes_xml.server.overrides.output import OutputWithOverrides, Overrides
 from hermes_xml.server.patch import Function, patch
@@ -40,20 +40,24 @@ def _send_overrides(update: Function) -> Function:
 class _Step:
     """One request's share of a step."""
 
-    def __init__(self, params: Any, overrides: Overrides, matcher: ClosingMatcher | None) -> None:
+    def __init__(self, params: Any, overrides: Overrides | None, matcher: ClosingMatcher | None) -> None:
         self._params = params
-        self._overrides = overrides if is_watched(params) else {}
+        self._overrides = overrides if overrides and is_watched(params) else {}
+        self._confirms = overrides is not None and instruction(params, REPORT) == EVERY_STEP
         self._matcher = matcher
         self._start = matcher.length if matcher else 0
 
     def payload(self, token_count: int) -> Any:
-        """The context's id, and by position: each wanted token (None for a stop token), and why each was forced."""
+        """The context's id; whether the step was watched; and by position, each wanted token and each forced one.
+
+        None stands for a wanted stop token.
+        """
         forced = self._matcher.forced_tokens(self._start, token_count) if self._matcher else {}
-        if not (forced or self._overrides):
+        if not (forced or self._overrides or self._confirms):
             return None
         stops = self._params.all_stop_token_ids
         wanted = [(at, None if token in stops else token) for at, token in self._overrides.items() if at not in forced]
-        return context_id(self._params), wanted, list(forced.items())
+        return context_id(self._params), self._confirms, wanted, list(forced.items())
 
 
 def _steps(scheduler: Any, output: Any) -> dict[str, _Step]:
@@ -62,7 +66,7 @@ def _steps(scheduler: Any, output: Any) -> dict[str, _Step]:
     for name in output.req_ids:
         request = scheduler.requests.get(name)
         if request is not None and instruction(request.sampling_params, REPORT) is not None:
-            steps[name] = _Step(request.sampling_params, overrides.get(name, {}), closing_matcher_of(request))
+            steps[name] = _Step(request.sampling_params, overrides.get(name), closing_matcher_of(request))
     return steps
 
 

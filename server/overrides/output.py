@@ -18,16 +18,15 @@ class OutputWithOverrides(ModelRunnerOutput):  # type: ignore[misc]
     """A subclass, since vLLM's class may have slots. Pickle carries it from a worker's process."""
 
     overrides: dict[str, Overrides] = dataclasses.field(default_factory=dict)
+    """An entry for each request whose logits were seen."""
 
 
 def with_overrides(output: Any, forbidden: Mapping[str, Sequence[int]]) -> Any:
     """`forbidden` has an entry for each of a request's rows of logits. Rows past a rejected draft do not count."""
     overrides: dict[str, Overrides] = {}
     for name, tokens in zip(output.req_ids, output.sampled_token_ids, strict=False):
-        accepted = forbidden.get(name, ())[: len(tokens)]
-        if found := {position: token for position, token in enumerate(accepted) if token != ALLOWED}:
-            overrides[name] = found
-    if not overrides:
-        return output
+        if name in forbidden:
+            accepted = forbidden[name][: len(tokens)]
+            overrides[name] = {position: token for position, token in enumerate(accepted) if token != ALLOWED}
     fields = {field.name: getattr(output, field.name) for field in dataclasses.fields(output) if field.init}
     return OutputWithOverrides(**fields, overrides=overrides)

@@ -1,19 +1,29 @@
 """Read one choice's output, whole or streamed. No other code of the server feeds the parser."""
 
 import time
-from collections import defaultdict
 from typing import Any
 
-from hermes_xml.grammar.format.tags import FUNCTION, THINK
+from hermes_xml.grammar.format.tags import FUNCTION
 from hermes_xml.grammar.schema.checking import CheckBudget
-from hermes_xml.logits.reasoning import Reason
-from hermes_xml.parsing import ArgumentFragment, Event, Override, Parser, Reply
+from hermes_xml.parsing import (
+    ArgumentFragment,
+    CallBegin,
+    Event,
+    ForcedClose,
+    Override,
+    Parser,
+    RefusedCall,
+    Reply,
+    Text,
+)
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.parser import collect
+from hermes_xml.protocol.refused_call import SentCall, as_sent
 from hermes_xml.protocol.repeats import call_key
 from hermes_xml.server.reply.deltas import DeltaMessage, deltas_of, new_call_id
 from hermes_xml.server.reply.finished import ChoiceEnd, FinishedTurn
+from hermes_xml.server.reply.lead import Lead
 from hermes_xml.server.reply.report import PROBLEMS_FIELD, Reporter, problems_for_client
 from hermes_xml.server.request.plan import Plan
 
@@ -24,10 +34,13 @@ QUIET_SECONDS = 0.5
 class ChoiceReader:
     """A parser set up by the plan. Its turn is reported once, when it ends."""
 
-    def __init__(self, plan: Plan, request_id: str, reporter: Reporter, budget: CheckBudget, *, streamed: bool) -> None:
+    def __init__(
+        self, plan: Plan, request_id: str, reporter: Reporter, budget: CheckBudget, user_agent: str, *, streamed: bool
+    ) -> None:
         self._plan = plan
         self._request_id = request_id
         self._reporter = reporter
+        self._user_agent = user_agent
         self._parser = Parser(
             plan.toolset,
             reasoning=plan.turn.reasoning,
@@ -35,13 +48,19 @@ class ChoiceReader:
             split_reasoning=plan.splitter == "plugin",
             max_calls=plan.turn.max_calls if plan.masked else None,
             budget=budget,
-            refuse_steered=plan.options.refuse_steered and not reporter.is_probe,
+            refuse_steered=plan.options.refuse_steered and plan.masked and not reporter.is_probe,
         )
-        self._call_ids: defaultdict[int, str] = defaultdict(new_call_id)
+        self._call_ids: dict[int, str] = {}
+        self._refusals: dict[int, SentCall] = {}
         self._events: list[Event] = []
         self._overrides: list[Override] = []
-        self._forced_close: Finding | None = None
+        self._closes: list[ForcedClose] = []
+        self._lead = Lead() if plan.answer_format else None
+        self._length = 0
+        self._answer_start: int | None = None
         self._last_delta_at: float | None = None
+        self.watched_tokens = 0
+        """For how many tokens a worker has said whether the mask overrode the model."""
         self.turn: FinishedTurn | None = None
 
     def add_override(self, override: Override) -> None:
@@ -49,22 +68,27 @@ class ChoiceReader:
         self._overrides.append(override)
         self._parser.overruled(override)
 
-    def add_forced_token(self, offset: int, reason: Reason) -> None:
-        """The mask forced a token, to close the reasoning. A budget is the client's own wish, and so no problem."""
-        if self._forced_close is None and reason != "thinking_budget":
-            self._forced_close = Finding(reason, offset, THINK.close)
+    def add_forced_token(self, close: ForcedClose) -> None:
+        """Likewise. A close begins at the first token that is forced for its reason."""
+        if not self._closes or self._closes[-1].reason != close.reason:
+            self._closes.append(close)
+            self._parser.forced(close)
+
+    def require_watched(self, token_count: int) -> None:
+        if self.watched_tokens < token_count:
+            self._parser.unwatched()
+
+    def begin_answer_at(self, offset: int) -> None:
+        """From there on the text is a second pass's, in the response format."""
+        self._answer_start = offset
 
     def read_whole(self, text: str, ending: ChoiceEnd) -> FinishedTurn:
-        self._keep(self._parser.feed(text) + self._parser.finish(cut=ending.cut))
+        self._read(text, ending)
         return self._finish(ending)
 
     def read_step(self, text: str, ending: ChoiceEnd | None) -> list[Any]:
         """The deltas for the next piece of a stream. `ending` comes with the last piece."""
-        events = self._parser.feed(text)
-        if ending is not None:
-            events += self._parser.finish(cut=ending.cut)
-        self._keep(events)
-        deltas = deltas_of(events, self._plan.show_reasoning, self._call_ids)
+        deltas = deltas_of(self._read(text, ending), self._plan.show_reasoning, self._call_ids, self._refusals)
         if not deltas and (ending is not None or self._owes_sign_of_life()):
             deltas = [DeltaMessage()]
         if deltas or self._last_delta_at is None:
@@ -80,15 +104,45 @@ class ChoiceReader:
         silent_for = 0.0 if self._last_delta_at is None else time.monotonic() - self._last_delta_at
         return self._plan.toolset is not None and silent_for > QUIET_SECONDS
 
-    def _keep(self, events: list[Event]) -> None:
+    def _read(self, text: str, ending: ChoiceEnd | None) -> list[Event]:
+        if self._lead:
+            events = self._read_lead(self._lead, text, ending)
+        elif self._answer_start is not None:
+            events = [Text(text)]
+        else:
+            events = self._parser.feed(text) + (self._parser.finish(ending.cut) if ending else [])
+        for event in events:
+            if isinstance(event, CallBegin):
+                self._call_ids[event.index] = new_call_id()
+            elif isinstance(event, RefusedCall):
+                self._refuse(event)
         self._events += [event for event in events if not isinstance(event, ArgumentFragment)]
+        return events
+
+    def _read_lead(self, lead: Lead, text: str, ending: ChoiceEnd | None) -> list[Event]:
+        start, self._length = self._length, self._length + len(text)
+        if self._answer_start is not None and self._length >= self._answer_start:
+            self._lead = None
+            prose, answer = text[: self._answer_start - start], text[self._answer_start - start :]
+            return [*lead.end(self._parser.feed(prose) + self._parser.finish(), answer_follows=True), Text(answer)]
+        if ending:
+            return lead.end(self._parser.feed(text) + self._parser.finish(ending.cut), answer_follows=False)
+        return list(lead.pass_on(self._parser.feed(text)))
+
+    def _refuse(self, refused: RefusedCall) -> None:
+        """A call that has begun to stream keeps its id and its name, and has had an ending that cannot fit."""
+        if refused.index not in self._call_ids:
+            signatures = self._plan.toolset.signatures if self._plan.toolset else {}
+            self._refusals[refused.index] = sent = as_sent(refused, signatures.get(refused.name), self._user_agent)
+            self._call_ids[refused.index] = sent.id
 
     def _finish(self, ending: ChoiceEnd) -> FinishedTurn:
         reply = collect(self._events)
         source = Source()
         source.append(ending.text)
-        if self._forced_close:
-            reply.problems.append(self._forced_close.locate(source, source.length))
+        for name, _ in self._plan.toolset.skipped if self._plan.toolset else ():
+            finding = Finding("unwritable_tool", 0, "a name and required keys that can stand in a tag", name)
+            reply.problems.append(finding.locate(source, 0))
         if repeat := self._repeated_turn(reply, ending.text):
             reply.problems.append(repeat.locate(source, source.length, reply.calls[0].index))
         self.turn = FinishedTurn(
@@ -98,6 +152,7 @@ class ChoiceReader:
             overrides=tuple(self._overrides),
             reply=reply,
             call_ids=self._call_ids,
+            refusals=self._refusals,
         )
         self._reporter.report_turn(self.turn)
         return self.turn

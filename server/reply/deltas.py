@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 from uuid import uuid4
 
-from hermes_xml.parsing import ArgumentFragment, CallBegin, Event, Reasoning, Text
+from hermes_xml.parsing import ArgumentFragment, CallBegin, Event, Reasoning, RefusedCall, Text
+from hermes_xml.protocol.refused_call import SentCall
 from hermes_xml.server.reply.finished import FinishedTurn
 from hermes_xml.server.symbols import api_class
 
@@ -19,16 +20,20 @@ def new_call_id() -> str:
 
 
 def function_calls(turn: FinishedTurn) -> list[Any]:
-    calls = turn.reply.calls
-    return [FunctionCall(id=turn.call_ids[call.index], name=call.name, arguments=call.arguments) for call in calls]
+    calls = {call.index: SentCall(turn.call_ids[call.index], call.name, call.arguments) for call in turn.reply.calls}
+    return [FunctionCall(**call._asdict()) for _, call in sorted({**calls, **turn.refusals}.items())]
 
 
-def deltas_of(events: list[Event], show_reasoning: bool, call_ids: Mapping[int, str]) -> list[Any]:
+def deltas_of(
+    events: list[Event], show_reasoning: bool, call_ids: Mapping[int, str], refusals: Mapping[int, SentCall]
+) -> list[Any]:
     """Each delta holds one thing: reasoning, text, or a piece of one call."""
     runs: list[tuple[Event, list[str]]] = []
     for event in events:
         if isinstance(event, CallBegin):
             runs.append((event, []))
+        elif isinstance(event, RefusedCall) and (sent := refusals.get(event.index)):
+            runs.append((CallBegin(event.index, sent.name), [sent.arguments]))
         elif isinstance(event, ArgumentFragment | Text | Reasoning):
             if runs and _continues(runs[-1][0], event):
                 runs[-1][1].append(event.text)

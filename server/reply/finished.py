@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hermes_xml.parsing import Override, Reply
+from hermes_xml.protocol.refused_call import SentCall
 from hermes_xml.server.metrics import Ending
 from hermes_xml.server.request.plan import Plan
 
@@ -33,6 +34,8 @@ class FinishedTurn:
     reply: Reply
     call_ids: Mapping[int, str]
     """By the calls' `index`."""
+    refusals: Mapping[int, SentCall]
+    """Likewise, each refused call as the client gets it."""
 
     @property
     def kind_of_ending(self) -> Ending:
@@ -46,11 +49,12 @@ class FinishedTurn:
             return "cut_in_reasoning" if "empty_turn" in codes else "cut_in_answer"
         if "empty_turn" in codes:
             return "empty"
-        return "call" if self.reply.calls else "answer"
+        return "call" if self.reply.calls or self.reply.refused else "answer"
 
     def finish_reason(self, route: object) -> str | None:
-        """`tool_calls` needs a whole call, and never hides `length`. For a named tool, OpenAI's chat API has `stop`."""
+        """`tool_calls` hides no `length`, and no stop string in a call. For a named tool, chat has `stop`."""
         named_in_chat = self.plan.turn.tool is not None and not hasattr(route, "create_messages")
-        if self.reply.calls and self.ending.finish_reason == "stop" and not named_in_chat:
+        has_call = self.reply.calls or (self.refusals and not self.ending.cut)
+        if has_call and self.ending.finish_reason == "stop" and not named_in_chat:
             return "tool_calls"
         return self.ending.finish_reason

@@ -81,6 +81,7 @@ def _count(turn: FinishedTurn, problems: list[Problem]) -> None:
     metrics.TURNS.labels(turn.kind_of_ending).inc()
     for call in turn.reply.calls:
         metrics.CALLS.labels(call.outcome).inc()
+    metrics.CALLS.labels("failed").inc(sum(call.cause != "cut_call" for call in turn.reply.refused))
     for problem in problems:
         metrics.PROBLEMS.labels(problem.code).inc()
         if problem.code in _OUTCOME_OF_UNFINISHED:

@@ -27,6 +27,8 @@ class Plan:
     """A step with nothing to say still sends an empty delta."""
     repeated_call: CallKey | None = None
     """The history's last call, if the one before it was the same and had the same result."""
+    answer_format: str | None = None
+    """EBNF for the answer, where a second pass writes that."""
 
     @property
     def masked(self) -> bool:

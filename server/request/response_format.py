@@ -25,6 +25,10 @@ def take_response_format(request: Any) -> str | None:
     return _lower(json.dumps(constraint)) if constraint else None
 
 
+def has_response_format(request: Any) -> bool:
+    return bool(_constraint_of(request))
+
+
 def _constraint_of(request: Any) -> dict[str, Any]:
     chat_format = getattr(request, "response_format", None)
     wanted = chat_format or getattr(getattr(request, "text", None), "format", None)

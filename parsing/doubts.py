@@ -1,0 +1,110 @@
+"""Tell when a string may have been parted at a line of its own text, so that the call has only a piece of it.
+
+The format has no escape, and the readers take the likelier reading. Where the other is likely too, the call must not
+run. Each rule's example is also its test. It follows `<function=f>\\n<parameter=a>\\n`, where `f` needs the string `a`,
+and takes the string `b` and the integer `n`.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER
+from hermes_xml.parsing.call import Call
+from hermes_xml.parsing.causes import MISFITS, Finding
+from hermes_xml.parsing.cursor import AnyOf, Cursor, Reads
+from hermes_xml.parsing.events import Code
+
+_DRIFTED: tuple[Code, ...] = ("drifted_opener", "child_tag", "steered_markup")
+_CLOSER_LINE = f"\n{PARAMETER.close.removesuffix('>')}"
+_CLOSER_OR_NEXT_CALL = AnyOf(_CLOSER_LINE, f"\n{PARAMETER.stem}", f"{CALL.open}\n", f"\n{FUNCTION.open}")
+
+
+class Boundary(NamedTuple):
+    """Where a string ends, and the next parameter begins."""
+
+    call: Call
+    key: str
+    next_key: str
+
+    @property
+    def is_unclosed(self) -> bool:
+        return self.call.has_finding(self.key, "missing_closer")
+
+    @property
+    def begins_drift(self) -> bool:
+        """Whether the next opener is garbled, though the string's own was exact."""
+        return self.call.has_finding(self.next_key, *_DRIFTED) and not self.call.has_finding(self.key, *_DRIFTED)
+
+    @property
+    def next_is_foreign(self) -> bool:
+        return self.call.has_finding(self.next_key, "undeclared_key", "repeated_key")
+
+    @property
+    def next_misfits(self) -> bool:
+        return self.next_is_foreign or self.call.has_finding(self.next_key, *MISFITS)
+
+    @property
+    def next_is_optional(self) -> bool:
+        return not self.call.requires(self.next_key)
+
+    @property
+    def has_several_lines(self) -> bool:
+        return any("\n" in (self.call.string_of(key) or "") for key in (self.key, self.next_key))
+
+
+class Rule(NamedTuple):
+    name: str
+    reason: str
+    applies: Callable[[Boundary], bool]
+    example: str
+
+
+RULES = (
+    Rule(
+        "unclosed_then_misfit",
+        "What follows a string with no closer is more likely its text than an argument that does not fit.",
+        lambda at: at.is_unclosed and at.next_misfits,
+        "x\n<parameter=n>\nmore\n</parameter>",
+    ),
+    Rule(
+        "unclosed_then_drift",
+        "Two slips at once are no likelier than a file with such a line, unless the call needs that key.",
+        lambda at: at.is_unclosed and at.begins_drift and at.next_is_optional,
+        "x\n<parameter b>\ny\n</parameter>",
+    ),
+    Rule(
+        "unclosed_in_a_file",
+        "Text of several lines may hold an exact opener too.",
+        lambda at: at.is_unclosed and at.has_several_lines and at.next_is_optional,
+        "x\ny\n<parameter=b>\nz\n</parameter>",
+    ),
+    Rule(
+        "closer_then_foreign_element",
+        "An XML file goes on so from one element to the next.",
+        lambda at: at.begins_drift and at.next_is_foreign,
+        'x\n</parameter>\n<parameter name="c">\ny\n</parameter>',
+    ),
+)
+
+
+def doubts_inside(call: Call) -> Iterator[Finding]:
+    """Ask once the call has been checked. A tool that is not declared cannot run anyway."""
+    if call.signature is None:
+        return
+    for key, next_key in pairwise(call.keys_in_order):
+        boundary = Boundary(call, key, next_key)
+        if call.takes_text(key) and any(rule.applies(boundary) for rule in RULES):
+            expected = f"{PARAMETER.close}, and then the exact opener of a declared key"
+            yield Finding("doubtful_call", call.given[next_key], expected, call.name, key)
+
+
+def note_if_value_goes_on(cursor: Cursor, call: Call) -> Reads[None]:
+    """Look past the call's end, up to the next call. A closer there may be the real end of its last string."""
+    key = call.keys_in_order[-1] if call.keys_in_order else None
+    if key is None or not call.takes_text(key) or not cursor.may_reread:
+        return
+    end = cursor.offset
+    if (yield from cursor.skip_to(_CLOSER_OR_NEXT_CALL)) == _CLOSER_LINE:
+        call.note("doubtful_call", end, f"no {PARAMETER.close} after the call's end", key)
+    cursor.seek(end)
