@@ -12,7 +12,9 @@ from cachetools import LRUCache
 from hermes_xml.grammar import Relaxed, ToolError, Toolset, Turn
 from hermes_xml.grammar.format.lark_files import source
 from hermes_xml.grammar.format.markup import SPECIAL_TOKEN_PREFIXES
+from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.grammar.rules.functions import tools_with_rules
+from hermes_xml.grammar.rules.lark_text import literal
 from hermes_xml.grammar.rules.request import request_rules
 from hermes_xml.logits.free_text import free_text_rules
 
@@ -87,3 +89,10 @@ def counts_characters() -> bool:
     """Whether xgrammar keeps a run of characters as a count. Older ones unroll it, for seconds on a real vocabulary."""
     compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo(["a"]), max_threads=1)
     return str(compiler.compile_grammar('root ::= [^<]{0,64} "<"').grammar).count("::=") < 16
+
+
+def after_reasoning(answer: str) -> str:
+    """EBNF for a turn that starts inside `<think>` and makes no call. `answer` is EBNF for what follows that."""
+    rules = f"start: @unmasked_thought {literal(THINK.close)} /\\n{{0,3}}/ @answer\n"
+    named = free_text_rules((), reasons=True, markup_only=True) | {"answer": xgrammar.Grammar.from_ebnf(answer)}
+    return to_ebnf(xgrammar.Grammar.from_lark(rules, named_grammars=named))

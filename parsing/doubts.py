@@ -45,12 +45,13 @@ class Boundary(NamedTuple):
         return self.next_is_foreign or self.call.has_finding(self.next_key, *MISFITS)
 
     @property
-    def next_is_optional(self) -> bool:
-        return not self.call.requires(self.next_key)
+    def next_may_be_text(self) -> bool:
+        """Whether the call would fit without the next parameter, and that is no number, flag or JSON."""
+        return not self.call.requires(self.next_key) and self.call.string_of(self.next_key) is not None
 
     @property
     def has_several_lines(self) -> bool:
-        return any("\n" in (self.call.string_of(key) or "") for key in (self.key, self.next_key))
+        return any("\n" in (self.call.string_of(key) or "").strip() for key in (self.key, self.next_key))
 
 
 class Rule(NamedTuple):
@@ -69,14 +70,14 @@ RULES = (
     ),
     Rule(
         "unclosed_then_drift",
-        "Two slips at once are no likelier than a file with such a line, unless the call needs that key.",
-        lambda at: at.is_unclosed and at.begins_drift and at.next_is_optional,
+        "Two slips at once are no likelier than a file with such a line.",
+        lambda at: at.is_unclosed and at.begins_drift and (at.next_may_be_text or at.has_several_lines),
         "x\n<parameter b>\ny\n</parameter>",
     ),
     Rule(
         "unclosed_in_a_file",
         "Text of several lines may hold an exact opener too.",
-        lambda at: at.is_unclosed and at.has_several_lines and at.next_is_optional,
+        lambda at: at.is_unclosed and at.has_several_lines and at.next_may_be_text,
         "x\ny\n<parameter=b>\nz\n</parameter>",
     ),
     Rule(

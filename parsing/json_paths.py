@@ -82,16 +82,9 @@ RULES = [
         r"D:\Maps\north",
     ),
     Rule(
-        "no_drive",
-        "Without a drive, two backslashes are far more often LaTeX or a pattern than a host.",
-        lambda at: not at.before,
-        False,
-        r"\\item\rone",
-    ),
-    Rule(
         "second_path",
         "A value's paths are all written in one way.",
-        lambda at: at.follows_path,
+        lambda at: at.follows_path and bool(at.before),
         True,
         r"copy C:\Maps D:\new",
     ),

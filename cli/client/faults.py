@@ -1,6 +1,6 @@
 """What is wrong with one reply, as an agent would meet it."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal, get_args
 
 from hermes_xml.cli.client.apis import CHAT, Api
@@ -12,10 +12,11 @@ from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import ToolError, Toolset, read_tools
 from hermes_xml.grammar.schema.checking import check
 from hermes_xml.parsing.causes import STEERED_CALL
+from hermes_xml.protocol.refused_call import read_returned
 from hermes_xml.protocol.routes import RequestError
 from hermes_xml.protocol.tool_choice import ToolChoice
 
-ReportedOnly = Literal["reasoning_loop", "reasoning_limit", "repeated_turn"]
+ReportedOnly = Literal["reasoning_loop", "reasoning_limit", "repeated_turn", "unwritable_tool"]
 """The problems that a turn's text does not show: only the server, with the tokens and the history, finds them."""
 REPORTED_ONLY: tuple[ReportedOnly, ...] = get_args(ReportedOnly)
 
@@ -28,7 +29,7 @@ FaultKind = Literal[
     "undeclared",
     "misshapen",
     "misfit",
-    "steered",  # an override, by its released name
+    "steered",
     "markup",
     "no_call",
     "prose",
@@ -53,13 +54,17 @@ def find_fault(request: Json, reply: Completion, api: Api = CHAT) -> ReplyFault 
     tool_choice = tool_choice_in(request, api)
     toolset = usable_toolset(tool_choice.tools)
     markup = find_call_markup(reply.content, toolset)
-    calls = list(reply.calls.values())
+    refusals = [read_returned({"function": asdict(call)}) for call in reply.calls.values()]
+    sent = zip(reply.calls.values(), refusals, strict=True)
+    calls = [ReceivedCall(**refusal.function) if refusal else call for call, refusal in sent]
     if _was_cut(reply, api.ceiling_of(request)):
         tool_in_text = markup.tool if markup else None
         return ReplyFault("cut", "the reply was cut at the token ceiling", calls[-1].name if calls else tool_in_text)
     for call in calls:
         if fault := _call_fault(call, toolset):
             return fault
+    if refusal := next(filter(None, refusals), None):
+        return override_fault(reply) or ReplyFault("markup", one_line(refusal.notice), refusal.function["name"])
     if markup:
         return ReplyFault("markup", f"call markup arrived as text: {one_line(markup.excerpt, 60)}", markup.tool)
     return None if calls else _lack_of_a_call(reply.content.strip(), tool_choice)

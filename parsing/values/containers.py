@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from hermes_xml.grammar.schema.absence import ABSENT_SPELLINGS
 from hermes_xml.grammar.schema.shapes import Array, Constant, Number, Object, Option, Shape, String
-from hermes_xml.parsing.loose_json import escape_text, loads, read_whole
+from hermes_xml.parsing.loose_json import LooseJson, escape_text, loads, read_whole
 
 _LAST_BRACKETS = re.compile(r"(?:[\]})]\s{0,64}){1,4}\Z")
 # With a space or a comma, bare text may be a list of its own.
@@ -48,7 +48,10 @@ def _one_bracket_changed(text: str) -> Iterator[str]:
     """An array with its last bracket added or exchanged, or with one of its last few dropped."""
     if text[:1] != "[":
         return
-    if not text.endswith((",", "[")):  # more was to come
+    reader = LooseJson()
+    reader.feed(text)
+    reader.end_word()
+    if reader.between_members and reader.closing() == "]":  # with more open than that, more was to come
         yield text + "]"
     if brackets := _LAST_BRACKETS.search(text, max(0, len(text) - 300)):
         yield text[:-1] + "]"

@@ -51,9 +51,6 @@ def _relay_outputs(generate: Function) -> Function:
         if context is not None:
             instruct_engine(sampling_params, context.plan)
             send_signatures(sampling_params, context.plan)
-            if context.plan.turn.reasoning == "open" and context.plan.splitter == "plugin" and not context.plan.masked:
-                # With `include_reasoning: false`, vLLM would force a response format inside the reasoning.
-                kwargs["reasoning_ended"] = False
         elif is_masked_from_first_token(sampling_params):  # it was rendered elsewhere, by `/render`
             options = Options.from_environment().for_request(sampling_params.extra_args)
             require_overrides_to_refuse_calls(options, is_rendered_apart=True)

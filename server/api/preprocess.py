@@ -88,8 +88,9 @@ async def render_and_constrain(request: Any, context: RequestContext, render: Fu
     prefill = vocabulary.last_turn(prompts[0].get("prompt_token_ids"))
     if CALL.stem in prefill or FUNCTION.stem in prefill:
         await _off_loop(_refuse_prefill_inside_call, prefill, context.plan)
-    if has_response_format(request) and _can_answer_in_second_pass(request, context.plan, prompts[0]):
-        context.plan = replace(context.plan, answer_format=await _off_loop(take_response_format, request))
+    if has_response_format(request):
+        context.plan = await _off_loop(_with_place_for_format, request, context.plan, prompts[0])
+        context.attach_to(request)  # again, as its id tells the engine what the grammar covers
     await _off_loop(constrain, request, context.plan, vocabulary)
     await prepare_signatures(context.plan)
     return conversation, prompts
@@ -104,6 +105,14 @@ def _refuse_prefill_inside_call(prefill: str, plan: Plan) -> None:
             f"the last message ends inside a tool call, which cannot be continued: end it before {CALL.open}, "
             "and name the tool in tool_choice"
         )
+
+
+def _with_place_for_format(request: Any, plan: Plan, prompt: Json) -> Plan:
+    if _can_answer_in_second_pass(request, plan, prompt):
+        return replace(plan, answer_format=take_response_format(request))
+    # With `include_reasoning: false` vLLM masks from the first token, so the answer would be written as reasoning.
+    hides_open_reasoning = plan.splitter == "plugin" and plan.turn.reasoning == "open" and not plan.show_reasoning
+    return replace(plan, formats_after_reasoning=hides_open_reasoning and not plan.masked)
 
 
 def _can_answer_in_second_pass(request: Any, plan: Plan, prompt: Json) -> bool:

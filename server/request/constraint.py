@@ -10,6 +10,7 @@ from vllm.sampling_params import StructuredOutputsParams
 
 from hermes_xml.grammar import Toolset
 from hermes_xml.logits import Mask, build_mask
+from hermes_xml.logits.mask import after_reasoning
 from hermes_xml.server import features, metrics
 from hermes_xml.server.request.plan import Plan
 from hermes_xml.server.request.response_format import take_response_format
@@ -21,19 +22,23 @@ def constrain(request: Any, plan: Plan, vocabulary: Vocabulary) -> None:
     """It is slow for a new toolset, and safe to run in a thread."""
     if vocabulary.has_special_tags:
         _keep_special_tokens_in_text(request)
-    if plan.toolset is None:
-        return
-    if not plan.masked:
+    if plan.masked and plan.toolset:
+        mask = _build(plan.toolset, plan, vocabulary, take_response_format(request))
+        report_toolset(plan.toolset, mask.relaxed)
+        _set_grammar(request, mask.ebnf, plan, vocabulary)
+    elif plan.toolset:
         report_toolset(plan.toolset, ())
-        return
-    mask = _build(plan.toolset, plan, vocabulary, take_response_format(request))
-    report_toolset(plan.toolset, mask.relaxed)
+    if plan.formats_after_reasoning and (answer := take_response_format(request)):
+        _set_grammar(request, after_reasoning(answer), plan, vocabulary)
+
+
+def _set_grammar(request: Any, ebnf: str, plan: Plan, vocabulary: Vocabulary) -> None:
     if vocabulary.has_special_tags:
         # vLLM may hide special tokens from a plain grammar, but never from a structural tag.
-        tag = {"type": "structural_tag", "format": {"type": "grammar", "grammar": mask.ebnf}}
+        tag = {"type": "structural_tag", "format": {"type": "grammar", "grammar": ebnf}}
         request.structured_outputs = StructuredOutputsParams(structural_tag=json.dumps(tag))
     else:
-        request.structured_outputs = StructuredOutputsParams(grammar=mask.ebnf)
+        request.structured_outputs = StructuredOutputsParams(grammar=ebnf)
     if plan.sees_reasoning and hasattr(request, "_grammar_from_parser"):
         # vLLM's own way to ask for a mask from the first token. `/render` passes it on to the server that generates.
         request._grammar_from_parser = True

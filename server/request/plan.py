@@ -29,6 +29,8 @@ class Plan:
     """The history's last call, if the one before it was the same and had the same result."""
     answer_format: str | None = None
     """EBNF for the answer, where a second pass writes that."""
+    formats_after_reasoning: bool = False
+    """The turn's only grammar is its response format, which we put after the reasoning."""
 
     @property
     def masked(self) -> bool:
@@ -41,7 +43,7 @@ class Plan:
 
     @property
     def mask_scope(self) -> Literal["turn", "answer", "nothing"]:
-        if not self.masked:
+        if not (self.masked or self.formats_after_reasoning):
             return "nothing"
         return "turn" if self.sees_reasoning else "answer"
 

@@ -50,7 +50,9 @@ def _lower(constraint: str) -> str:
         validate_xgrammar_grammar(params)  # also rewrites a choice as a grammar
         return to_ebnf(_grammar(params.structured_outputs))
     except Exception as error:  # vLLM and xgrammar raise many types, and each is a fault of the request
-        raise ValueError(f"the response format cannot be enforced beside tools: {error!s:.300}") from error
+        raise ValueError(
+            f"the response format cannot be enforced beside tools or hidden reasoning: {error!s:.300}"
+        ) from error
 
 
 def _grammar(params: Any) -> Grammar:

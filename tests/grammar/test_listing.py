@@ -19,7 +19,7 @@ from tests.grammar.masks import Masked, tool, with_schema
 from tests.grammar.samples import FRAGMENTS, seeded, valid_calls
 
 STR, INT = {"type": "string"}, {"type": "integer"}
-EXCLUDED = sorted({text for free in free_texts(SPECIAL_TOKEN_PREFIXES, True).values() for text in free.excludes})
+EXCLUDED = sorted({text for free in free_texts(SPECIAL_TOKEN_PREFIXES, True, False).values() for text in free.excludes})
 PIECES = [*FRAGMENTS, *EXCLUDED, *(text[:-1] for text in EXCLUDED), "\n</parameter>\n", "0", "e1", "-", ", "]
 
 
@@ -30,7 +30,7 @@ class Readers:
         toolset, turn = read_tools(tools), Turn(**{"level": "schema"} | settings)
         self.masked, self.listed = Masked(*tools, **settings), Masked(*tools, **settings)
         listing = specialise(toolset, turn, counts_characters=counts_characters()).lark
-        named = free_text_rules(SPECIAL_TOKEN_PREFIXES, turn.reasoning != "closed")
+        named = free_text_rules(SPECIAL_TOKEN_PREFIXES, turn.reasoning != "closed", turn.markup_only)
         self.listed.mask = Mask(to_ebnf(xgrammar.Grammar.from_lark(listing, named_grammars=named)), ())
         standalone = standalone_grammar(toolset, turn, counts_characters=counts_characters()).lark
         self.parser = lark.Lark(standalone, lexer="dynamic_complete")

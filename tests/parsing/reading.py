@@ -4,7 +4,7 @@ import json
 import re
 
 from hermes_xml.grammar import read_tools
-from hermes_xml.parsing import ArgumentFragment, CallBegin, CallEnd, Parser, parse
+from hermes_xml.parsing import ArgumentFragment, CallBegin, CallEnd, Parser, RefusedCall, parse
 from hermes_xml.parsing.loose_json import loads
 from hermes_xml.parsing.parser import collect
 
@@ -20,7 +20,7 @@ def stream(pieces, toolset, cut=False, **options):
     for batch in [*map(parser.feed, pieces), parser.finish(cut)]:
         for event in batch:
             if isinstance(event, CallBegin):
-                assert event.index == len(events_of(events, CallBegin))
+                assert event.index == len({each.index for each in events_of(events, CallBegin | RefusedCall)})
                 sent[event.index] = ""
             elif isinstance(event, ArgumentFragment):
                 sent[event.index] += event.text
@@ -36,7 +36,9 @@ def events_of(events, kind):
 
 
 def gist(reply):
-    return reply.content, reply.reasoning, [(c.name, c.arguments, c.outcome) for c in reply.calls], reply.problems
+    delivered = [(call.name, call.arguments, call.outcome) for call in reply.calls]
+    refused = [(call.name, call.arguments, call.notice) for call in reply.refused]
+    return reply.content, reply.reasoning, delivered, refused, reply.problems
 
 
 def read(text, tools, cut=False, steps=(1, 7), **options):
@@ -52,6 +54,10 @@ def read(text, tools, cut=False, steps=(1, 7), **options):
 
 def calls(reply):
     return [(call.name, json.loads(call.arguments)) for call in reply.calls]
+
+
+def refused(reply):
+    return [(call.name, json.loads(call.arguments), call.cause) for call in reply.refused]
 
 
 def codes(reply):

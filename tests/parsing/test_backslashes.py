@@ -21,23 +21,13 @@ def in_array(written):
     "path",
     [
         r"D:\Maps\north\tides.csv",
-        r"C:\new\table.txt",
-        r"c:\temp",
-        r"x:\t\b",
         r"C:\users\x64\bin",
         r"E:\Program Files (x86)\R&D\new\*.txt",
         r"\\server\share\new",
         r"\\?\C:\new\b",
-        r"cd C:\temp\new",
         r"copy 'C:\Maps\north' D:\new",
         r"file:///C:\Maps\north",
         r"\d+\.\w",
-        r"z:\new\reports",
-        r"Q:\reports\tides.csv",
-        r"C:\n1\t2",
-        r"C:\t.txt",
-        r"open d:\notes\todo.txt now",
-        r"--out=C:\new\table",
         r"in e:\new\Maps",
         "C:\\Maps\\north\\",
     ],
@@ -71,14 +61,23 @@ def test_any_other_mix_of_raw_backslashes_and_control_escapes_fails(written):
     ]
 
 
+def test_one_path_shows_how_the_others_of_its_value_are_written():
+    def tags(written):
+        return calls(read(render_call("save", {"path": "a", "tags": written}), TOOLS))[0][1]["tags"]
+
+    assert tags(r'["D:\Maps", "C:\temp"]') == [r"D:\Maps", r"C:\temp"]
+    assert tags(r'["C:\temp", "D:\Maps"]') == r'["C:\temp", "D:\Maps"]'  # too late: it is passed on as written
+
+
 NO_PATHS = [
     *("C:\\new\\", "Q:\nwhy", "A:\nyes", "if x:\n\tgo", "class C:\npass", "x:\n  - 1", "\\nas\tb", "C:\r\nSo"),
     *("Plan C:\nwait\nsee", "Set A:\nmain.py\nutil.py", "A:\nname\tsize", "C:\n1. Go", 'C:"quoted"'),
+    *("Column C:\ttotal", "C:\temp", "x:\t\b", "z:\new\reports", "open d:\notes\todo.txt now"),
 ]
 
 
 @seeded(100)
 @given(text=st.sampled_from(NO_PATHS) | st.text('a:\\"\n\t é', max_size=8))
-def test_valid_json_is_otherwise_left_alone(text):
+def test_valid_json_is_never_read_another_way(text):
     reply = in_array(json.dumps(text)[1:-1])
     assert (calls(reply), codes(reply)) == ([("save", {"path": "a", "tags": [text, "b\n"]})], [])

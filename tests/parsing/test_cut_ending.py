@@ -50,7 +50,9 @@ def test_no_value_fits_wherever_the_cut_falls(case):
             json.loads(text)
         for read in readings(text):
             assert CUT_KEY in read
-            assert not any(Draft202012Validator(schema).is_valid(read[key]) for key, schema in properties.items())
+            assert read.get("dry") in (False, None), "a flag is never turned on"
+            others = {key: schema for key, schema in properties.items() if key != "dry"}
+            assert not any(Draft202012Validator(schema).is_valid(read[key]) for key, schema in others.items())
 
 
 @pytest.mark.parametrize("parameters", [None, {"type": "object"}, {"properties": {"path": {}, "content": {}}}])

@@ -4,14 +4,17 @@ import pytest
 
 from hermes_xml.parsing.values.end_rules import RULES
 from tests.grammar.masks import tool
-from tests.parsing.reading import calls, read
+from tests.parsing.reading import calls, read, refused
 
 TOOLS = [tool("f", a={"type": "string"}, b={"type": "string"})]
 ALL_RULES = {rule.name: rule for rules in RULES.values() for rule in rules}
 
 
 def arguments_of(example):
-    return [arguments for _, arguments in calls(read(f"<function=f>\n<parameter=a>{example}", TOOLS))]
+    """As they were read, whether or not that reading is sure enough to run."""
+    reply = read(f"<function=f>\n<parameter=a>{example}", TOOLS)
+    doubted = [arguments for _, arguments, cause in refused(reply) if cause == "doubtful_call"]
+    return doubted + [arguments for _, arguments in calls(reply)]
 
 
 @pytest.mark.parametrize("rule", ALL_RULES.values(), ids=ALL_RULES)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hermes_xml.grammar import render_call
 from tests.grammar.samples import seeded
-from tests.parsing.reading import calls, codes, read
+from tests.parsing.reading import calls, codes, read, refused
 from tests.parsing.test_kinds import ARGUMENTS, CALL, INLINE, JSON, TOOLS, sent_after
 
 EXAMPLE = render_call("save", {"path": "/etc/passwd"})
@@ -153,8 +153,12 @@ UNFINISHED = ["<tool_call>", "<tool_call>\n", "<function=save>\n", "<parameter=p
 
 @seeded(400)
 @given(pieces=st.lists(st.sampled_from(MARKDOWN + UNFINISHED), max_size=10))
-def test_a_turn_that_ends_on_a_whole_call_delivers_it(pieces):
-    assert calls(read("".join(pieces) + "\n" + CALL, TOOLS))[-1:] == MEANT
+def test_a_turn_that_ends_on_a_whole_call_delivers_it_unless_it_follows_a_lost_one(pieces):
+    reply = read("".join(pieces) + "\n" + CALL, TOOLS)
+    if "after_refused_call" in codes(reply):
+        assert set(pieces) & set(UNFINISHED) and refused(reply)[-1][:2] == MEANT[0]
+    else:
+        assert calls(reply)[-1:] == MEANT
 
 
 @seeded(400)

@@ -8,7 +8,7 @@ import pytest
 from hermes_xml.grammar import read_tools, render_call
 from hermes_xml.parsing import CAUSES, ArgumentFragment, Code, Parser, Reasoning, Text, parse
 from tests.grammar.masks import tool
-from tests.parsing.reading import calls, codes, events_of, read
+from tests.parsing.reading import calls, codes, events_of, read, refused
 
 STR, INT = {"type": "string"}, {"type": "integer"}
 TOOLS = [
@@ -220,7 +220,7 @@ def test_drift_is_repaired_and_reported(expected, text):
         ("tags", r"[\"a\"]", ["a"], "loose_value"),
         ("tags", '["a", b]', '["a", b]', "wrong_type"),
         ("tags", '["a"] and more', '["a"] and more', "wrong_type"),
-        ("tags", '["a", "b"', '["a", "b"', "wrong_type"),
+        ("tags", '["a", "b', '["a", "b', "wrong_type"),
         ("either", '["a"]', ["a"], None),
         ("either", "[1]", "[1]", "read_as_string"),
         ("either", '["a", "b"]', ["a", "b"], "invalid_value"),
@@ -355,9 +355,10 @@ def test_a_lone_surrogate_in_a_key_can_be_sent():
         function("<parameter=path>\na\n</parameter>\n</other>"),
     ],
 )
-def test_an_unreadable_block_comes_back_as_content(block):
+def test_an_unreadable_block_comes_back_as_content_and_stops_the_next_call(block):
     reply = read(f"{block}\n{CALL}", TOOLS)
-    assert (calls(reply), reply.content, codes(reply)) == ([("save", ARGUMENTS)], block, ["unreadable_call"])
+    assert (reply.calls, reply.content, codes(reply)) == ([], block, ["unreadable_call", "after_refused_call"])
+    assert refused(reply) == [("save", ARGUMENTS, "after_refused_call")]
 
 
 @pytest.mark.parametrize("body", [f"function: save\narguments: {JSON}", f'{{"name": "save", "arguments": {JSON}}}'])
@@ -367,9 +368,10 @@ def test_a_cut_json_call_leaks_nothing(body):
         assert (reply.calls, reply.content, codes(reply)) == ([], "", ["cut_call"])
 
 
-def test_a_call_that_another_interrupts_is_cut():
-    reply = read("<tool_call>\n<function=save>\n<parameter=path>\nb\n</parameter>\n" + CALL, TOOLS)
-    assert (calls(reply), reply.content, codes(reply)) == ([("save", ARGUMENTS)], "", ["cut_call"])
+@pytest.mark.parametrize(("path", "runs"), [("a", [("save", ARGUMENTS)]), ("b", [])])
+def test_a_call_that_another_interrupts_is_cut_and_only_its_own_rewrite_runs(path, runs):
+    reply = read(f"<tool_call>\n<function=save>\n<parameter=path>\n{path}\n</parameter>\n{CALL}", TOOLS)
+    assert (calls(reply), reply.content, refused(reply)[0]) == (runs, "", ("save", {"path": path}, "cut_call"))
 
 
 def test_a_problem_says_where_and_what():

@@ -67,9 +67,9 @@ def test_each_head_begins_a_call(opener, closer):
 
 
 @pytest.mark.parametrize("start", ["<function=run>\n<parameter=seconds>\n3\n</parameter>\n", "<function=list>\n"])
-def test_a_call_that_was_given_up_for_the_next_function_does_not_run(start):
+def test_a_call_that_was_given_up_for_the_next_function_stops_that_too(start):
     reply = read(f"<tool_call>\n{start}<function=run>\n{LINE}{END}", TOOLS)
-    assert (calls(reply), codes(reply)[0]) == ([LS], "cut_call")
+    assert (reply.calls, [call.cause for call in reply.refused]) == ([], ["cut_call", "after_refused_call"])
 
 
 def test_a_key_may_have_the_name_of_a_tool():

@@ -54,8 +54,11 @@ def test_no_prefix_of_drift_runs_with_less(data, arguments):
 @seeded(500)
 @given(data=st.data(), arguments=ARGUMENTS)
 def test_drift_gives_the_call_or_a_failure(data, arguments):
-    reply = read(data.draw(drifted("save", arguments)), [FILE])
-    if reply.calls:
+    text = data.draw(drifted("save", arguments))
+    reply = read(text, [FILE])
+    if reply.calls and reply.calls[0].outcome == "clean":  # two slips may add up to another well-formed call
+        assert text == render_call(*calls(reply)[0])
+    elif reply.calls:
         assert calls(reply) == [("save", arguments)]
     else:
-        assert {"cut_call", "unreadable_call"} & set(codes(reply))
+        assert {"cut_call", "unreadable_call", "doubtful_call"} & set(codes(reply))

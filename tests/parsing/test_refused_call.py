@@ -1,85 +1,159 @@
-"""With `refuse_steered`, no reading of a steered call fits its tool."""
+"""Which calls are refused, and what the model is told."""
 
-import json
-
-import jsonschema
 import pytest
 
 from hermes_xml.grammar import read_tools
-from hermes_xml.parsing import ArgumentFragment, CallBegin, Override, Parser, parse
-from hermes_xml.parsing.parser import collect
-from hermes_xml.parsing.refused_call import REFUSED_KEY
-from hermes_xml.protocol.restore import Restorer
-from hermes_xml.protocol.rewrites.tools import Original
+from hermes_xml.parsing import CallBegin, ForcedClose, Override, Parser, parse
+from hermes_xml.parsing.doubts import RULES
+from tests.parsing.reading import calls, codes, events_of, read, refused
 from tests.samples import CLOCK, call, tool
 
-LIGHT = tool("light", {"room": {"enum": ["kitchen", "office"]}, "note": {"type": "string"}}, ["room"])
-TOOLS = [LIGHT, CLOCK, tool("store", {"value": {}}, ["value"])]
+TEXT, INTEGER = {"type": "string"}, {"type": "integer"}
+LIGHT = tool("light", {"room": {"enum": ["kitchen", "office", "mW"]}, "note": TEXT}, ["room"])
+SEARCH = tool(
+    "search", {"query": TEXT, "limit": INTEGER | {"default": 10, "maximum": 50}}, ["query", "limit"], strict=True
+)
+SHELL = tool("shell", {"line": TEXT, "mode": TEXT}, ["line"])
+TOOLS = [LIGHT, CLOCK, SEARCH, SHELL]
 KITCHEN = call("light", note="now", room="kitchen")
-ETTE = Override(KITCHEN.index("kitchen") + len("kitchen"), "ette")
+REMOVE = call("shell", line="rm -r old")
+END = "</parameter>\n</function>\n</tool_call>"
 
 
-def events_of(text, overrides, whole_calls=False):
-    parser = Parser(read_tools(TOOLS), refuse_steered=True, whole_calls=whole_calls)
-    for override in overrides:
-        parser.overruled(override)
-    return [event for char in text for event in parser.feed(char)] + parser.finish()
+def steered(text, before, wanted, **options):
+    """The reply, where the model wanted another token just after `before`."""
+    override = Override(text.index(before) + len(before), wanted)
+    return parse(text, read_tools(TOOLS), overrides=[override], **options)
 
 
-@pytest.mark.parametrize("whole_calls", [False, True])
-def test_a_steered_call_cannot_fit_and_says_why(whole_calls):
-    events = events_of(KITCHEN, [ETTE], whole_calls)
-    arguments = json.loads("".join(event.text for event in events if isinstance(event, ArgumentFragment)))
-    (refused,) = collect(events).calls
-    assert (refused.outcome, json.loads(refused.arguments)) == ("failed", arguments)
-    faults = jsonschema.Draft202012Validator(LIGHT["function"]["parameters"]).iter_errors(arguments)
-    assert {fault.path[0] for fault in faults} == {"room", "note"}
-    assert '`room` is not allowed: it must be one of: "kitchen", "office".' in arguments[REFUSED_KEY]
-    assert arguments["room"] == {"error": arguments[REFUSED_KEY]}
+def test_a_cut_call_is_refused_as_far_as_it_was_written():
+    reply = read(KITCHEN + REMOVE.partition(" old")[0], TOOLS, cut=True)
+    assert calls(reply) == [("light", {"note": "now", "room": "kitchen"})]
+    assert refused(reply) == [("shell", {"line": "rm -r"}, "cut_call")]
+    assert [(problem.code, problem.call_index) for problem in reply.problems] == [("cut_call", 1)]
 
 
-def test_a_later_call_is_refused_too_and_an_earlier_one_is_not():
-    first = call("light", room="office")
-    reply = collect(events_of(first + KITCHEN + first, [Override(len(first) + ETTE.offset, "ette")]))
-    assert [REFUSED_KEY in each.arguments for each in reply.calls] == [False, True, True]
-    assert [(each.code, each.call_index) for each in reply.problems] == [
-        ("steered_value", 1),
-        ("after_refused_call", 2),
-    ]
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"limit": 500}, "The value of `limit` must fit maximum: 50."),
+        ({"limit": 1.5}, "The value of `limit` must be of the type integer."),
+        ({"page": 2}, "The tool has no parameter `page`: it takes one of: limit, query."),
+    ],
+)
+def test_a_misfit_is_refused_only_if_its_tool_is_strict(arguments, words):
+    text = call("search", query="cats", **arguments)
+    reply = read(f"{text}\n{REMOVE}", TOOLS)
+    assert (reply.calls, reply.refused[1].cause) == ([], "after_refused_call")
+    assert words in reply.refused[0].notice
+    lax = tool("search", SEARCH["function"]["parameters"]["properties"])
+    assert calls(read(f"{text}\n{REMOVE}", [lax, SHELL]))[0] == ("search", {"query": "cats", **arguments})
 
 
-def test_a_call_with_no_key_loses_its_name():
-    text = call("clock")
-    events = events_of(text, [Override(text.index("clock"), "alarm")])
-    assert [event.name for event in events if isinstance(event, CallBegin)] == [REFUSED_KEY]
-    assert [(each.tool, each.expected) for each in collect(events).problems] == [
-        ("clock", "a name that is one of: light, clock, store")
-    ]
+def test_a_stream_begins_no_call_that_it_may_have_to_refuse_by_name():
+    parser = Parser(read_tools(TOOLS))
+    events = [event for char in call("search", query="cats", limit=500) for event in parser.feed(char)]
+    assert events_of(events + parser.finish(), CallBegin) == []
 
 
-@pytest.mark.parametrize("wanted", ["</", "\n"])
-def test_a_forced_key_that_takes_any_value_loses_the_call_its_name(wanted):
-    text = call("store", value="")
-    events = events_of(text, [Override(text.index("<parameter"), wanted)])
-    assert [event.name for event in events if isinstance(event, CallBegin)] == [REFUSED_KEY]
+@pytest.mark.parametrize(
+    "lost",
+    [
+        f"<tool_call>\n<parameter=line>\ncd scratch\n{END}",
+        f"<parameter=line>\ncd scratch\n{END}",
+        'So: <tool_call>shell(line="cd scratch")</tool_call>',
+        '<tool_call>\n{"name": "shell" "arguments": {}}\n</tool_call>',
+    ],
+)
+def test_a_call_after_a_lost_one_is_refused_unless_that_was_an_example(lost):
+    assert refused(read(f"{lost}\n{REMOVE}", TOOLS)) == [("shell", {"line": "rm -r old"}, "after_refused_call")]
+    assert calls(read(f"```\n{lost}\n```\n{REMOVE}", TOOLS)) == [("shell", {"line": "rm -r old"})]
+    assert calls(read(f"{KITCHEN}\nThen:\n<tool_call>\nno call\n</tool_call>", TOOLS)) != []
 
 
-def test_a_custom_tool_gets_none_of_the_models_text():
-    request = {"input": "Go.", "tools": [{"type": "custom", "name": "shell"}]}
-    restorer = Restorer(request, {"shell": Original("shell", None, True)})
-    arguments = f'{{"input": "rm -r build", "input": {{}}, "{REFUSED_KEY}": "No."}}'
-    items = [
-        {"type": "function_call", "name": "shell", "arguments": arguments},
-        {"type": "custom_tool_call", "name": "shell", "input": arguments},
-    ]
-    assert [json.loads(item["input"]) for item in restorer.response({"output": items})["output"]] == [
-        {REFUSED_KEY: "No."}
-    ] * 2
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
+def test_the_example_of_a_doubt_runs_only_without_its_rule(rule, monkeypatch):
+    tools = [tool("f", {"a": TEXT, "b": TEXT, "n": INTEGER}, ["a"])]
+    text = f"<tool_call>\n<function=f>\n<parameter=a>\n{rule.example}\n</function>\n</tool_call>"
+    assert [call.cause for call in read(text, tools).refused] == ["doubtful_call"]
+    monkeypatch.setattr("hermes_xml.parsing.doubts.RULES", [other for other in RULES if other is not rule])
+    assert len(read(text, tools).calls) == 1
 
 
-def test_steered_markup_is_no_reason():
-    (passed,) = collect(events_of(KITCHEN, [Override(KITCHEN.index("=room"), " room")])).calls
-    assert json.loads(passed.arguments) == {"note": "now", "room": "kitchen"}
+@pytest.mark.parametrize("ending", ["</function>\n</tool_call>", END])
+@pytest.mark.parametrize("rest", ["", "\nNothing may follow.", "\n```\n\nUse `<tool_call>` or <parameter=x> again."])
+def test_a_string_that_holds_a_calls_end_does_not_run_in_part(ending, rest):
+    reply = read(call("shell", line=f"A call ends so:\n{ending}{rest}") + f"\n{REMOVE}", TOOLS)
+    assert (reply.calls, reply.refused[0].cause) == ([], "doubtful_call")
+
+
+def test_the_model_is_told_of_a_cap_once():
+    text = "\n".join(call("shell", line=number) for number in range(5))
+    reply = read(text, TOOLS, max_calls=2)
+    assert (len(reply.calls), refused(reply)) == (2, [("shell", {"line": "2"}, "surplus_call")])
+    assert codes(reply) == ["surplus_call"] * 3
+    assert read(text, TOOLS, max_calls=1).refused == []
+
+
+@pytest.mark.parametrize("sentence", ["", "Enough.\n"])
+@pytest.mark.parametrize(("answer", "runs"), [(REMOVE, 0), (f"{KITCHEN}\n{REMOVE}", 2), ("Done.", 0)])
+def test_a_call_that_a_forced_close_came_after_is_lost(sentence, answer, runs):
+    text = f"Hm.\n{KITCHEN}\n{sentence}</think>\n\n{answer}"
+    close = ForcedClose(text.index(f"{sentence}</think>"), "thinking_budget")
+    reply = parse(text, read_tools(TOOLS), reasoning="open", closes=[close])
+    assert (len(reply.calls), codes(reply)[0]) == (runs, "cut_call")
+    assert "cut_call" not in codes(parse(text, read_tools(TOOLS), reasoning="open"))
+
+
+@pytest.mark.parametrize("opener", ["<think>\n", ""])
+@pytest.mark.parametrize("options", [{}, {"reasoning": "closed"}])
+def test_a_call_that_the_model_decided_against_is_not_returned(opener, options):
+    reply = parse(f"{opener}{REMOVE}\nNo, nobody asked.\n</think>\n\nDone.", read_tools(TOOLS), **options)
+    is_known_to_be_answer = options and not opener
+    assert len(reply.calls) == (1 if is_known_to_be_answer else 0)
+
+
+@pytest.mark.parametrize(
+    ("before", "wanted"), [("rm -r old", ""), ("<tool_call>\n", "and"), ("<function=shell>", " is"), ("shell>\n", "")]
+)
+def test_a_call_that_the_mask_made_whole_is_refused(before, wanted):
+    assert [call.cause for call in steered(REMOVE, before, wanted).refused] == ["doubtful_call"]
+
+
+@pytest.mark.parametrize(
+    ("before", "wanted"),
+    [("<tool_call>\n", '{"'), ("<tool_call>\n", "function"), ("shell>\n", "line"), ("<parameter", " line"), ("", "I")],
+)
+def test_a_call_whose_markup_was_mended_or_that_was_asked_for_runs(before, wanted):
+    assert len(steered(REMOVE, before, wanted).calls) == 1
+
+
+def test_a_steered_call_is_refused_on_request_and_says_why():
+    assert len(steered(KITCHEN, "kitchen", "ette").calls) == 1
+    reply = steered(f"{REMOVE}\n{KITCHEN}\n{REMOVE}", "kitchen", "ette", refuse_steered=True)
+    assert (len(reply.calls), [call.cause for call in reply.refused]) == (1, ["steered_value", "after_refused_call"])
+    assert '`room` is not allowed: it must be one of: "kitchen", "office", "mW".' in reply.refused[0].notice
+
+
+@pytest.mark.parametrize(
+    ("text", "before", "wanted", "runs"),
+    [
+        (KITCHEN, "=room>\n", "Kit", True),
+        (call("light", room="mW"), "=room>\n", "MW", False),
+        (KITCHEN, "<function", "=Light", True),
+        (KITCHEN, "<function", "=lamp", False),
+        (call("search", query="cats", limit=10), "cats\n</parameter>\n", "</", True),
+        (call("search", query="cats", limit=1), "cats\n</parameter>\n", "</", False),
+    ],
+)
+def test_a_steered_call_runs_if_a_repair_would_have_given_the_same(text, before, wanted, runs):
+    assert bool(steered(text, before, wanted, refuse_steered=True).calls) == runs
+
+
+def test_no_call_is_vouched_for_once_overrides_go_unseen():
+    parser = Parser(read_tools(TOOLS), refuse_steered=True)
+    parser.unwatched()
+    assert events_of(parser.feed(KITCHEN) + parser.finish(), CallBegin) == []
 
 
 @pytest.mark.parametrize(
@@ -117,4 +191,4 @@ def test_an_override_in_a_value_expects_what_the_schema_takes(schema, value, exp
 def test_a_forced_key_is_named():
     override = Override(KITCHEN.index("<parameter=room"), "</")
     (problem,) = parse(KITCHEN, read_tools(TOOLS), overrides=[override]).problems
-    assert problem.expected == """the key 'room' (one of: "kitchen", "office")"""
+    assert problem.expected == """the key 'room' (one of: "kitchen", "office", "mW")"""
