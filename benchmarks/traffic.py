@@ -1,15 +1,16 @@
-"""Replay recorded conversations through the parser, the masks and the rules that close runaway reasoning.
+"""Replay recorded conversations through the parser, the masks and the rules that end loops and runaway reasoning.
 
 No model runs: this shows what the plugin would have done to each turn, and not what the model would then have written.
 """
 
 import argparse
 import time
+import tracemalloc
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import takewhile
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,24 +27,28 @@ from hermes_xml.cli.tables import figure, table
 from hermes_xml.grammar import Level, ReasoningState, ToolError, Toolset, Turn, read_tools
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.logits import build_mask
-from hermes_xml.logits.reasoning import Limits, ReasoningCloser, Spelling
+from hermes_xml.logits.closing_matcher import ClosingMatcher
+from hermes_xml.logits.watch import Limits, Spelling, TurnWatch
 from hermes_xml.parsing import Code, parse
-from hermes_xml.protocol.repeats import call_key, repeated_call
+from hermes_xml.protocol.options import Options
+from hermes_xml.protocol.repeats import call_key, next_in_cycle
+from hermes_xml.protocol.tool_choice import ToolChoice
 
 Encode = Callable[[str], list[int]]
 
 # What each level promises to let through. A block is wrong unless the parser finds some other problem in the turn.
 _PASSED_ON: dict[Level, set[Code]] = {
-    "form": {"undeclared_tool", "undeclared_key", "wrong_type", "invalid_value"},
+    "form": {"undeclared_tool", "undeclared_key", "missing_key", "wrong_type", "invalid_value"},
     "types": {"undeclared_tool"},
     "schema": set(),
 }
 # Text that is tokenized again can come out a little shorter than the model wrote it.
 _AT_THE_LIMIT = 0.98
 _TIMED_TOKENS = 100_000
+_TIMED_AT_ONCE = 256
 _STRIDE = 20  # conversations to a step of the progress bar
 # The counts for which the results name each turn.
-_LISTED = ("changed turns", "failed turns", "blocked", "wrongly blocked", "runaways", "touched turns", "repeated turns")
+_LISTED = ("changed turns", "failed turns", "blocked", "wrongly blocked", "runaways", "touched by", "repeated turns")
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,7 @@ def main() -> None:
 
 def measure(conversations: list[Conversation], settings: Settings, vocabulary: Any, encode: Encode) -> Json:
     """`vocabulary` is xgrammar's view of the tokenizer that `encode` uses."""
-    spelling = Spelling(vocabulary.decoded_vocab, encode)
+    spelling = Spelling(vocabulary.decoded_vocab, encode, vocabulary.stop_token_ids[0])
     models: dict[str, Counter[str]] = defaultdict(Counter)
     turns: list[RecordedTurn] = []
     findings = []
@@ -112,7 +117,8 @@ def measure(conversations: list[Conversation], settings: Settings, vocabulary: A
         "max_tokens": settings.max_tokens,
         "longest_turn": max(len(turn.tokens) for turn in turns),
         "models": {model: +counts for model, counts in models.items() if counts["turns"]},
-        "step": _step_cost(turns, spelling, settings.max_tokens, vocabulary),
+        "steps": list(_step_costs(turns, spelling, vocabulary)),
+        "memory": _memory(turns, spelling),
         "findings": findings,
     }
 
@@ -135,22 +141,25 @@ def _replay(turn: RecordedTurn, spelling: Spelling, max_tokens: int, masked: boo
     at_the_limit = _AT_THE_LIMIT * max_tokens
     counts = {"turns": 1, "tokens": len(turn.tokens)}
     closed_at, reason = _forced_close(turn, spelling, max_tokens)
-    if turn.reasoning_tokens >= at_the_limit and not turn.message.get("tool_calls"):
-        counts |= {"runaways": 1, "runaway tokens": len(turn.tokens), f"caught by {reason}": 1}
+    is_cut = len(turn.tokens) >= at_the_limit
+    if is_cut and not turn.message.get("tool_calls"):
         # What a close near the limit keeps back is for the answer, and so not saved.
-        return counts | {"saved tokens": len(turn.tokens) - closed_at if reason == "reasoning_loop" else 0}
+        saved = 0 if reason == "reasoning_limit" else len(turn.tokens) - closed_at
+        counts |= {"runaways": 1, "runaway tokens": len(turn.tokens)}
+        return counts | {f"caught by {reason}": 1, f"saved by {reason}": saved}
     if reason:
-        counts |= {"touched turns": 1, "lost tokens": max(0, turn.reasoning_tokens - closed_at)}
-    return counts | _read_back(turn, masked, cut=len(turn.tokens) >= at_the_limit)
+        end = turn.reasoning_tokens if reason.startswith("reasoning") else len(turn.tokens)
+        counts |= {f"touched by {reason}": 1, f"lost by {reason}": max(0, end - closed_at)}
+    return counts | _read_back(turn, masked, is_cut)
 
 
 def _forced_close(turn: RecordedTurn, spelling: Spelling, max_tokens: int) -> tuple[int, str | None]:
-    """After how many tokens the mask would force the closer, and why."""
-    closer = ReasoningCloser(spelling, Limits(max_tokens=max_tokens), turn.reasoning)
+    """After how many tokens the mask would force a close, and why."""
+    watch = TurnWatch(spelling, Limits(max_tokens=max_tokens), turn.reasoning)
     for position, token in enumerate(turn.tokens):
-        if closer.forced:
-            return position, closer.reason_at(position)
-        closer.push(token)
+        if watch.choices:
+            return position, watch.reasons[position]
+        watch.push(token)
     return len(turn.tokens), None
 
 
@@ -162,7 +171,7 @@ def _read_back(turn: RecordedTurn, masked: bool, cut: bool) -> dict[str, int]:
     counts: dict[str, int] = {
         "failed turns": failed,
         "repaired turns": bool(parsed.problems) and not failed,
-        "repeated turns": bool(calls) and calls[0] == repeated_call(history),
+        "repeated turns": bool(calls) and calls[0] in next_in_cycle(history),
     }
     if turn.message.get("raw") is None:  # Raw text has no known reading.
         functions = [call["function"] for call in turn.message.get("tool_calls") or []]
@@ -183,8 +192,9 @@ def _allows(turn: RecordedTurn, level: Level, cut: bool) -> bool:
 
 
 def _ebnf(turn: RecordedTurn, level: Level) -> str:
+    served = Options(level=level).turn(ToolChoice([]), parallel=True)
     try:
-        return build_mask(turn.toolset, Turn(level=level, reasoning=turn.reasoning, needs_answer=True)).ebnf
+        return build_mask(turn.toolset, replace(served, reasoning=turn.reasoning), special_tokens=()).ebnf
     except ToolError as error:
         raise CommandError(f"{turn.conversation.where}: {error}") from error
 
@@ -195,29 +205,63 @@ def _compiled_for_text(ebnf: str) -> Any:
     return xgrammar.GrammarCompiler(xgrammar.TokenizerInfo(["a"]), max_threads=1).compile_grammar(ebnf)
 
 
-def _step_cost(turns: list[RecordedTurn], spelling: Spelling, max_tokens: int, vocabulary: Any) -> Json | None:
-    """CPU time for each token of the longest reasoning, up to where it is closed. The two are timed by turns."""
+def _step_costs(turns: list[RecordedTurn], spelling: Spelling, vocabulary: Any) -> Iterator[Json]:
+    """CPU time of a mask step with the watch and without, in the longest reasoning and the longest calls."""
     compiler = xgrammar.GrammarCompiler(vocabulary, max_threads=1)
     bitmask = xgrammar.allocate_token_bitmask(1, vocabulary.vocab_size)
-    timed, closer_seconds, matcher_seconds = 0, 0.0, 0.0
-    for turn in sorted(turns, key=lambda turn: -turn.reasoning_tokens):
-        if timed >= _TIMED_TOKENS or not turn.reasoning_tokens:
-            break
-        matcher = xgrammar.GrammarMatcher(compiler.compile_grammar(_ebnf(turn, "types")))
-        tokens = list(takewhile(matcher.accept_token, turn.tokens[: turn.reasoning_tokens]))
-        matcher.reset()
-        started = time.thread_time()
-        steps, _ = _forced_close(replace(turn, tokens=tokens), spelling, max_tokens)
-        between = time.thread_time()
-        for token in tokens[:steps]:
-            matcher.fill_next_token_bitmask(bitmask)
-            matcher.accept_token(token)
-        closer_seconds += between - started
-        matcher_seconds += time.thread_time() - between
-        timed += steps
-    if not (timed and matcher_seconds):
-        return None
-    return {"tokens": timed, "closer_us": 1e6 * closer_seconds / timed, "matcher_us": 1e6 * matcher_seconds / timed}
+    spans: dict[str, Callable[[RecordedTurn], range]] = {
+        "prose": lambda turn: range(turn.reasoning_tokens),
+        "code": lambda turn: range(turn.reasoning_tokens, len(turn.tokens) if turn.message.get("tool_calls") else 0),
+    }
+    for kind, span_of in spans.items():
+        timed, seconds = 0, {"off": 0.0, "on": 0.0}
+        for turn in sorted(turns, key=lambda turn: -len(span_of(turn))):
+            span = span_of(turn)
+            if timed >= _TIMED_TOKENS or not span:
+                break
+            compiled = compiler.compile_grammar(_ebnf(turn, Options().level))
+            watched = ClosingMatcher(
+                xgrammar.GrammarMatcher(compiled), TurnWatch(spelling, Limits(), turn.reasoning), turn.reasoning
+            )
+            matchers = {"off": xgrammar.GrammarMatcher(compiled), "on": watched}
+            if _forced_close(turn, spelling, max_tokens=0)[1] or not _all_accept(matchers, turn.tokens[: span.start]):
+                continue
+            for start in span[::_TIMED_AT_ONCE]:  # by turns, so that the machine's changes of speed hit both alike
+                tokens = turn.tokens[start : min(start + _TIMED_AT_ONCE, span.stop)]
+                for name, matcher in matchers.items():
+                    seconds[name] += _seconds(matcher, tokens, bitmask)
+            timed += len(span)
+        if timed and seconds["off"]:
+            yield {
+                "text": kind,
+                "tokens": timed,
+                **{f"{name}_us": 1e6 * each / timed for name, each in seconds.items()},
+            }
+
+
+def _all_accept(matchers: dict[str, Any], tokens: list[int]) -> bool:
+    return all(matcher.accept_token(token) for matcher in matchers.values() for token in tokens)
+
+
+def _seconds(matcher: Any, tokens: list[int], bitmask: Any) -> float:
+    started = time.thread_time()
+    for token in tokens:
+        matcher.fill_next_token_bitmask(bitmask, 0)
+        matcher.accept_token(token)
+    return time.thread_time() - started
+
+
+def _memory(turns: list[RecordedTurn], spelling: Spelling) -> Json:
+    """What the watch holds for one long turn, made of reasoning that never loops. Each new run costs an entry."""
+    sound = (turn for turn in turns if turn.message.get("tool_calls"))
+    tokens = list(islice((token for turn in sound for token in turn.tokens[: turn.reasoning_tokens]), _TIMED_TOKENS))
+    tracemalloc.start()
+    watch = TurnWatch(spelling, Limits(), "open")
+    for token in tokens:
+        watch.push(token)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return {"tokens": len(tokens), "megabytes": held / 1e6}
 
 
 # Each column's heading, and what it shows of a model's counts.
@@ -235,11 +279,13 @@ _CALLS: _Columns = {
 _RUNAWAYS: _Columns = {
     "Runaways": lambda counts: f"{counts['runaways']:,}",
     "Their tokens": lambda counts: _share(counts, "runaway tokens"),
-    "Caught by loop": lambda counts: f"{counts['caught by reasoning_loop']:,}",
-    "By limit": lambda counts: f"{counts['caught by reasoning_limit']:,}",
-    "Tokens saved": lambda counts: _share(counts, "saved tokens"),
-    "Other turns touched": lambda counts: f"{counts['touched turns']:,}",
-    "Reasoning tokens they lose": lambda counts: f"{counts['lost tokens']:,}",
+}
+_CLOSES = {
+    "reasoning_loop": "A loop in the reasoning",
+    "reasoning_limit": "Reasoning near the limit",
+    "answer_loop": "A loop in the answer",
+    "value_loop": "A loop in a value",
+    "call_cycle": "A cycle of calls",
 }
 _REPEATS: _Columns = {
     "Turns with `repeated_turn`": lambda counts: f"{counts['repeated turns']:,}",
@@ -256,11 +302,30 @@ def report(result: Json) -> str:
     for columns in (_CALLS, _RUNAWAYS, _REPEATS):
         rows = [[model, *(cell(counts) for cell in columns.values())] for model, counts in result["models"].items()]
         parts.append(table(["Model", *columns], rows))
-    if step := result["step"]:
-        costs = map(figure, (step["closer_us"], step["matcher_us"], step["closer_us"] / step["matcher_us"]))
-        header = ["Tokens of reasoning", "Detector, µs a token", "xgrammar's matcher, µs", "Ratio"]
-        parts += [table(header, [[f"{step['tokens']:,}", *costs]]), machine_line(result["machine"])]
+    closes = [
+        [model, words, *_closed(counts, reason)]
+        for model, counts in result["models"].items()
+        for reason, words in _CLOSES.items()
+    ]
+    parts.append(table(["Model", "Close", "Runaways caught", "Tokens saved", "Sound turns hit", "They lose"], closes))
+    steps = [
+        [
+            step["text"],
+            f"{step['tokens']:,}",
+            *map(figure, (step["off_us"], step["on_us"], step["on_us"] / step["off_us"])),
+        ]
+        for step in result["steps"]
+    ]
+    parts.append(table(["Text", "Tokens", "A mask step, µs", "With the watch", "Ratio"], steps))
+    memory = result["memory"]
+    parts.append(f"The watch holds {figure(memory['megabytes'])} MB for a turn of {memory['tokens']:,} tokens.")
+    parts.append(machine_line(result["machine"]))
     return "\n\n".join(parts)
+
+
+def _closed(counts: Counter[str], reason: str) -> list[str]:
+    caught, touched, lost = (f"{counts[f'{name} by {reason}']:,}" for name in ("caught", "touched", "lost"))
+    return [caught, _share(counts, f"saved by {reason}"), touched, lost]
 
 
 def _of(counts: Counter[str], part: str, whole: str) -> str:

@@ -1,4 +1,4 @@
-"""A stand-in for xgrammar's matcher that also closes runaway reasoning, by allowing nothing but the closer."""
+"""A stand-in for xgrammar's matcher that also ends a loop, or reasoning that has run too long."""
 
 import logging
 from functools import cache
@@ -7,7 +7,7 @@ from typing import Any
 from hermes_xml.grammar import ReasoningState
 from hermes_xml.grammar.format.override import CloseReason
 from hermes_xml.grammar.format.tags import THINK
-from hermes_xml.logits.reasoning import ReasoningCloser
+from hermes_xml.logits.watch import TurnWatch
 
 _BITS_PER_WORD = 32
 
@@ -15,77 +15,86 @@ _logger = logging.getLogger("vllm.hermes_xml.logits")  # under vLLM's logger, so
 
 
 class ClosingMatcher:
-    """It accepts all that the grammar does, and only narrows the mask. After an error it is the plain matcher."""
+    """It accepts all that the grammar does, and a forced end of the turn. After an error it is the plain matcher."""
 
-    def __init__(self, matcher: Any, closer: ReasoningCloser, reasoning: ReasoningState) -> None:
+    def __init__(self, matcher: Any, watch: TurnWatch, reasoning: ReasoningState) -> None:
         self.length = 0
         """How many tokens it has accepted."""
         self._matcher = matcher
-        self._closer: ReasoningCloser | None = closer
-        self._opener = THINK.open if reasoning == "optional" else ""
+        self._watch: TurnWatch | None = watch
+        self._opener = "" if reasoning == "open" else THINK.open
+        self._was_ended = False
+        """The last token ended the turn by force, and the grammar has not seen it."""
         self._set_aside: list[tuple[int, Any]] = []
-        """For each close that has begun, the length then, and the matcher that had got so far."""
-        if closer.forced:
-            self._prepare_close(closer)
+        """For each close of the reasoning that has begun, the length then, and the matcher that had got so far."""
+        if watch.choices:
+            self._prepare_close(watch)
 
     def accept_token(self, token: int) -> bool:
-        if not self._matcher.accept_token(token):
+        watch = self._watch
+        was_forcing = watch and watch.choices
+        if was_forcing and watch and watch.ends_turn_with(token):
+            self._was_ended = True
+        elif not self._matcher.accept_token(token):
             return False
         self.length += 1
-        if closer := self._closer:
+        if watch:
             try:
-                was_closing = closer.forced
-                closer.push(token)
-                if closer.forced and not was_closing:
-                    self._prepare_close(closer)
+                watch.push(token)
+                if watch.choices and not was_forcing and watch.closes_reasoning:
+                    self._prepare_close(watch)
             except Exception as error:
                 self._turn_off(error)
         return True
 
     def rollback(self, count: int) -> None:
         self.length -= count
+        if count and self._was_ended:
+            self._was_ended, count = False, count - 1
         while self._set_aside and self.length < self._set_aside[-1][0]:
             length, self._matcher = self._set_aside.pop()
             count = length - self.length
         self._matcher.rollback(count)
-        if self._closer:
+        if self._watch:
             try:
-                self._closer.truncate(self.length)
+                self._watch.truncate(self.length)
             except Exception as error:
                 self._turn_off(error)
 
     def fill_next_token_bitmask(self, bitmask: Any, row: int = 0) -> None:
-        if not (self._closer and self._closer.forced):
+        watch = self._watch
+        if not (watch and watch.choices):
             self._matcher.fill_next_token_bitmask(bitmask, row)
             return
-        word, bit = divmod(self._closer.forced[0], _BITS_PER_WORD)
+        # With two choices, one is the end of the turn. The other is a call, which the grammar may not allow.
+        possible = (each for each in watch.choices if each is watch.choices[0] or _takes(self._matcher, each))
         bitmask[row] = 0
-        bitmask[row, word] = -(1 << bit) if bit == _BITS_PER_WORD - 1 else 1 << bit  # the words are signed
+        for tokens in possible:
+            word, bit = divmod(tokens[0], _BITS_PER_WORD)
+            bitmask[row, word] |= -(1 << bit) if bit == _BITS_PER_WORD - 1 else 1 << bit  # the words are signed
 
     def is_terminated(self) -> bool:
-        return bool(self._matcher.is_terminated())
+        return self._was_ended or bool(self._matcher.is_terminated())
 
     def reset(self) -> None:
         self.rollback(self.length)
 
     def forced_tokens(self, start: int, count: int) -> dict[int, CloseReason]:
         """Which of the `count` tokens from `start` on are forced, counted from there, and why."""
-        if self._closer is None:
-            return {}
-        positions = range(start, min(start + count, self.length + 1))
-        return {position - start: reason for position in positions if (reason := self._closer.reason_at(position))}
+        reasons = self._watch.reasons if self._watch else {}
+        return {at - start: reasons[at] for at in range(start, start + count) if at in reasons} if reasons else {}
 
-    def _prepare_close(self, closer: ReasoningCloser) -> None:
+    def _prepare_close(self, watch: TurnWatch) -> None:
         """Go on from the start of the reasoning, where the grammar surely takes the closer, and reads it one way."""
         fresh = self._matcher.fork()
         fresh.reset()
-        if not (fresh.accept_string(self._opener) and _takes(fresh, closer.forced)):
+        if not (fresh.accept_string(self._opener) and _takes(fresh, watch.choices[0])):
             raise ValueError("the grammar does not take the tokens that close the reasoning")
         self._set_aside.append((self.length, self._matcher))
         self._matcher = fresh
 
     def _turn_off(self, error: Exception) -> None:
-        self._closer = None
+        self._watch = None
         log_fault(error)
 
 
@@ -102,4 +111,4 @@ def log_fault(error: Exception) -> None:
 
 @cache
 def _log_once(kind: str, message: str) -> None:
-    _logger.error("hermes-xml: a turn's reasoning is left to run, after this fault: %s: %r", kind, message)
+    _logger.error("hermes-xml: a turn is no longer watched for loops, after this fault: %s: %r", kind, message)

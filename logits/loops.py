@@ -1,48 +1,67 @@
 """Tell when a model has begun to repeat itself. Pure code: a token costs constant time, and can be taken back."""
 
+from array import array
+from collections.abc import Sequence
+
 RUN = 24
-"""A token is stale if it ends a run of this many tokens that has come before."""
-WINDOW = 1024
+EARLIER_RUNS = 2
+"""A token is stale if it ends a run of `RUN` tokens that has come this often before. A draft may be written twice."""
 STALE_SHARE = 0.95
-"""It is a loop when this share of the last `WINDOW` tokens is stale."""
-LOOP_IN_ONE_CALL = 2 * WINDOW
-"""A file may rightly repeat itself, so inside one call only so many stale tokens on end are a loop."""
+"""It is a loop when this share of a window of the last tokens is stale."""
+PROSE_WINDOW = 2048
+CALL_WINDOW = 4096
+"""A file may rightly repeat itself for longer than prose does."""
+
+LONGEST_CYCLE = 16
+_ROUNDS = {1: 6, 2: 4}
+_ROUNDS_OF_LONGER_CYCLE = 3
 
 
 class LoopDetector:
-    """Follows one text, token by token."""
+    """Follows one text."""
 
-    def __init__(self) -> None:
-        self._tokens: list[int] = []
-        self._runs: list[int] = []
-        self._first_seen: dict[int, int] = {}
-        self._stale_so_far = [0]
-        self._stale_on_end = [0]
+    def __init__(self, window: int) -> None:
+        self._window = window
+        self._tokens = array("i")
+        self._runs = array("q")
+        self._counts: dict[int, int] = {}
+        self._is_stale = bytearray()
 
-    def push(self, token: int, call_start: int | None = None) -> bool:
-        """Whether the text now loops. `call_start` is the position of the call that the token is in, if any."""
-        position = len(self._tokens)
-        self._tokens.append(token)
-        run = hash(tuple(self._tokens[-RUN:]))
-        self._runs.append(run)
-        first_seen = self._first_seen.setdefault(run, position)
+    def loops_with(self, length: int, tokens: Sequence[int]) -> bool:
+        """Whether the text loops that has its first `length` tokens, and then these."""
+        tokens = array("i", tokens)
+        end = length + len(tokens)
+        # Drafts ask about nearly the same tokens again and again.
+        pairs = enumerate(zip(self._tokens[length:end], tokens, strict=False))
+        known = next((index for index, (old, new) in pairs if old != new), min(len(self._tokens), end) - length)
+        self._truncate(length + known)
+        self._extend(tokens[known:])
+        return end > self._window and self._is_stale.count(1, end - self._window) >= STALE_SHARE * self._window
 
-        stale_on_end = self._stale_on_end[-1] + 1 if first_seen < position else 0
-        self._stale_on_end.append(stale_on_end)
-        counts = first_seen < (position if call_start is None else call_start)
-        stale_so_far = self._stale_so_far[-1] + counts
-        self._stale_so_far.append(stale_so_far)
+    def _extend(self, tokens: "array[int]") -> None:
+        width, counts = self._tokens.itemsize, self._counts
+        before = self._tokens[1 - RUN :]
+        text = bytes(width * (RUN - 1 - len(before))) + (before + tokens).tobytes()
+        runs = [hash(text[start : start + width * RUN]) for start in range(0, width * len(tokens), width)]
+        for run in runs:
+            counts[run] = count = counts.get(run, 0) + 1
+            self._is_stale.append(count > EARLIER_RUNS)
+        self._tokens += tokens
+        self._runs.extend(runs)
 
-        if position < WINDOW:
-            return False
-        stale_in_window = stale_so_far - self._stale_so_far[-1 - WINDOW]
-        return stale_in_window >= STALE_SHARE * WINDOW or stale_on_end >= LOOP_IN_ONE_CALL
+    def _truncate(self, length: int) -> None:
+        for run in self._runs[length:]:
+            self._counts[run] -= 1
+            if not self._counts[run]:
+                del self._counts[run]
+        del self._tokens[length:], self._runs[length:], self._is_stale[length:]
 
-    def truncate(self, length: int) -> None:
-        """Forget all but the first `length` tokens."""
-        while len(self._tokens) > length:
-            self._tokens.pop()
-            run = self._runs.pop()
-            if self._first_seen[run] == len(self._tokens):
-                del self._first_seen[run]
-        del self._stale_so_far[length + 1 :], self._stale_on_end[length + 1 :]
+
+def ends_in_cycle(calls: Sequence[object]) -> bool:
+    """Whether the last calls have gone round more often than a plan would. A short cycle may be meant for longer."""
+    for period in range(1, min(LONGEST_CYCLE, len(calls) // _ROUNDS_OF_LONGER_CYCLE) + 1):
+        rounds = _ROUNDS.get(period, _ROUNDS_OF_LONGER_CYCLE)
+        last = list(calls[-period * rounds :])
+        if last == last[:period] * rounds and (period == 1 or len(set(last)) > 1):
+            return True
+    return False

@@ -8,12 +8,12 @@ import torch
 import xgrammar
 from transformers import LogitsProcessor, PreTrainedTokenizerBase
 
-from hermes_xml.grammar import Override, Toolset, Turn, read_tools
+from hermes_xml.grammar import ForcedClose, Override, Toolset, Turn, read_tools
 from hermes_xml.grammar.format.override import CloseReason
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER, THINK
 from hermes_xml.logits.closing_matcher import ClosingMatcher
 from hermes_xml.logits.mask import build_mask
-from hermes_xml.logits.reasoning import Limits, ReasoningCloser, Spelling
+from hermes_xml.logits.watch import Limits, Spelling, TurnWatch
 
 __all__ = ["ToolCallLogitsProcessor"]
 
@@ -106,16 +106,19 @@ class ToolCallLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
             if len(before) < len(reply) and reply[: len(before)] == before
         ]
 
+    def closes(self, sequence: torch.Tensor | Sequence[int]) -> list[ForcedClose]:
+        """Where the mask ended a loop or the reasoning in `sequence`, for `parse(..., closes=)`. That is a row too."""
+        if self._grammar is None:
+            return []
+        watch, reply = self._watch(), self._split(sequence)[1]
+        for token in reply:
+            watch.push(token)
+        firsts = {reason: position for position, reason in reversed(watch.reasons.items()) if position < len(reply)}
+        return sorted(ForcedClose(self._offset_after(reply[:position]), reason) for reason, position in firsts.items())
+
     def close_reason(self, sequence: torch.Tensor | Sequence[int]) -> CloseReason | None:
-        """Why the mask closed the reasoning in `sequence`, if it did. That is a row, as for `overrides`."""
-        if self._grammar is None or self._reasoning == "closed":
-            return None
-        closer = self._closer()
-        for position, token in enumerate(self._split(sequence)[1]):
-            if reason := closer.reason_at(position):
-                return reason
-            closer.push(token)
-        return None
+        """The reason for the first of the `closes`, if there is one."""
+        return next((close.reason for close in self.closes(sequence)), None)
 
     def _split(self, sequence: torch.Tensor | Sequence[int]) -> tuple[_Tokens, _Tokens]:
         row = torch.as_tensor(sequence)
@@ -125,13 +128,12 @@ class ToolCallLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
             raise ValueError("expected one row of the last `generate`'s output, with its prompt, such as output[0]")
         return prompt, reply
 
-    def _closer(self) -> ReasoningCloser:
+    def _watch(self) -> TurnWatch:
         spelling = _spelling(self._tokenizer, len(self._tokenizer), self._stop_tokens)
-        return ReasoningCloser(spelling, self._limits, self._reasoning)
+        return TurnWatch(spelling, self._limits, self._reasoning)
 
-    def _matcher(self) -> Any:
-        matcher = xgrammar.GrammarMatcher(self._grammar)
-        return matcher if self._reasoning == "closed" else ClosingMatcher(matcher, self._closer(), self._reasoning)
+    def _matcher(self) -> ClosingMatcher:
+        return ClosingMatcher(xgrammar.GrammarMatcher(self._grammar), self._watch(), self._reasoning)
 
     def _offset_after(self, tokens: _Tokens) -> int:
         """A character that the tokens leave unfinished belongs to what follows."""
@@ -156,15 +158,15 @@ class ToolCallLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
 class _Row:
     """A matcher, and the tokens that it has accepted."""
 
-    def __init__(self, matcher: Any, wanted: _Wanted) -> None:
+    def __init__(self, matcher: ClosingMatcher, wanted: _Wanted) -> None:
         self.matcher = matcher
         self._wanted = wanted
         self._accepted: list[int] = []
 
     @property
     def is_forced(self) -> bool:
-        """Whether the next token closes the reasoning, which is no override."""
-        return isinstance(self.matcher, ClosingMatcher) and bool(self.matcher.forced_tokens(len(self._accepted), 1))
+        """Whether the next token is part of a close, which is no override."""
+        return bool(self.matcher.forced_tokens(len(self._accepted), 1))
 
     def follow(self, reply: list[int]) -> bool:
         """Move to the end of `reply`. False if it cannot go on: it has ended, is being padded, or is a dead beam."""
@@ -237,4 +239,4 @@ def _compiler(tokenizer: PreTrainedTokenizerBase, size: int, stop_tokens: _Token
 @lru_cache(maxsize=4)
 def _spelling(tokenizer: PreTrainedTokenizerBase, size: int, stop_tokens: _Tokens) -> Spelling:
     pieces = _vocabulary(tokenizer, size, stop_tokens).decoded_vocab
-    return Spelling(pieces, partial(tokenizer.encode, add_special_tokens=False))
+    return Spelling(pieces, partial(tokenizer.encode, add_special_tokens=False), stop_tokens[0])

@@ -1,94 +1,94 @@
-"""Where a turn stands, read from the bytes of its tokens: in the reasoning, in a call there, or past it.
+"""Where a turn stands, read from the bytes of its tokens: in the reasoning or past it, and in a call or not.
 
-This is no parser. Where it takes prose for a call, a close waits, and a loop must be an exact one.
+The reasoning ends by the parser's own rule. A call is known only roughly: by a whole head, and by its closers.
 """
 
 import re
-from typing import Literal
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 import regex
 
-from hermes_xml.grammar.format.markup import MAX_NAME_LENGTH, THINK_QUOTES
+from hermes_xml.grammar.format.markup import MAX_NAME_LENGTH
+from hermes_xml.grammar.format.reasoning import MAX_SPAN, is_quoted
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER, THINK
 
-Zone = Literal["start", "prose", "call", "after_call", "answer"]
-"""`start`: the model may yet open its reasoning. `after_call`: only white space has followed a call in the reasoning,
-so another may come, or the turn may end on it."""
-
-_KEPT_BYTES = 48
-_THINK_OPEN = THINK.open.encode()
-_THINK_CLOSE = re.compile(THINK.close.encode())
+_THINK_OPEN, _THINK_CLOSE = THINK.open.encode(), THINK.close.encode()
 _SPACE = r"\s{0,8}"
 # Only a whole head tells a call from a mention of its tags.
-_HEAD = (
-    rf"(?:{CALL.open}{_SPACE})?{FUNCTION.open}[^>\n]{{1,{MAX_NAME_LENGTH}}}>\n{_SPACE}"
-    rf"(?:{PARAMETER.open}|{FUNCTION.close}{_SPACE}{CALL.close})"
-)
-_CALL_START = re.compile(_HEAD.encode())
-_UNFINISHED_TAG = regex.compile(rf"(?:{_HEAD}|{THINK.close})\Z".encode())
+_NAME = rf"{FUNCTION.open}[^>\n]{{1,{MAX_NAME_LENGTH}}}>\n{_SPACE}"
+_BODY = rf"{PARAMETER.stem}|{FUNCTION.close}{_SPACE}{CALL.close}"
+_CALL_START = re.compile(f"{_NAME}(?={_BODY})".encode())
+_UNFINISHED_TAG = regex.compile(rf"(?:(?:{CALL.open}{_SPACE})?{_NAME}(?:{_BODY})|{THINK.close})\Z".encode())
 _CLOSERS = f"(?:{FUNCTION.close}|{PARAMETER.close}){_SPACE}{CALL.close}"
 _CALL_ENDS = (
-    rf"\n{_CLOSERS}",
-    rf"{_CLOSERS}\n",  # In the middle of a line, a value may be quoting them.
-    rf"{PARAMETER.close}{_SPACE}{FUNCTION.close}{_SPACE}\n[^\s<]",  # Prose follows a call that has no wrapper.
+    rf"(?<=\n){_CLOSERS}",
+    rf"{_CLOSERS}(?=\n)",  # In the middle of a line, a value may be quoting them.
+    rf"{PARAMETER.close}{_SPACE}{FUNCTION.close}(?={_SPACE}\n[^\s<])",  # Prose follows a call that has no wrapper.
 )
-_CALL_END = re.compile("|".join(_CALL_ENDS).encode())
-_QUOTES = [(opening.encode(), closing.encode()) for opening, closing in THINK_QUOTES]
-_LONGEST_CLOSING_QUOTE = max(len(closing) for _, closing in _QUOTES)
+_CALL_END = re.compile(f"(?=</)(?:{'|'.join(_CALL_ENDS)})".encode())
 _UNFINISHED_CHARACTER = re.compile(rb"(?:[\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]?|[\xf0-\xf4][\x80-\xbf]{0,2})\Z")
 
-
-def advance(zone: Zone, tail: bytes, piece: bytes) -> tuple[Zone, bytes]:
-    """The zone after one more token, and the new tail: the last bytes, in which a tag may have begun."""
-    text = tail + piece
-    if zone == "start":
-        return _after_start(text.lstrip())
-    if b"<" not in text:
-        return ("prose" if zone == "after_call" and piece.strip() else zone), text[-_KEPT_BYTES:]
-    if _ends_reasoning(text, len(tail)):
-        return "answer", b""
-    plain = piece
-    if _new_match(_CALL_START, text, len(tail)):
-        zone = "call"
-    if zone == "call" and (end := _new_match(_CALL_END, text, len(tail))):
-        zone, plain = "after_call", text[end.end() :]
-    tag = _unfinished_tag(text)
-    if zone == "after_call" and plain.strip() and not tag:
-        zone = "prose"
-    return zone, text[-max(_KEPT_BYTES, len(tag)) :]
+_LONGEST_HEAD = MAX_NAME_LENGTH + 64
+_LONGEST_END = 48
+_SPAN_BYTES = 4 * MAX_SPAN
 
 
-def _new_match(pattern: re.Pattern[bytes], text: bytes, read: int) -> re.Match[bytes] | None:
-    return next((match for match in pattern.finditer(text) if match.end() > read), None)
+class Zone(NamedTuple):
+    """A stretch of a turn. Offsets count bytes."""
+
+    part: Literal["start", "reasoning", "answer"]
+    """At the `start`, the model may yet open its reasoning."""
+    start: int = 0
+    is_call: bool = False
+    follows_call: bool = False
 
 
-def _unfinished_tag(text: bytes) -> bytes:
-    match = _UNFINISHED_TAG.search(text, partial=True)
-    return match[0] if match else b""
+def zones_after(zone: Zone, text: bytearray, read: int) -> Iterator[Zone]:
+    """Each zone that begins after `zone`, which was the last of the first `read` bytes."""
+    while following := _next_zone(zone, text, read):
+        yield (zone := following)
 
 
-def _after_start(text: bytes) -> tuple[Zone, bytes]:
-    if text.startswith(_THINK_OPEN):
-        return "prose", text[-_KEPT_BYTES:]
-    return ("start" if _THINK_OPEN.startswith(text) else "answer"), text
+def _next_zone(zone: Zone, text: bytearray, read: int) -> Zone | None:
+    if zone.part == "start":
+        first = bytes(text.lstrip()[: len(_THINK_OPEN)])
+        if first == _THINK_OPEN:
+            return Zone("reasoning", text.index(_THINK_OPEN) + len(_THINK_OPEN))
+        return None if _THINK_OPEN.startswith(first) else Zone("answer")
+    end = _end_of_reasoning(text, max(zone.start, read - _SPAN_BYTES)) if zone.part == "reasoning" else None
+    pattern, longest = (_CALL_END, _LONGEST_END) if zone.is_call else (_CALL_START, _LONGEST_HEAD)
+    # A regular expression is slow to find that there is no tag.
+    first_tag = text.find(b"</" if zone.is_call else b"<f", max(zone.start, read - longest))
+    if first_tag >= 0 and (tag := pattern.search(text, first_tag, len(text) if end is None else end)):
+        if zone.is_call:
+            return Zone(zone.part, tag.end(), follows_call=True)
+        return Zone(zone.part, tag.start(), is_call=True)
+    return None if end is None else Zone("answer", end)
 
 
-def _ends_reasoning(text: bytes, read: int) -> bool:
-    """Whether a closer proves not to be quoted. The first `read` bytes have been asked about before."""
-    for closer in _THINK_CLOSE.finditer(text):
-        if closer.end() + _LONGEST_CLOSING_QUOTE <= read:
-            continue
-        before, after = text[: closer.start()], text[closer.end() :]
-        closings = (closing for opening, closing in _QUOTES if before.endswith(opening))
-        if not any(closing.startswith(after[: len(closing)]) for closing in closings):
-            return True
-    return False
+def _end_of_reasoning(text: bytearray, start: int) -> int | None:
+    while (closer := text.find(_THINK_CLOSE, start)) >= 0:
+        start = closer + len(_THINK_CLOSE)
+        if not (quoted := _is_quoted_at(text, closer)):
+            return None if quoted is None else start
+    return None
 
 
-def ends_in_tag(tail: bytes) -> bool:
+def _is_quoted_at(text: bytearray, closer: int) -> bool | None:
+    end = closer + len(_THINK_CLOSE)
+    before, after = text[max(0, closer - _SPAN_BYTES) : closer], text[end : end + _SPAN_BYTES]
+    return is_quoted(before.decode(errors="ignore"), after.decode(errors="ignore"), is_last=False)
+
+
+def ends_in_tag(text: bytearray) -> bool:
     """Whether the model may be in the middle of opening a call, or of closing the reasoning itself."""
-    return bool(_unfinished_tag(tail))
+    closer = text.rfind(_THINK_CLOSE, max(0, len(text) - _SPAN_BYTES))
+    if closer >= 0 and _is_quoted_at(text, closer) is None:
+        return True
+    unfinished = _UNFINISHED_TAG.search(bytes(text[-_LONGEST_HEAD:]), partial=True)
+    return bool(unfinished and unfinished[0])
 
 
-def ends_in_character(tail: bytes) -> bool:
-    return _UNFINISHED_CHARACTER.search(tail[-3:]) is not None
+def ends_in_character(text: bytearray) -> bool:
+    return _UNFINISHED_CHARACTER.search(text[-3:]) is not None

@@ -35,6 +35,7 @@ _ABOVE_FORM: dict[Code, str] = {
     "steered_value": "Widen the schema, or let the model's own value through with the level `form`.",
     "steered_key": "Make a forced key optional. Declare one that was kept out, or allow it with the level `form`.",
 }
+_LOOP = "Check the sampling settings against the model's card: a higher `max_tokens` does not end a loop."
 _NO_RESULTS = "Turn the mask on."
 
 CAUSES: dict[Code, Cause] = {
@@ -108,6 +109,13 @@ CAUSES: dict[Code, Cause] = {
         "It is refused.",
         "Nothing: the model is told why. To write about this format, give it a tool that takes encoded text.",
     ),
+    "answer_loop": Cause(
+        False, "The answer repeated itself, so the mask allowed only a call or the turn's end.", _LOOP
+    ),
+    "value_loop": Cause(False, "A value repeated itself, so the mask ended the turn. The call is refused.", _LOOP),
+    "call_cycle": Cause(
+        False, "The turn's calls went round in a cycle, so the mask ended it. The last call is refused.", _LOOP
+    ),
     "unreadable_call": Cause(False, "The block could not be read as a call, and comes back as content.", _MASK),
     "stray_markup": Cause(False, "Tags of a call stand in the content, in no call and no example.", _MASK),
     "withheld_example": Cause(
@@ -137,7 +145,7 @@ CAUSES: dict[Code, Cause] = {
     ),
     "repeated_turn": Cause(
         False,
-        "A call and the two calls before it are the same, and those two had the same result. The call is passed on.",
+        "The call begins a third round of up to four calls, which had the same results twice. It is passed on.",
         "The model may be looping. Tell it so in the call's result, or stop the agent.",
     ),
     "empty_turn": Cause(

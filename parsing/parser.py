@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from hermes_xml.grammar import ForcedClose, Override, ReasoningState, Toolset
-from hermes_xml.grammar.format.markup import THINK_QUOTES
+from hermes_xml.grammar.format.reasoning import MAX_SPAN, is_quoted
 from hermes_xml.grammar.format.tags import FUNCTION, THINK
 from hermes_xml.grammar.schema.checking import CheckBudget
 from hermes_xml.parsing.call import Tools
@@ -21,10 +21,9 @@ from hermes_xml.parsing.turn.prose import ProseReader
 from hermes_xml.parsing.turn.reasoning import ReasoningOutput
 
 _logger = logging.getLogger("vllm.hermes_xml.parsing")  # under vLLM's logger, so that a server's log shows it
-_LONGEST_QUOTE = max(len(opening) for opening, _ in THINK_QUOTES)
 _THINK_CLOSER_AT_LINE_EDGE = re.compile(f"^{THINK.close}|{THINK.close}$|(?<=[.>]){THINK.close}(?!`)", re.MULTILINE)
-_MAX_SPAN = 200
-_SPAN_OR_LINE_END = re.compile("[`\n]")
+# What is expected in place of each loop that is past the reasoning.
+_INSTEAD = {"answer_loop": "a call or the turn's end", "value_loop": "the value's end", "call_cycle": "the turn's end"}
 
 
 class Parser:
@@ -65,9 +64,13 @@ class Parser:
 
     def forced(self, close: ForcedClose) -> None:
         """Say where the mask began to force a close, before that text is fed."""
-        self._closed_at = close.offset
+        if close.reason in ("value_loop", "call_cycle"):
+            self._answer.forced_end = Finding(close.reason, close.offset, _INSTEAD[close.reason])
+            return
+        if close.reason != "answer_loop":
+            self._closed_at = close.offset
         if close.reason != "thinking_budget":  # which is the client's own wish
-            self._answer.closes.append(Finding(close.reason, close.offset, THINK.close))
+            self._answer.closes.append(Finding(close.reason, close.offset, _INSTEAD.get(close.reason, THINK.close)))
 
     def unwatched(self) -> None:
         """Say that overrides may go unseen from here on, so that `refuse_steered` cannot vouch for any call."""
@@ -86,7 +89,7 @@ class Parser:
 
     def finish(self, cut: bool = False) -> list[Event]:
         """End the turn. `cut` says that it did not end by the model's own stop token."""
-        self._cursor.ended, self._cursor.cut = True, cut
+        self._cursor.ended, self._cursor.cut = True, cut or self._answer.forced_end is not None
         return self._resume()
 
     def _resume(self) -> list[Event]:
@@ -161,19 +164,12 @@ class Parser:
 
 def _is_quoted(cursor: Cursor) -> Reads[bool]:
     """Whether the </think> that comes next is."""
-    before = cursor.since(max(0, cursor.offset - _LONGEST_QUOTE))
-    for opening, closing in THINK_QUOTES:
-        if before.endswith(opening) and (yield from cursor.sees(THINK.close + closing)):
-            return True
-    return (yield from _is_in_code_span(cursor))
-
-
-def _is_in_code_span(cursor: Cursor) -> Reads[bool]:
-    """As in `<think>why</think>`. The mask cannot tell, and checks the calls after it as it does an answer's."""
-    line = cursor.since(max(0, cursor.offset - _MAX_SPAN)).rpartition("\n")[2]
-    if line.count("`") % 2 == 0 or "```" in line:
-        return False
-    return (yield from cursor.ahead_to(_SPAN_OR_LINE_END, _MAX_SPAN)).endswith("`")
+    before = cursor.since(max(0, cursor.offset - MAX_SPAN))
+    while True:
+        after = cursor.window[cursor.index + len(THINK.close) : cursor.index + MAX_SPAN]
+        if (verdict := is_quoted(before, after, is_last=cursor.ended)) is not None:
+            return verdict
+        yield
 
 
 def _end_of_sure_text(cursor: Cursor) -> int:

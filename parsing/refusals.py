@@ -19,6 +19,11 @@ _WORDS: dict[Code, tuple[str, str]] = {
         "If you meant it, write it again. A value must not hold a line that is one of a call's own tags, "
         "so produce such text in another way.",
     ),
+    "value_loop": (
+        "The value of `{key}` repeated itself without end, and only its start is shown.",
+        "Write it again without the repetition, or have a program produce it.",
+    ),
+    "call_cycle": ("The calls before it repeat themselves, so the turn ended here.", "Use their results."),
     "undeclared_key": ("The tool has no parameter `{key}`: it takes {expected}.", _MEND),
     "missing_key": ("It lacks {expected}.", _MEND),
     "wrong_type": ("The value of `{key}` must be of the type {expected}.", _MEND),

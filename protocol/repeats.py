@@ -1,4 +1,4 @@
-"""Notice an agent that goes round in a circle: the same call, with the same result, turn after turn."""
+"""Notice an agent that goes round in a circle: the same few calls, with the same results, turn after turn."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from hermes_xml.protocol.routes import Json, objects_in
+
+_LONGEST_CYCLE = 4
 
 
 class CallKey(NamedTuple):
@@ -24,12 +26,11 @@ def call_key(name: str, arguments: object) -> CallKey:
         return CallKey(name, arguments if isinstance(arguments, str) else "")
 
 
-def repeated_call(messages: Sequence[Json]) -> CallKey | None:
-    """The last call of a chat conversation, if the one before it was the same and had the same result."""
-    match list(islice(_calls_backwards(messages), 2)):
-        case [(call, result), earlier] if result is not None and earlier == (call, result):
-            return call
-    return None
+def next_in_cycle(messages: Sequence[Json]) -> frozenset[CallKey]:
+    """The calls that would begin a third round, where a chat conversation ends in two with the same results."""
+    last = list(islice(_calls_backwards(messages), 2 * _LONGEST_CYCLE))
+    rounds = (last[:period] for period in range(1, _LONGEST_CYCLE + 1) if last[:period] == last[period : 2 * period])
+    return frozenset(calls[-1][0] for calls in rounds if calls and all(result is not None for _, result in calls))
 
 
 def _calls_backwards(messages: Sequence[Json]) -> Iterator[tuple[CallKey, Any]]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from benchmarks.scripted.vocabulary import END_OF_TURN
-from benchmarks.scripted.way_out import WayOut
+from benchmarks.scripted.way_out import NEWLINE, WayOut
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.server.cpu.sequence import MaskRow, unpack
 
@@ -69,6 +69,7 @@ class ScriptedSource:
         self._last_draft_misses = last_draft_misses
         self._way_out = WayOut()
         self._said: list[int] = []
+        self._has_closed = False
         self._choice = lexicon.end
 
     def choose(self, mask: MaskRow | None, drafts: list[int]) -> int:
@@ -105,11 +106,14 @@ class ScriptedSource:
         fitting = [(text, at + len(piece)) for text, at in self._places if text.spelling.startswith(piece, at)]
         self._last_places = self._places or self._last_places
         # A sampler says that it forced the closer. Of a mask, the model only sees that it was led off its text.
-        if not fitting and (forced or (piece == THINK.close and self._said.count(token) == 1)):
+        if not fitting and (forced or (piece == THINK.close and not self._has_closed)):
             for text, at in self._last_places:
                 own = text.spelling.find(piece, at)
                 fitting.append((text, at if own < 0 else own + len(piece)))
         self._places = fitting
+        if piece == THINK.close and not self._has_closed:
+            last_line = self._lexicon.spell(self._said).rpartition(NEWLINE)[2]
+            self._has_closed = last_line.count("`") % 2 == 0  # else it is quoted
 
     def draft(self, count: int) -> list[int]:
         lexicon = self._lexicon

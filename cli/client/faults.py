@@ -16,7 +16,9 @@ from hermes_xml.protocol.refused_call import read_returned
 from hermes_xml.protocol.routes import RequestError
 from hermes_xml.protocol.tool_choice import ToolChoice
 
-ReportedOnly = Literal["reasoning_loop", "reasoning_limit", "repeated_turn", "unwritable_tool"]
+ReportedOnly = Literal[
+    "reasoning_loop", "reasoning_limit", "answer_loop", "value_loop", "call_cycle", "repeated_turn", "unwritable_tool"
+]
 """The problems that a turn's text does not show: only the server, with the tokens and the history, finds them."""
 REPORTED_ONLY: tuple[ReportedOnly, ...] = get_args(ReportedOnly)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from typing import get_args
 
 from hermes_xml.cli.client.faults import REPORTED_ONLY
 from hermes_xml.cli.inputs.files import TextFile
@@ -10,7 +11,8 @@ from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.parse.caret import point
 from hermes_xml.cli.terminal import count, describe_wanted, one_line, paint, print_json, printable
 from hermes_xml.grammar import Toolset
-from hermes_xml.parsing import CAUSES, Override, Problem, Reply, parse
+from hermes_xml.grammar.format.override import CloseReason
+from hermes_xml.parsing import CAUSES, ForcedClose, Override, Problem, Reply, parse
 from hermes_xml.parsing.causes import Finding, remedy
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.protocol.capture import Capture, Generation, Refusal
@@ -20,7 +22,8 @@ def show_reply(output: SavedOutput, toolset: Toolset, cut: bool, as_json: bool) 
     captured = output.capture.turn if output.capture else None
     reply = _parse(output.file.text, toolset, captured, cut)
     if captured:
-        reply.problems.extend(_reported_only(captured))
+        found = {problem.code for problem in reply.problems}
+        reply.problems.extend(problem for problem in _reported_only(captured) if problem.code not in found)
     ok = all(problem.repaired for problem in reply.problems)
     if as_json:
         print_json({"ok": ok, **_report(reply)})
@@ -51,6 +54,12 @@ def _parse(text: str, toolset: Toolset, captured: Generation | None, cut: bool) 
         split_reasoning=captured.split_reasoning,
         max_calls=None if captured.level == "off" else captured.max_calls,
         overrides=[Override(each["offset"], each["wanted"]) for each in captured.overrides],
+        closes=[
+            ForcedClose(problem.offset, reason)
+            for problem in _reported_only(captured)
+            for reason in get_args(CloseReason)
+            if problem.code == reason
+        ],
         refuse_steered=captured.refuse_steered,
     )
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from hermes_xml.grammar.format.tags import CALL, CALL_END, CALL_START, FUNCTION, NAME_END, PARAMETER, THINK, VALUE_END
-from hermes_xml.grammar.format.turn import ReasoningState
 
 MAX_NAME_LENGTH = 256
 
@@ -74,17 +73,3 @@ def render_call(name: str, arguments: Mapping[str, Any]) -> str:
 def _render_parameter(key: str, value: Any) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return f"{PARAMETER.open}{key}{NAME_END}{text}{VALUE_END}"
-
-
-def reasoning_after(prompt_tail: str) -> ReasoningState:
-    """Where a rendered prompt leaves the model, read from its last characters."""
-    tail = prompt_tail.rstrip()
-    if tail.endswith(THINK.open):
-        return "open"
-    if tail.endswith(THINK.close):
-        return "closed"
-    # A prompt that continues the last message may have gone on past its tag.
-    last_turn = tail.rpartition("<|im_start|>")[2]
-    if last_turn.startswith("assistant") and last_turn.rfind(THINK.open) > last_turn.rfind(THINK.close):
-        return "open"
-    return "optional"

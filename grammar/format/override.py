@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-CloseReason = Literal["reasoning_loop", "reasoning_limit", "thinking_budget"]
+CloseReason = Literal["reasoning_loop", "reasoning_limit", "thinking_budget", "answer_loop", "value_loop", "call_cycle"]
 
 
 class Override(NamedTuple):

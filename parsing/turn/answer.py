@@ -10,9 +10,11 @@ from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.cut_ending import cut_ending
 from hermes_xml.parsing.doubts import doubts_inside
 from hermes_xml.parsing.events import ArgumentFragment, CallBegin, CallEnd, Code, Event, RefusedCall, Text
-from hermes_xml.parsing.loose_json import without_surrogates
+from hermes_xml.parsing.loose_json import escape_text, without_surrogates
 from hermes_xml.parsing.refusals import notice_for
 from hermes_xml.parsing.turn.overrides import OverrideTracker
+
+_SHOWN_OF_LOOP = 500
 
 
 class _Loss(NamedTuple):
@@ -30,6 +32,8 @@ class Answer:
         self.overrides = OverrideTracker(source)
         self.closes: list[Finding] = []
         """What the mask has closed. They are reported last."""
+        self.forced_end: Finding | None = None
+        """Why the mask ended the turn inside a call, if it did."""
         self.before_first: Callable[[], None] | None = None
         """Called when the answer turns out to hold something."""
         self.drops_line_breaks = False
@@ -77,7 +81,7 @@ class Answer:
             else:
                 self._deliver(call, block)
         if block.finding and block.unfinished and not self._is_full:
-            self._refuse(block.unfinished, [block.finding], [block.finding], block.end)
+            self._refuse_unfinished(block.unfinished, block.finding, block.end)
         elif block.finding:
             self.report(block.finding, block.end)
         if block.is_cut:
@@ -111,7 +115,7 @@ class Answer:
             self.report(finding, end)
         if not self._has_text and not self._has_call:
             self.report(Finding("empty_turn", end, "content or a call"), end)
-        for finding in self.closes:
+        for finding in filter(None, (*self.closes, self.forced_end)):
             self.report(finding._replace(offset=min(finding.offset, end)), end)
 
     def _wake(self) -> None:
@@ -181,6 +185,15 @@ class Answer:
             self._delivered += 1
         else:
             self.report(finding, end)
+
+    def _refuse_unfinished(self, call: Call, finding: Finding, end: int) -> None:
+        if self.forced_end and end == self._source.length:
+            finding = finding._replace(code=self.forced_end.code, expected=self.forced_end.expected)
+            self.forced_end = None
+            # To read its loop again would set the model off again.
+            if finding.key and len(text := call.string_of(finding.key) or "") > _SHOWN_OF_LOOP:
+                call.record(finding.key, f'"{escape_text(text[:_SHOWN_OF_LOOP])}…"')
+        self._refuse(call, [finding], [finding], end)
 
     def _refuse(self, call: Call, reasons: list[Finding], findings: list[Finding], end: int) -> None:
         if self._streaming:

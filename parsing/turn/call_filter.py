@@ -10,7 +10,6 @@ The mask checks every call that may run, and counts them only up to the first fe
 from collections import deque
 from typing import NamedTuple
 
-from hermes_xml.grammar.format.tags import CALL, FUNCTION
 from hermes_xml.parsing.call import Send
 from hermes_xml.parsing.calls.output import Block
 from hermes_xml.parsing.causes import Finding
@@ -18,7 +17,6 @@ from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.turn.answer import Answer
 from hermes_xml.parsing.turn.markdown import Markdown, Position, Role
 
-_CALL_CLOSERS = (FUNCTION.close, CALL.close)
 _OWN_LINES = "a call on lines of its own"
 
 
@@ -119,9 +117,9 @@ class CallFilter:
         self._waiting.clear()
 
     def _is_lost_call(self, finding: Finding) -> bool:
-        """A spare closer of a call is all that can be left over without one."""
+        """A spare closer is none, nor is a call that a sentence shows."""
         if finding.code == "stray_markup":
-            return not self._source.slice(finding.offset, finding.offset + len(CALL.close)).startswith(_CALL_CLOSERS)
+            return finding.expected != _OWN_LINES and self._source.slice(finding.offset, finding.offset + 2) != "</"
         return finding.code in ("cut_call", "unreadable_call")
 
     def _release(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from hermes_xml.grammar.format.tags import CALL, FUNCTION
 from hermes_xml.parsing import parse
-from hermes_xml.protocol.repeats import repeated_call
+from hermes_xml.protocol.repeats import next_in_cycle
 from hermes_xml.protocol.routes import Json, RequestError
 from hermes_xml.server.api.prompt import make_prompt
 from hermes_xml.server.api.template_settings import ARE_IN_RENDERER, renderers_settings, settings_in_request
@@ -84,7 +84,7 @@ async def render_and_constrain(request: Any, context: RequestContext, render: Fu
     conversation, prompts = await render(context.plan.options)
     vocabulary = vocabulary_of(tokenizer)
     reasoning = vocabulary.reasoning_after(prompts[0].get("prompt_token_ids"))
-    context.plan = replace(context.plan.starting(reasoning), repeated_call=repeated_call(conversation))
+    context.plan = replace(context.plan.starting(reasoning), next_in_cycle=next_in_cycle(conversation))
     prefill = vocabulary.last_turn(prompts[0].get("prompt_token_ids"))
     if CALL.stem in prefill or FUNCTION.stem in prefill:
         await _off_loop(_refuse_prefill_inside_call, prefill, context.plan)

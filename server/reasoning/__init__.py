@@ -1,4 +1,4 @@
-"""The mask closes reasoning that loops, nears the token limit or has spent its thinking budget.
+"""The mask ends a loop, and closes reasoning that nears the token limit or has spent its thinking budget.
 
 `api` asks for that with a request, and `engine` wraps the request's matcher. A worker only has to leave the budget be.
 """

@@ -13,7 +13,8 @@ _ANY_TEXT = json.dumps({"type": "structural_tag", "format": {"type": "any_text"}
 
 
 def close_masked_turn(params: Any, options: Options) -> None:
-    switches = {LOOPS: options.close_loops, AT_LIMIT: options.close_at_limit}
+    wants_length = params.ignore_eos or params.min_tokens > 0  # as a benchmark does
+    switches = {} if wants_length else {LOOPS: options.close_loops, AT_LIMIT: options.close_at_limit}
     instruct(params, CLOSE, " ".join(word for word, is_on in switches.items() if is_on))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.logits.closing_matcher import ClosingMatcher, log_fault
-from hermes_xml.logits.reasoning import Limits, ReasoningCloser, Spelling
+from hermes_xml.logits.watch import Limits, Spelling, TurnWatch
 from hermes_xml.server.extra_args import PLACEHOLDER, instruction
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.reasoning import AT_LIMIT, CLOSE, LOOPS
@@ -22,7 +22,7 @@ _spellings: dict[Any, Spelling] = {}
     uses=(f"{XGRAMMAR_MODULE}:XgrammarGrammar.matcher", f"{XGRAMMAR_MODULE}:XgrammarGrammar.ctx"),
     stage="engine",
     vital=True,
-    loss="runaway reasoning is not closed, and a thinking budget is ignored",
+    loss="loops and runaway reasoning are not ended, and a thinking budget is ignored",
 )
 def _wrap_matcher(create: Function) -> Function:
     @wraps(create)
@@ -37,7 +37,7 @@ def _wrap_matcher(create: Function) -> Function:
             grammar.matcher = _AnyText()
         try:
             owner = next(each for each in arguments if hasattr(each, "vllm_config"))
-            _close_reasoning(grammar, request, words.split(), owner.tokenizer, owner.vllm_config)
+            _watch_turn(grammar, request, words.split(), owner.tokenizer, owner.vllm_config)
         except Exception as error:
             log_fault(error)
         return grammar
@@ -49,11 +49,9 @@ def closing_matcher_of(request: Any) -> ClosingMatcher | None:
     return getattr(request, _MATCHER, None)
 
 
-def _close_reasoning(grammar: Any, request: Any, words: list[str], tokenizer: Any, config: Any) -> None:
+def _watch_turn(grammar: Any, request: Any, words: list[str], tokenizer: Any, config: Any) -> None:
     vocabulary, prompt = vocabulary_of(tokenizer), request.prompt_token_ids
     reasoning = vocabulary.reasoning_after(prompt)
-    if reasoning == "closed":
-        return
     budget = request.sampling_params.thinking_token_budget
     spent = vocabulary.reasoning_in_prompt(prompt) if reasoning == "open" else 0
     room = config.model_config.max_model_len - request.num_prompt_tokens
@@ -62,19 +60,22 @@ def _close_reasoning(grammar: Any, request: Any, words: list[str], tokenizer: An
         max_tokens=min(request.max_tokens, room) if AT_LIMIT in words else None,
         thinking_budget=None if budget is None or budget < 0 else max(0, budget - spent),
     )
+    if not (limits.close_loops or limits.deadline()):
+        return
     if tokenizer not in _spellings:
         encode = partial(tokenizer.encode, add_special_tokens=False)
-        _spellings[tokenizer] = Spelling(grammar.ctx.tokenizer_info.decoded_vocab, encode, _closer_in(config))
+        pieces = grammar.ctx.tokenizer_info.decoded_vocab
+        _spellings[tokenizer] = Spelling(pieces, encode, tokenizer.eos_token_id, _operators_closer(config))
     prompt_end = vocabulary.tail(prompt or (), count=1).encode()
-    closer = ReasoningCloser(_spellings[tokenizer], limits, reasoning, prompt_end)
-    grammar.matcher = ClosingMatcher(grammar.matcher, closer, reasoning)
+    watch = TurnWatch(_spellings[tokenizer], limits, reasoning, prompt_end)
+    grammar.matcher = ClosingMatcher(grammar.matcher, watch, reasoning)
     setattr(request, _MATCHER, grammar.matcher)
 
 
-def _closer_in(config: Any) -> str:
+def _operators_closer(config: Any) -> str | None:
     """With `--reasoning-config`, an operator may put a sentence before the tag."""
     text = getattr(config.reasoning_config, "reasoning_end_str", None) or ""
-    return text if THINK.close in text else THINK.close
+    return text if THINK.close in text and text.strip() != THINK.close else None
 
 
 class _AnyText:

@@ -158,11 +158,13 @@ class ChoiceReader:
         return self.turn
 
     def _repeated_turn(self, reply: Reply, text: str) -> Finding | None:
-        repeated = self._plan.repeated_call
-        if not (repeated and reply.calls and call_key(reply.calls[0].name, reply.calls[0].arguments) == repeated):
+        if not (self._plan.next_in_cycle and reply.calls):
+            return None
+        repeated = call_key(reply.calls[0].name, reply.calls[0].arguments)
+        if repeated not in self._plan.next_in_cycle:
             return None
         # Counted from the end, as the reasoning may quote such calls.
         namesakes = sum(call.name == repeated.name for call in reply.calls)
         before, *openers = text.rsplit(FUNCTION.opener(repeated.name), namesakes)
         offset = len(before) if openers else 0
-        return Finding("repeated_turn", offset, "another call than the last two", repeated.name)
+        return Finding("repeated_turn", offset, "a call that leaves the cycle", repeated.name)

@@ -43,7 +43,7 @@ class FinishedTurn:
         codes = {problem.code for problem in self.reply.problems}
         if self.ending.finish_reason == "error":
             return "error"
-        if "cut_call" in codes:
+        if codes & {"cut_call", "value_loop", "call_cycle"}:
             return "cut_in_call"
         if self.ending.finish_reason == "length":
             return "cut_in_reasoning" if "empty_turn" in codes else "cut_in_answer"

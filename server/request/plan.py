@@ -25,8 +25,8 @@ class Plan:
     streamed: bool
     send_every_step: bool
     """A step with nothing to say still sends an empty delta."""
-    repeated_call: CallKey | None = None
-    """The history's last call, if the one before it was the same and had the same result."""
+    next_in_cycle: frozenset[CallKey] = frozenset()
+    """The calls with which this turn would go on round a cycle in the history."""
     answer_format: str | None = None
     """EBNF for the answer, where a second pass writes that."""
     formats_after_reasoning: bool = False

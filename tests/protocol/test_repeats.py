@@ -1,6 +1,6 @@
 import pytest
 
-from hermes_xml.protocol.repeats import call_key, repeated_call
+from hermes_xml.protocol.repeats import call_key, next_in_cycle
 
 LS = '{"command": "ls", "all": true}'
 
@@ -26,4 +26,22 @@ def turn(*calls):
     ],
 )
 def test_the_last_two_calls_and_their_results_must_be_the_same(messages, repeats):
-    assert repeated_call(messages) == (call_key("bash", LS) if repeats else None)
+    assert next_in_cycle(messages) == ({call_key("bash", LS)} if repeats else set())
+
+
+@pytest.mark.parametrize(
+    ("history", "expected"),
+    [
+        ("abab", "a"),
+        ("xabcabc", "a"),
+        ("abcdabcd", "a"),
+        ("baabaa", "ab"),
+        ("abcdeabcde", ""),
+        ("aba", ""),
+        ("abaB", ""),
+    ],
+)
+def test_a_cycle_has_up_to_four_calls(history, expected):
+    """A capital is the same call with another result."""
+    messages = [message for name in history for message in turn(("id", f'"{name.lower()}"', name))]
+    assert next_in_cycle(messages) == {call_key("bash", f'"{name}"') for name in expected}
