@@ -9,15 +9,17 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER
+from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER, VALUE_END
 from hermes_xml.parsing.call import Call
 from hermes_xml.parsing.causes import MISFITS, Finding
 from hermes_xml.parsing.cursor import AnyOf, Cursor, Reads
 from hermes_xml.parsing.events import Code
 
 _DRIFTED: tuple[Code, ...] = ("drifted_opener", "child_tag", "steered_markup")
+_NEXT_CALL = (f"{CALL.open}\n<", f"{CALL.open}\n{{", f"\n{FUNCTION.open}")
 _CLOSER_LINE = f"\n{PARAMETER.close.removesuffix('>')}"
-_CLOSER_OR_NEXT_CALL = AnyOf(_CLOSER_LINE, f"\n{PARAMETER.stem}", f"{CALL.open}\n", f"\n{FUNCTION.open}")
+_CLOSER_THEN_CALL_END = VALUE_END + FUNCTION.close
+_ARGUMENT_STARTS = ("<param", "{")
 
 
 class Boundary(NamedTuple):
@@ -35,6 +37,10 @@ class Boundary(NamedTuple):
     def begins_drift(self) -> bool:
         """Whether the next opener is garbled, though the string's own was exact."""
         return self.call.has_finding(self.next_key, *_DRIFTED) and not self.call.has_finding(self.key, *_DRIFTED)
+
+    @property
+    def next_is_half_element(self) -> bool:
+        return all(self.call.has_finding(self.next_key, code) for code in ("child_tag", "drifted_closer"))
 
     @property
     def next_is_foreign(self) -> bool:
@@ -69,16 +75,22 @@ RULES = (
         "x\n<parameter=n>\nmore\n</parameter>",
     ),
     Rule(
-        "unclosed_then_drift",
-        "Two slips at once are no likelier than a file with such a line.",
-        lambda at: at.is_unclosed and at.begins_drift and (at.next_may_be_text or at.has_several_lines),
-        "x\n<parameter b>\ny\n</parameter>",
+        "unclosed_then_text",
+        "The call fits as well if the opener and what follows it are more lines of the string.",
+        lambda at: at.is_unclosed and at.next_may_be_text,
+        "x\n<parameter=b>\ny\n</parameter>",
     ),
     Rule(
-        "unclosed_in_a_file",
-        "Text of several lines may hold an exact opener too.",
-        lambda at: at.is_unclosed and at.has_several_lines and at.next_may_be_text,
-        "x\ny\n<parameter=b>\nz\n</parameter>",
+        "unclosed_file_then_drift",
+        "Two slips at once are no likelier than a file with such a line.",
+        lambda at: at.is_unclosed and at.begins_drift and at.has_several_lines,
+        "x\ny\n<parameter n>\n3\n</parameter>",
+    ),
+    Rule(
+        "element_with_the_strings_closer",
+        "An element that `</parameter>` seems to close may be inside the string, which that closes.",
+        lambda at: at.next_is_half_element and at.next_may_be_text,
+        "x\n</parameter>\n<b>\ny\n</parameter>",
     ),
     Rule(
         "closer_then_foreign_element",
@@ -106,6 +118,12 @@ def note_if_value_goes_on(cursor: Cursor, call: Call) -> Reads[None]:
     if key is None or not call.takes_text(key) or not cursor.may_reread:
         return
     end = cursor.offset
-    if (yield from cursor.skip_to(_CLOSER_OR_NEXT_CALL)) == _CLOSER_LINE:
+    # Where the string had its closer, one more is not enough, and an opener shows a call that has lost its head.
+    is_unclosed = call.has_finding(key, "missing_closer")
+    sign, *stops = (_CLOSER_LINE,) if is_unclosed else (_CLOSER_THEN_CALL_END, f"\n{PARAMETER.open}")
+    found = yield from cursor.skip_to(AnyOf(sign, *stops, *_NEXT_CALL))
+    if found in _NEXT_CALL:  # which may be more of the string too, until it has an argument
+        found = yield from cursor.skip_to(AnyOf(sign, *_ARGUMENT_STARTS))
+    if found == sign:
         call.note("doubtful_call", end, f"no {PARAMETER.close} after the call's end", key)
     cursor.seek(end)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from hermes_xml.grammar import ForcedClose, Override, ReasoningState, Toolset
+from hermes_xml.grammar.format.markup import CALL_OPENERS
 from hermes_xml.grammar.format.reasoning import MAX_SPAN, is_quoted
 from hermes_xml.grammar.format.tags import FUNCTION, THINK
 from hermes_xml.grammar.schema.checking import CheckBudget
@@ -21,6 +22,7 @@ from hermes_xml.parsing.turn.prose import ProseReader
 from hermes_xml.parsing.turn.reasoning import ReasoningOutput
 
 _logger = logging.getLogger("vllm.hermes_xml.parsing")  # under vLLM's logger, so that a server's log shows it
+_CALL_OPENER = re.compile("|".join(CALL_OPENERS))
 _THINK_CLOSER_AT_LINE_EDGE = re.compile(f"^{THINK.close}|{THINK.close}$|(?<=[.>]){THINK.close}(?!`)", re.MULTILINE)
 # What is expected in place of each loop that is past the reasoning.
 _INSTEAD = {"answer_loop": "a call or the turn's end", "value_loop": "the value's end", "call_cycle": "the turn's end"}
@@ -39,7 +41,7 @@ class Parser:
         self,
         toolset: Toolset | None,
         *,
-        reasoning: ReasoningState = "optional",
+        reasoning: ReasoningState = "closed",
         whole_calls: bool = False,
         split_reasoning: bool = True,
         max_calls: int | None = None,
@@ -203,10 +205,13 @@ def parse(
     closes: Iterable[ForcedClose] = (),
     refuse_steered: bool = False,
 ) -> Reply:
-    """Read a whole turn: the streaming parser, fed once. With no `reasoning`, the text itself tells."""
+    """Read a whole turn: the streaming parser, fed once.
+
+    With no `reasoning`, a call before a </think> is taken to be part of the reasoning, though no <think> opens that.
+    """
     parser = Parser(
         toolset,
-        reasoning=reasoning or _reasoning_shown_by(text),
+        reasoning=reasoning or ("open" if _CALL_OPENER.search(unopened_reasoning(text)) else "closed"),
         whole_calls=True,
         split_reasoning=split_reasoning,
         max_calls=max_calls,
@@ -219,13 +224,13 @@ def parse(
     return collect(parser.feed(text) + parser.finish(cut))
 
 
-def _reasoning_shown_by(text: str) -> ReasoningState:
-    """A text that closes a think block which it did not open began inside one, unless it only speaks of the tag."""
+def unopened_reasoning(text: str) -> str:
+    """The text up to the first </think> that is neither spoken of nor in a call. It is empty if there is none."""
     for closer in _THINK_CLOSER_AT_LINE_EDGE.finditer(text):
-        before = text[: closer.start()]
-        if before.rfind(FUNCTION.stem) <= before.rfind(FUNCTION.close):  # not in a call's value
-            return "open"
-    return "optional"
+        before = text[: closer.end()]
+        if before.rfind(FUNCTION.stem) <= before.rfind(FUNCTION.close):
+            return before
+    return ""
 
 
 def collect(events: list[Event]) -> Reply:

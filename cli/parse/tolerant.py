@@ -15,6 +15,7 @@ from hermes_xml.grammar.format.override import CloseReason
 from hermes_xml.parsing import CAUSES, ForcedClose, Override, Problem, Reply, parse
 from hermes_xml.parsing.causes import Finding, remedy
 from hermes_xml.parsing.cursor import Source
+from hermes_xml.parsing.parser import unopened_reasoning
 from hermes_xml.protocol.capture import Capture, Generation, Refusal
 
 
@@ -45,7 +46,7 @@ def show_refusal(route: str, refusal: Refusal, as_json: bool) -> int:
 
 def _parse(text: str, toolset: Toolset, captured: Generation | None, cut: bool) -> Reply:
     if captured is None:
-        return parse(text, toolset, cut=cut)
+        return parse(text, toolset, reasoning="open" if unopened_reasoning(text) else "optional", cut=cut)
     return parse(
         text,
         toolset,

@@ -37,7 +37,7 @@ def function_rules(toolset: Toolset, turn: Turn, counts_characters: bool, cost_l
     if turn.markup_only:
         return _markup_rules(toolset, turn, counts_characters)
     step = STEP_OF_LEVEL[turn.level]
-    wanted = {tool: Step.SCHEMA if tool.strict or tool.has_grammar else step for tool in _chosen(toolset, turn)}
+    wanted = {tool: Step.SCHEMA if tool.strict else step for tool in _chosen(toolset, turn)}
     all_strict = all(tool.strict for tool in wanted)
     open_names = turn.level != "schema" and not turn.must_call and not all_strict
     new_writer = partial(FunctionWriter, counts_characters, turn.reasoning != "closed")

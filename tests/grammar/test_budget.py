@@ -6,8 +6,10 @@ import pytest
 
 from hermes_xml.grammar import Turn, read_tools, specialise
 from hermes_xml.grammar.rules.schema_location import OVER_BUDGET
+from hermes_xml.logits import build_mask
 from tests.grammar.masks import Masked, tool
 
+TYPES = Turn(level="types")
 INT, STR = {"type": "integer"}, {"type": "string"}
 
 
@@ -69,15 +71,15 @@ def test_names_stay_closed_unless_they_alone_are_too_costly(length, closed):
 
 def test_strict_and_named_tools_and_the_switch():
     strict = tool("strict", strict=True, **dict.fromkeys(words(4000, seed="strict"), INT))
-    assert list(over_budget(specialise(read_tools([strict, HUGE, SMALL]), Turn()))) == ["huge"]
-    assert not over_budget(specialise(read_tools([HUGE, SMALL]), Turn(tool="huge")))
-    assert not over_budget(specialise(read_tools([HUGE, SMALL]), Turn(), cost_limit=False))
+    assert list(over_budget(specialise(read_tools([strict, HUGE, SMALL]), TYPES))) == ["huge"]
+    assert not over_budget(specialise(read_tools([HUGE, SMALL]), Turn(level="types", tool="huge")))
+    assert not over_budget(build_mask(read_tools([HUGE, SMALL]), TYPES, cost_limit=False))
 
 
 def test_a_grammar_stops_growing():
     def size(count):
         tools = [tool(name, **dict.fromkeys(words(20, seed=name), INT)) for name in words(count)]
-        return len(specialise(read_tools(tools), Turn()).lark)
+        return len(specialise(read_tools(tools), TYPES).lark)
 
     assert size(400) < 1.2 * size(200)
 

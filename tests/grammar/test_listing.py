@@ -14,12 +14,14 @@ from hermes_xml.grammar.rules.free_text import free_texts
 from hermes_xml.grammar.rules.listing import standalone_grammar
 from hermes_xml.logits import Mask
 from hermes_xml.logits.free_text import free_text_rules
-from hermes_xml.logits.mask import counts_characters, to_ebnf
+from hermes_xml.logits.mask import to_ebnf
 from tests.grammar.masks import Masked, tool, with_schema
 from tests.grammar.samples import FRAGMENTS, seeded, valid_calls
 
 STR, INT = {"type": "string"}, {"type": "integer"}
-EXCLUDED = sorted({text for free in free_texts(SPECIAL_TOKEN_PREFIXES, True, False).values() for text in free.excludes})
+EXCLUDED = sorted(
+    {text for free in free_texts(SPECIAL_TOKEN_PREFIXES, True, markup_only=False).values() for text in free.excludes}
+)
 PIECES = [*FRAGMENTS, *EXCLUDED, *(text[:-1] for text in EXCLUDED), "\n</parameter>\n", "0", "e1", "-", ", "]
 
 
@@ -29,10 +31,10 @@ class Readers:
     def __init__(self, *tools, **settings):
         toolset, turn = read_tools(tools), Turn(**{"level": "schema"} | settings)
         self.masked, self.listed = Masked(*tools, **settings), Masked(*tools, **settings)
-        listing = specialise(toolset, turn, counts_characters=counts_characters()).lark
+        listing = specialise(toolset, turn).lark
         named = free_text_rules(SPECIAL_TOKEN_PREFIXES, turn.reasoning != "closed", turn.markup_only)
         self.listed.mask = Mask(to_ebnf(xgrammar.Grammar.from_lark(listing, named_grammars=named)), ())
-        standalone = standalone_grammar(toolset, turn, counts_characters=counts_characters()).lark
+        standalone = standalone_grammar(toolset, turn).lark
         self.parser = lark.Lark(standalone, lexer="dynamic_complete")
 
     def agreed_verdict(self, text):
@@ -101,7 +103,9 @@ def test_the_text_of_a_request_stays_text():
 
 @pytest.mark.parametrize("make", [specialise, standalone_grammar])
 def test_the_tools_come_first_and_each_group_and_name_is_explained(make):
-    text = make(read_tools([tool("tide", a={"type": "array"}, b=STR)]), Turn(reasoning="open", budgeted=True)).lark
+    text = make(
+        read_tools([tool("tide", a={"type": "array"}, b=STR)]), Turn(level="types", reasoning="open", budgeted=True)
+    ).lark
     landmarks = ["\nfunction: ", '// The tool "tide".', "\nstart: ", "\ncall: ", "\njson: ", "// @prose is "]
     assert sorted(landmarks, key=text.index) == landmarks
     assert all(group.startswith("// ") for group in text.split("\n\n"))

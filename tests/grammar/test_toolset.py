@@ -142,7 +142,7 @@ def test_a_turn_has_one_budget_for_all_its_patterns():
 def test_a_toolset_that_timed_out_is_read_again():
     tools = [with_schema({"properties": {SLOW_TEXT: INT}, "patternProperties": {SLOW_PATTERN: INT}})]
     first = read_tools(tools)
-    specialise(first, Turn())
+    specialise(first, Turn(level="types"))
     assert first.timed_out
     assert read_tools(tools) is not first
     assert read_tools([tool()]) is read_tools([tool()])

@@ -211,8 +211,9 @@ def test_strict_tools_and_forced_choices_close_what_types_leaves_open():
 
 @pytest.mark.parametrize("required", [False, True])
 @pytest.mark.parametrize("limit", [1, 3, 64, 200])
-def test_the_turn_ends_at_the_call_limit(limit, required):
-    masked, text = Masked(TIDES, max_calls=limit, required=required), "\n".join([CALL] * limit)
+def test_the_turn_ends_after_one_call_or_at_the_first_past_the_cap(limit, required):
+    masked = Masked(TIDES, max_calls=limit, required=required)
+    text = "\n".join([CALL] * (1 if limit == 1 else limit + 1))
     assert masked.takes(text)
     assert not masked.begins(text + "\n<")
 

@@ -98,7 +98,7 @@ def faults(walked, **options):
                 for error in jsonschema.Draft202012Validator(schema).iter_errors(json.loads(call.arguments))
             ]
     withheld = [problem.tool for problem in reply.problems if problem.code == "withheld_example"]
-    accounted = [call.name for call in reply.calls] + withheld
+    accounted = [call.name for call in (*reply.calls, *reply.refused)] + withheld
     if any(accounted.count(name) < walked.checked.count(name) for name in SCHEMAS):
         found.append("a checked call is lost")
     delivered = [call.name for call in reply.calls if call.name in ("save", "run")]

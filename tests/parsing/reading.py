@@ -44,6 +44,7 @@ def gist(reply):
 def read(text, tools, cut=False, steps=(1, 7), **options):
     """The reply, after checking that splits of the text give the same."""
     toolset = read_tools(tools) if tools else None
+    options.setdefault("reasoning", "closed")  # as a stream must be told
     reply = parse(text, toolset, cut=cut, **options)
     assert "internal_error" not in codes(reply)
     for step in (*steps, len(text) or 1):
