@@ -24,7 +24,7 @@ from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.machine import describe_machine, machine_line
 from hermes_xml.cli.progress import progress
 from hermes_xml.cli.tables import figure, table
-from hermes_xml.grammar import Level, ReasoningState, ToolError, Toolset, Turn, read_tools
+from hermes_xml.grammar import Level, ReasoningState, ToolError, Toolset, read_tools
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.logits import build_mask
 from hermes_xml.logits.closing_matcher import ClosingMatcher

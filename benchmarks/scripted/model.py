@@ -55,17 +55,25 @@ class Lexicon:
                 yield token
 
 
+def _answer_in(text: _Text) -> str:
+    return text.spelling.partition(THINK.close)[2].lstrip(NEWLINE)
+
+
 class ScriptedSource:
     """Says the first text that fits the output so far and that the mask allows; with none left, it ends the turn.
 
     After a forced `</think>` it prefers a text that has one just there. Failing that it skips to the end of its own
-    reasoning, or, if the text never closes its reasoning, goes on as if nothing had happened.
+    reasoning, or, if the text never closes its reasoning, goes on as if nothing had happened. Where the mask allows
+    no reasoning at all, it starts at its texts' answers.
     """
 
     def __init__(self, lexicon: Lexicon, texts: list[str], last_draft_misses: bool = False) -> None:
         self._lexicon = lexicon
         self._places = [(lexicon.read(text), 0) for text in texts]
         self._last_places = self._places
+        self._answers = [
+            (text, len(text.spelling) - len(rest)) for text, _ in self._places if (rest := _answer_in(text))
+        ]
         self._last_draft_misses = last_draft_misses
         self._way_out = WayOut()
         self._said: list[int] = []
@@ -89,6 +97,10 @@ class ScriptedSource:
             for token in lexicon.wishes(text, offset):
                 if allows(token):
                     return token
+        for text, offset in self._answers if not self._said else ():
+            if allows(token := next(lexicon.wishes(text, offset))):
+                self._places = self._answers
+                return token
         if mask is None or allows(lexicon.end):
             return lexicon.end
         said, state = lexicon.spell(self._said), hash(mask.tobytes())

@@ -41,7 +41,7 @@ class Planner:
             show_reasoning=getattr(request, "include_reasoning", True),
             streamed=bool(request.stream),
             # Older vLLMs drop the logprobs of a step that has no delta.
-            send_every_step=bool(getattr(request, "logprobs", False)),
+            send_every_step=bool(toolset and options.whole_calls) or bool(getattr(request, "logprobs", False)),
         )
         if plan.masked and (field := _unmaskable_field(request)):
             raise ValueError(

@@ -18,6 +18,8 @@ class Scenario:
     cut: bool = False
     causes: str | None = ""
     """The causes that the reply lists, with spaces between. None leaves that open, as for content and reasoning."""
+    refused: int = 0
+    """How many refusals follow the calls."""
 
 
 def answer(*texts):
@@ -32,6 +34,9 @@ CLOCK_TEXT = call("clock")
 NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 HIDDEN = {"include_reasoning": False}
 REQUIRED = {"choice": "required"}
+TYPES = level("types")
+DRIFTED = GOOD.replace("<parameter=port>", "<parameter port>")
+XML_FILE = '<ports>\n<parameter name="a">\n1\n</parameter>\n<parameter name="b">\n2\n</parameter>\n</ports>'
 
 # These need no option of vLLM's own, so they run on every route.
 ON_EVERY_ROUTE = {
@@ -40,18 +45,39 @@ ON_EVERY_ROUTE = {
     "prose around calls": Scenario(
         answer(f"A.\n{GOOD}\nB.\n{CLOCK_TEXT}\nC."), [GOOD_CALL, CLOCK_CALL], content="A.B.C."
     ),
-    "a wrong type": Scenario(answer(call("tide", port="Ely", days="three"), GOOD), [GOOD_CALL], causes="steered_value"),
+    "drift": Scenario(answer(DRIFTED, GOOD), [GOOD_CALL], causes="steered_markup"),
+    "a wrong type": Scenario(
+        answer(call("tide", port="Ely", days=2.5), GOOD), [("tide", {"port": "Ely", "days": 2.5})], causes="wrong_type"
+    ),
+    "a file with closers": Scenario(answer(call("tide", port=XML_FILE)), [("tide", {"port": XML_FILE})], causes=None),
+    **{
+        f"a value that holds a call's end, {choice}": Scenario(
+            answer(call("tide", port="So:\n</parameter>\n</function>\n</tool_call>\nNo more.")),
+            [],
+            {"choice": choice},
+            content=None,
+            causes="doubtful_call stray_markup",
+            refused=1,
+        )
+        for choice in ("auto", "required", "tide")
+    },
+    "a turn that would end in a value": Scenario(answer(GOOD.partition("ly")[0]), [], causes=None, refused=1),
     "required": Scenario(answer("No.", GOOD), [GOOD_CALL], REQUIRED, content=None, causes="steered_markup"),
     "named": Scenario(answer(CLOCK_TEXT, GOOD), [GOOD_CALL], {"choice": "tide"}, causes="steered_key"),
     "none": Scenario(answer(GOOD), [], {"choice": "none"}, content=GOOD),
     "no tools": Scenario(answer(GOOD), [], {"tools": None}, content=GOOD),
     "no tools, cut in reasoning": Scenario(answer("No."), [], {"tools": None, "limit": 3}, cut=True),
     "a call in reasoning": Scenario(
-        [f"Hm.\n{call('tide', port='Ely', days='three')}", f"Hm.\n{GOOD}"], [GOOD_CALL], causes=None
+        [f"Hm.\n{DRIFTED}", f"Hm.\n{GOOD}"], [GOOD_CALL], causes="call_in_reasoning steered_markup"
     ),
     **{
         f"a cut call, {choice}": Scenario(
-            answer(call("tide", port="Ely" * 99)), [], {"limit": 60, "choice": choice}, cut=True, causes="cut_call"
+            answer(call("tide", port="Ely" * 99)),
+            [],
+            {"limit": 60, "choice": choice},
+            cut=True,
+            causes="cut_call",
+            refused=1,
         )
         for choice in ("auto", "required", "tide")
     },
@@ -61,6 +87,7 @@ ON_EVERY_ROUTE = {
         {"limit": 99},
         cut=True,
         causes="cut_call",
+        refused=1,
     ),
 }
 
@@ -91,10 +118,10 @@ SLIPS = {
         "schema",
         "steered_value",
     ),
-    "missing key": Slip(call("tide", days=3), ("tide", {"days": 3}), "missing_key", "form", "steered_key"),
+    "missing key": Slip(call("tide", days=3), ("tide", {"days": 3}), "missing_key", "types", "steered_key"),
 }
 DRIFTS = {
-    "spaced opener": GOOD.replace("<parameter=port>", "<parameter port>"),
+    "spaced opener": DRIFTED,
     "bracketed opener": GOOD.replace("<parameter=port>", "<parameter<port>>"),
     "opener after a string": GOOD.replace("<parameter=days>", "<parameter days>"),
     "attribute": GOOD.replace("<function=tide>", '<function name="tide">'),
@@ -118,6 +145,17 @@ ON_CHAT = {
     "tags in a value": Scenario(
         answer(call("tide", port=" <b></think></parameter> é\n")), [("tide", {"port": " <b></think></parameter> é\n"})]
     ),
+    "a cut call that streams": Scenario(
+        answer(call("tide", port="Ely" * 99)),
+        [],
+        {"limit": 60, "vllm_xargs": {"hermes_xml_whole_calls": 0}},
+        cut=True,
+        causes="cut_call",
+        refused=1,
+    ),
+    "a tool that cannot be written": Scenario(
+        answer(GOOD), [GOOD_CALL], {"tools": [tool("a>b", {}), TIDE]}, causes="unwritable_tool"
+    ),
     "one call only": Scenario(
         answer(f"{GOOD}\n{CLOCK_TEXT}"), [GOOD_CALL], {"parallel_tool_calls": False}, causes="steered_markup"
     ),
@@ -127,15 +165,11 @@ ON_CHAT = {
         {"tools": [tool("odd", {"code": {"type": "string", "pattern": r"^(a)\1$"}}), TIDE], **level("schema")},
         causes="steered_value",
     ),
-    "thinking off": Scenario(
-        [SLIPS["type"].text, GOOD], [GOOD_CALL], NO_THINKING, reasoning="", causes="steered_value"
-    ),
+    "thinking off": Scenario([DRIFTED, GOOD], [GOOD_CALL], NO_THINKING, reasoning="", causes="steered_markup"),
     "thinking off, required": Scenario(
         ["No.", GOOD], [GOOD_CALL], NO_THINKING | REQUIRED, reasoning="", causes="steered_markup"
     ),
-    "hidden reasoning": Scenario(
-        answer(SLIPS["type"].text, GOOD), [GOOD_CALL], HIDDEN, reasoning="", causes="steered_value"
-    ),
+    "hidden reasoning": Scenario(answer(DRIFTED, GOOD), [GOOD_CALL], HIDDEN, reasoning="", causes="steered_markup"),
     "hidden reasoning, required": Scenario(answer(GOOD), [GOOD_CALL], HIDDEN | REQUIRED, reasoning=""),
     "an end of turn in reasoning, required": Scenario(
         ["Hm.", *answer(GOOD)], [GOOD_CALL], REQUIRED, causes="steered_markup"
@@ -162,7 +196,10 @@ for kind, slip in SLIPS.items():
         passes = LEVELS.index(name) < LEVELS.index(slip.enforced_from)
         calls, causes = ([slip.as_written], slip.cause) if passes else ([GOOD_CALL], slip.override)
         ON_CHAT[f"a wrong {kind} at {name}"] = Scenario(texts, calls, level(name), causes=causes)
-    ON_CHAT[f"a wrong {kind}, strict"] = Scenario(texts, [GOOD_CALL], {"tools": [STRICT_TIDE]}, causes=slip.override)
+    strict = {"tools": [STRICT_TIDE]}
+    ON_CHAT[f"a wrong {kind}, strict at types"] = Scenario(texts, [GOOD_CALL], strict | TYPES, causes=slip.override)
+    if kind != "name":
+        ON_CHAT[f"a wrong {kind}, strict"] = Scenario(texts, [], strict, causes=slip.cause, refused=1)
 for drift, text in DRIFTS.items():
     for name, request in (*((name, level(name)) for name in LEVELS), ("strict", {"tools": [STRICT_TIDE]})):
         causes = REPAIRS[drift] if name == "off" or drift in UNSTEERED else "steered_markup"
@@ -172,7 +209,7 @@ for drift, text in DRIFTS.items():
 for length in range(8):
     lead = f"H{'m' * length}.</think>"
     ON_CHAT[f"</think> after {length + 2} tokens"] = Scenario(
-        [lead + SLIPS["type"].text, lead + GOOD], [GOOD_CALL], reasoning=f"H{'m' * length}.", causes="steered_value"
+        [lead + DRIFTED, lead + GOOD], [GOOD_CALL], reasoning=f"H{'m' * length}.", causes="steered_markup"
     )
 
 # The budget runs out in a call in the reasoning, and the model then makes the real one.

@@ -1,12 +1,14 @@
 """Servers that keep their old flags, or change our defaults. Each start is slow, so each server changes several."""
 
 import json
+from unittest.mock import ANY
 
 import pytest
 
 from benchmarks.scripted import THREE_DRAFTS
 from benchmarks.versions import vllm_before
 from hermes_xml.cli.launch import CHAT_TEMPLATE
+from hermes_xml.protocol.refused_call import REFUSED_NAME
 from tests.live.clients import ROUTES, ask, lines_with
 from tests.live.scenarios import NO_THINKING, SLIPS, level
 from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, call
@@ -30,7 +32,7 @@ class TestBesideQwen3:
             *("--default-chat-template-kwargs", '{"enable_thinking": false}'),
             *("--structured-outputs-config", '{"backend": "guidance"}'),
         )
-        env = {"CONSTRAIN": "schema", "MAX_CALLS": "2", "WHOLE_CALLS": "1", "LOG_VALUES": "1"}
+        env = {"CONSTRAIN": "schema", "MAX_CALLS": "2", "WHOLE_CALLS": "0", "LOG_VALUES": "1"}
         with forked_server(*flags, env={f"HERMES_XML_{name}": value for name, value in env.items()}) as running:
             yield running
 
@@ -65,13 +67,14 @@ class TestBesideQwen3:
         assert ask(server, [text, GOOD]).calls == [GOOD_CALL]
         assert ask(server, [text, GOOD], **level("types")).calls == [as_written]
 
-    def test_the_turn_ends_at_the_most_calls(self, server):
-        assert ask(server, ["\n".join([GOOD, call("clock"), GOOD])]).calls == [GOOD_CALL, CLOCK_CALL]
+    def test_the_call_past_the_cap_is_refused_and_ends_the_turn(self, server):
+        got = ask(server, ["\n".join([GOOD, call("clock"), GOOD, GOOD])])
+        assert got.calls == [GOOD_CALL, CLOCK_CALL, (REFUSED_NAME, ANY)] and "surplus_call" in got.problems
 
-    @pytest.mark.parametrize("route", ["chat", "messages"])
-    def test_a_cut_call_is_not_sent_at_all(self, server, route):
+    @pytest.mark.parametrize("route", ROUTES)
+    def test_a_cut_call_that_streams_is_not_json(self, server, route):
         got = ask(server, [call("tide", port="Ely" * 99)], route, stream=True, limit=60)
-        assert (got.calls, got.cut) == ([], True)
+        assert (got.calls, got.cut) == ([("tide", None)], True)
 
     def test_values_reach_the_log_escaped(self, server):
         ask(server, [call("tide", port="Ely", days="\x1b[2Jsecret")], **level("off"))

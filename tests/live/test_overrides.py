@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.live.clients import ask, lines_with, metrics
-from tests.live.scenarios import DRIFTS, answer, level
+from tests.live.clients import ask, metrics
+from tests.live.scenarios import DRIFTS, TYPES, answer
 from tests.samples import GOOD, GOOD_CALL, THOUGHT, call
 
 # A token of this vocabulary is one byte, so these characters take two, three and four tokens.
@@ -32,16 +32,13 @@ def steered_days():
 @streamed_and_not
 @pytest.mark.parametrize("fields", [{}, {"n": 3, "temperature": 1}, {"stop": ["a stop string that holds text back"]}])
 def test_a_steered_value_is_reported_at_its_place(each_server, stream, fields):
-    got = ask(each_server, answer(WANTED, ALLOWED), stream=stream, **{"n": 1, **fields})
+    got = ask(each_server, answer(WANTED, ALLOWED), stream=stream, **{"n": 1, **fields}, **TYPES)
     assert [the_problem(choice.message) for choice in got[0].raw.choices] == [steered_days()] * fields.get("n", 1)
 
 
 @streamed_and_not
-def test_the_other_routes_report_it_too(each_server, stream):
-    assert the_problem(ask(each_server, answer(WANTED, ALLOWED), "responses", stream).raw) == steered_days()
-    message = ask(each_server, answer(WANTED, ALLOWED), "messages", stream).raw
-    (line,) = lines_with(each_server, message.id)
-    assert "steered_value" in line and "key='days'" in line and "wanted" not in line
+def test_responses_report_it_too(each_server, stream):
+    assert the_problem(ask(each_server, answer(WANTED, ALLOWED), "responses", stream, **TYPES).raw) == steered_days()
 
 
 @pytest.mark.parametrize(
@@ -50,27 +47,22 @@ def test_the_other_routes_report_it_too(each_server, stream):
 )
 def test_keys_and_markup_are_reported_and_counted(server, wanted, code):
     before = metrics(server)
-    got = ask(server, answer(wanted, GOOD))
+    got = ask(server, answer(wanted, GOOD), **TYPES)
     assert (got.calls, got.problems) == ([GOOD_CALL], [code])
     assert (metrics(server) - before)["problems_total", code] == 1
 
 
 def test_nothing_of_ours_is_in_another_field(server):
-    reply = ask(server, answer(WANTED, ALLOWED)).raw.model_dump()
+    reply = ask(server, answer(WANTED, ALLOWED), **TYPES).raw.model_dump()
     (problem,) = reply["choices"][0]["message"].pop("hermes_xml_problems")
     assert reply["kv_transfer_params"] is None and "hermes_xml" not in str(reply) and "wanted" not in problem
 
 
 def test_an_override_past_a_stop_string_is_not_reported(drafting_server):
-    got = ask(drafting_server, answer(WANTED, ALLOWED), stop=["days"])
+    got = ask(drafting_server, answer(WANTED, ALLOWED), stop=["days"], **TYPES)
     assert got.problems == ["cut_call"]
 
 
 def test_the_report_can_be_turned_off(server):
-    got = ask(server, answer(WANTED, ALLOWED), vllm_xargs={"hermes_xml_report_overrides": 0})
+    got = ask(server, answer(WANTED, ALLOWED), vllm_xargs={"hermes_xml_report_overrides": 0, **TYPES["vllm_xargs"]})
     assert (got.calls, got.problems) == ([("tide", {"port": "Ély", "days": 3})], [])
-
-
-def test_form_passes_the_value_on(server):
-    got = ask(server, answer(WANTED, ALLOWED), **level("form"))
-    assert (got.calls, got.problems) == ([("tide", {"port": "Ély", "days": "three"})], ["wrong_type"])

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.scripted import scripted_server
 from tests.live.clients import ROUTES, ask, lines_with
-from tests.live.scenarios import SLIPS
+from tests.live.scenarios import DRIFTED
 from tests.samples import GOOD, GOOD_CALL, THOUGHT, call
 
 pytestmark = pytest.mark.long
@@ -23,8 +23,9 @@ def patched(tmp_path_factory):
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("route", ROUTES)
 def test_calls_are_masked_behind_wrappers_that_hide_their_signatures(patched, route, stream):
-    texts = ["Hm.\n", "Hm.\n" + SLIPS["type"].text, "Hm.\n" + GOOD]
-    assert ask(patched, texts, route, stream, choice="required").calls == [GOOD_CALL]
+    texts = ["Hm.\n", "Hm.\n" + DRIFTED, "Hm.\n" + GOOD]
+    got = ask(patched, texts, route, stream, choice="required")
+    assert got.calls == [GOOD_CALL] and "drifted_opener" not in got.problems
 
 
 def test_no_patch_is_taken_for_missing(patched):

@@ -1,13 +1,12 @@
 """Turns that start inside the reasoning: empty ones, budgets, prefills, and requests that are rendered first."""
 
+import openai
 import pytest
 
 from benchmarks.scripted import MODEL, load_tokenizer
 from tests.live.clients import ask, openai_client, user
-from tests.live.scenarios import NO_THINKING, SLIPS, answer
+from tests.live.scenarios import DRIFTED, NO_THINKING, answer
 from tests.samples import GOOD, GOOD_CALL, THOUGHT, TOOLS, call
-
-WRONG_TYPE = SLIPS["type"].text
 
 
 @pytest.mark.parametrize("empty", ["Hm.", THOUGHT])
@@ -38,19 +37,26 @@ def continued(server, prefill, texts):
 
 
 def test_a_prefill_may_end_far_inside_the_reasoning(server):
-    message = continued(server, "<think>\n" + "Tides turn. " * 50 + "So", answer(WRONG_TYPE, GOOD))
+    message = continued(server, "<think>\n" + "Tides turn. " * 50 + "So", answer(DRIFTED, GOOD))
     assert (message.reasoning.strip(), message.content) == ("Hm.", None)
     assert [each.function.name for each in message.tool_calls] == [GOOD_CALL[0]]
 
 
-def test_the_rest_of_a_call_that_a_prefill_began_is_content(server):
-    prefill, rest = GOOD.split("ly\n")
-    message = continued(server, prefill, ["ly\n" + rest])
-    assert (prefill + message.content, message.tool_calls or []) == (GOOD, [])
+@pytest.mark.parametrize("end", ["<function=ti", "port>\nE", "3\n</parameter>\n"])
+def test_a_prefill_that_ends_inside_a_call_gets_a_400(server, end):
+    prefill, rest = GOOD.split(end)
+    with pytest.raises(openai.BadRequestError, match="ends inside a tool call"):
+        continued(server, prefill + end, [rest])
+
+
+@pytest.mark.parametrize("prefill", ["Reasoning starts at `<think>` and calls at `<tool_call>`.", f"{GOOD}\nAnd"])
+def test_a_prefill_may_speak_of_tags_and_hold_whole_calls(server, prefill):
+    message = continued(server, prefill, [" so on."])
+    assert (message.content, message.reasoning) == (" so on.", None)
 
 
 def test_a_rendered_request_is_masked_from_its_first_token(drafting_server):
-    body = {"model": MODEL, "messages": [user(f"Hm.\n{WRONG_TYPE}", f"Hm.\n{GOOD}")], "tools": TOOLS, "max_tokens": 300}
+    body = {"model": MODEL, "messages": [user(f"Hm.\n{DRIFTED}", f"Hm.\n{GOOD}")], "tools": TOOLS, "max_tokens": 300}
     client = openai_client(drafting_server.url)
     rendered = client.post("/chat/completions/render", body=body, cast_to=object)
     reply = client.post(f"{drafting_server.url}/inference/v1/generate", body=rendered, cast_to=object)

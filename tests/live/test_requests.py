@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import nullcontext
+from itertools import islice
 
 import anthropic
 import openai
@@ -10,8 +11,10 @@ import pytest
 
 from benchmarks.scripted import MODEL
 from benchmarks.versions import vllm_before
+from hermes_xml.protocol.refused_call import REFUSED_NAME
+from hermes_xml.protocol.xargs import CONTEXT_ID
 from tests.live.clients import ROUTES, ask, openai_client, user
-from tests.live.scenarios import answer, level
+from tests.live.scenarios import DRIFTED, TYPES, answer, level
 from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, THOUGHT, TIDE, TOOLS, call, tool
 
 streamed_and_not = pytest.mark.parametrize("stream", [False, True])
@@ -68,7 +71,7 @@ def test_a_cut_item_can_be_replayed(server):
 def test_each_of_several_choices_is_masked_and_read_alone(drafting_server, stream):
     first = call("tidal", port="Ely")
     texts = answer(f"{first}\n{call('tide', port='Ely', days='x')}", f"{first}\n{GOOD}")
-    choices = ask(drafting_server, texts, stream=stream, n=3, temperature=1)
+    choices = ask(drafting_server, texts, stream=stream, n=3, temperature=1, **TYPES)
     assert [(each.calls, each.finish, each.problems) for each in choices] == [
         ([("tidal", {"port": "Ely"}), GOOD_CALL], "tool_calls", ["undeclared_tool", "steered_value"])
     ] * 3
@@ -83,7 +86,7 @@ def test_a_stop_string_that_never_comes_changes_nothing(server, stream):
 @streamed_and_not
 def test_a_stop_string_inside_a_value_gives_no_shorter_call(server, stream):
     got = ask(server, answer(call("tide", port="Ely STOP more")), stream=stream, stop=["STOP"])
-    assert got.calls == [("tide", None)] * stream
+    assert [name for name, _ in got.calls] == [REFUSED_NAME]
     assert "cut_call" in got.problems
     assert got.finish == "stop"
 
@@ -104,11 +107,46 @@ def test_logprobs_are_taken_after_the_mask(server):
 
 @pytest.mark.parametrize("route", FORMATS)
 @streamed_and_not
-def test_a_response_format_and_tools_both_hold(server, route, stream):
-    reply = ask(server, answer("Yes.", '{"safe": 1}', '{"safe": true}'), route, stream, **FORMATS[route])
-    assert (json.loads(reply.content), reply.calls) == ({"safe": True}, [])
-    texts = answer(call("tide", port="Ely", days="x"), GOOD)
-    assert ask(server, texts, route, stream, **FORMATS[route]).calls == [GOOD_CALL]
+@pytest.mark.parametrize("first", ["Yes.", '{"safe": 1}', '{"safe": true}'])
+def test_an_answer_beside_tools_fits_its_format_whatever_came_first(drafting_server, route, stream, first):
+    reply = ask(drafting_server, answer(first, '{"safe": true}'), route, stream, **FORMATS[route])
+    assert (json.loads(reply.content), reply.calls, reply.problems) == ({"safe": True}, [], [])
+    assert reply.reasoning.replace("\n", "") == ("Hm." if "true" in first else f"Hm.{first}")
+
+
+@pytest.mark.parametrize("route", FORMATS)
+@streamed_and_not
+def test_prose_may_lead_to_a_call_beside_a_format(server, route, stream):
+    reply = ask(server, answer(f"Let me look.\n\n{GOOD}", '{"safe": true}'), route, stream, **FORMATS[route])
+    assert (reply.calls, reply.content, reply.problems) == ([GOOD_CALL], "", [])
+    assert reply.reasoning.endswith("Let me look.")
+
+
+@streamed_and_not
+def test_both_passes_share_the_token_limit_and_the_usage(server, stream):
+    texts, first_pass = answer("Yes.", '{"safe": true}'), len("Hm.\n") + len("\n\nYes.") + 2
+    fields = FORMATS["chat"] | ({"stream_options": {"include_usage": True}} if stream else {})
+    plain = ask(server, texts).raw.usage
+    usage = ask(server, texts, stream=stream, **fields).raw.usage
+    assert (plain.completion_tokens, usage.prompt_tokens) == (first_pass, plain.prompt_tokens)
+    assert usage.completion_tokens == first_pass + len('{"safe": true}') + 1
+    for limit in (first_pass, first_pass + 3):
+        cut = ask(server, texts, stream=stream, limit=limit, **fields)
+        assert (cut.finish, cut.raw.usage.completion_tokens) == ("length", limit)
+
+
+@pytest.mark.parametrize("fields", [{"n": 2}, {"n": 1, **TYPES}])
+def test_with_no_second_pass_the_mask_allows_only_calls_or_the_answer(server, fields):
+    choices = ask(server, answer("Yes.", '{"safe": true}'), temperature=1, **FORMATS["chat"], **fields)
+    assert {(each.content, each.reasoning.strip()) for each in choices} == {('{"safe": true}', "Hm.")}
+
+
+@streamed_and_not
+@pytest.mark.parametrize("fields", [{"tools": None}, {"choice": "none"}, level("off")])
+def test_a_formatted_answer_arrives_though_the_reasoning_is_hidden(drafting_server, stream, fields):
+    texts = answer("Yes.", '{"safe": true}')
+    got = ask(drafting_server, texts, stream=stream, include_reasoning=False, **FORMATS["chat"], **fields)
+    assert (got.reasoning, json.loads(got.content)) == ("", {"safe": True})
 
 
 def test_a_response_format_with_no_tools_starts_after_the_reasoning(server):
@@ -126,7 +164,7 @@ def test_a_budget_on_messages_waits_for_the_end_of_a_call(drafting_server, strea
 
 def test_allowed_tools_narrow_the_choice(server):
     allowed = {"type": "allowed_tools", "mode": "required", "tools": [{"type": "function", "name": "tide"}]}
-    assert ask(server, answer(call("clock"), GOOD), "responses", tool_choice=allowed).calls == [GOOD_CALL]
+    assert ask(server, answer(call("clock"), GOOD), "responses", tool_choice=allowed, **TYPES).calls == [GOOD_CALL]
 
 
 def test_a_hosted_tool_beside_functions_is_passed_over(server):
@@ -140,12 +178,13 @@ def chunks(server, text, **xargs):
     return [chunk.choices[0].delta for chunk in stream]
 
 
-def test_a_value_streams_as_it_is_written(server):
-    assert sum(bool(delta.tool_calls) for delta in chunks(server, call("tide", port="Ely " * 100))) > 10
+def test_a_value_can_stream_as_it_is_written(server):
+    deltas = chunks(server, call("tide", port="Ely " * 100), hermes_xml_whole_calls=False)
+    assert sum(bool(delta.tool_calls) for delta in deltas) > 10
 
 
 def test_whole_calls_come_in_one_delta_after_empty_ones(server):
-    deltas = chunks(server, call("tide", port="Ely " * 100), hermes_xml_whole_calls=True)
+    deltas = chunks(server, call("tide", port="Ely " * 100))
     (only,) = [each for delta in deltas for each in delta.tool_calls or []]
     assert json.loads(only.function.arguments) == {"port": "Ely " * 100}
     assert sum(not delta.model_dump(exclude_none=True) for delta in deltas) > 10
@@ -204,15 +243,15 @@ def test_ignore_eos_works_or_is_refused(server):
         assert ask(server, answer(GOOD), limit=150, ignore_eos=True).calls == [GOOD_CALL]
 
 
-@pytest.mark.parametrize("ticket", ["0" * 32, ["a"], 7])
-def test_a_client_cannot_use_the_plugins_own_key(server, ticket):
-    texts = answer(call("tide", port="Ely", days="x"), GOOD)
-    assert ask(server, texts, vllm_xargs={"hermes_xml_ticket": ticket}).calls == [GOOD_CALL]
+@pytest.mark.parametrize("context_id", ["0" * 32, ["a"], 7])
+def test_a_client_cannot_use_the_plugins_own_key(server, context_id):
+    got = ask(server, answer(DRIFTED, GOOD), vllm_xargs={CONTEXT_ID: context_id})
+    assert (got.calls, got.problems) == ([GOOD_CALL], ["steered_markup"])
 
 
 def test_a_client_that_hangs_up_leaves_the_server_serving(server):
     with openai_client(server.url).chat.completions.create(
         model=MODEL, messages=[user(THOUGHT + call("tide", port="Ely" * 9999))], tools=TOOLS, stream=True
     ) as stream:
-        next(chunk for chunk in stream if chunk.choices[0].delta.tool_calls)
+        assert len(list(islice(stream, 60))) == 60
     assert ask(server, answer(GOOD)).calls == [GOOD_CALL]

@@ -1,18 +1,22 @@
-"""Reasoning that loops, nears the limit or spends its budget; and an agent that repeats itself."""
+"""Loops, wherever they are; reasoning that nears the limit or spends its budget; and an agent that repeats itself."""
 
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from itertools import product
 
 import pytest
 
-from benchmarks.scripted import MODEL, load_tokenizer
+from benchmarks.scripted import MODEL, THREE_DRAFTS, load_tokenizer
+from hermes_xml.logits.watch import CLOSING_SENTENCE
+from hermes_xml.protocol.refused_call import REFUSED_NAME
 from tests.live.clients import ROUTES, ask, lines_with, metrics, openai_client, user
 from tests.live.scenarios import answer, level
 from tests.samples import GOOD, GOOD_CALL, THOUGHT, TOOLS, call
+from tests.servers import forked_server
 
-LOOP = "Wait, let me check that again.\n" * 45
+LOOP = "Wait, let me check that again.\n" * 75
 _chance = random.Random(0)
 RAMBLE = "\n".join("".join(_chance.choices("abcdefgh ", k=20)) for _ in range(105))
 ENDING = f"The end.\n</think>\n\n{GOOD}"
@@ -34,7 +38,8 @@ def answers(drafting_server):
 def test_runaway_reasoning_is_closed_after_a_line_and_the_turn_ends_in_a_call(answers, code, route, stream):
     got, (text, _) = answers[code, route, stream].result(), RUNAWAYS[code]
     assert (got.calls, got.cut) == ([GOOD_CALL], False)
-    assert got.reasoning.rstrip("\n") + "\n" in text
+    reasoning, sentence, _ = got.reasoning.rpartition(CLOSING_SENTENCE)
+    assert sentence and reasoning.endswith("\n") and reasoning in text
     assert got.problems == [code]
 
 
@@ -57,7 +62,8 @@ def test_each_has_a_switch(drafting_server, code, switch):
 def test_a_budget_is_no_problem_and_stays_out_of_the_arguments(drafting_server, name):
     value = f"Templates write <think> and go on: {RAMBLE[:99]}"
     got = ask(drafting_server, [RAMBLE + THOUGHT + call("tide", port=value)], thinking_token_budget=50, **level(name))
-    assert (got.reasoning.strip(), got.calls, got.problems) == (RAMBLE[:62].strip(), [("tide", {"port": value})], [])
+    assert got.reasoning.strip() == RAMBLE[:63].lstrip() + CLOSING_SENTENCE
+    assert (got.calls, got.problems) == ([("tide", {"port": value})], [])
 
 
 def test_a_budget_leaves_the_level_off_unmasked(drafting_server):
@@ -70,7 +76,42 @@ def test_a_rendered_request_keeps_its_budget(drafting_server):
     client = openai_client(drafting_server.url)
     rendered = client.post("/chat/completions/render", body=body | {"max_tokens": 300}, cast_to=object)
     reply = client.post(f"{drafting_server.url}/inference/v1/generate", body=rendered, cast_to=object)
-    assert load_tokenizer("small").decode(reply["choices"][0]["token_ids"]) == f"{RAMBLE[:63]}</think>\n\n{GOOD}"
+    text = load_tokenizer("small").decode(reply["choices"][0]["token_ids"])
+    assert text == f"{RAMBLE[:63]}{CLOSING_SENTENCE}\n</think>\n\n{GOOD}"
+
+
+CYCLE = "\n".join(call("tide", port=port) for port in "abc" * 9)
+# Each loop's text, and the names of the calls that the client gets.
+LOOPS = {
+    "answer_loop": (LOOP * 2, []),
+    "value_loop": (f"{GOOD}\n{call('tide', port=LOOP * 3)}", ["tide", REFUSED_NAME]),
+    "call_cycle": (CYCLE, ["tide"] * 9 + [REFUSED_NAME]),
+}
+
+
+@pytest.fixture(scope="module", params=[3, pytest.param(15, marks=pytest.mark.long)])
+def ended_loops(request):
+    """The replies of a server with so many drafts."""
+    drafts = THREE_DRAFTS[0], json.dumps(json.loads(THREE_DRAFTS[1]) | {"num_speculative_tokens": request.param})
+    serving = nullcontext(request.getfixturevalue("drafting_server")) if request.param == 3 else forked_server(*drafts)
+    with serving as server:
+        texts = {code: THOUGHT + text for code, (text, _) in LOOPS.items()}
+        texts["reasoning_loop"] = f"They look like `<think>why</think>` here.\n{LOOP}{ENDING}"
+        runs = [(code, route, route != "messages") for code in texts for route in ("chat", "messages")]
+        with ThreadPoolExecutor(len(runs)) as pool:
+            return {run[:2]: pool.submit(ask, server, [texts[run[0]]], *run[1:], limit=9000) for run in runs}
+
+
+@pytest.mark.parametrize("route", ["chat", "messages"])
+@pytest.mark.parametrize("code", [*LOOPS, "reasoning_loop"])
+def test_a_loop_is_ended_wherever_it_is(ended_loops, code, route):
+    got = ended_loops[code, route].result()
+    names = LOOPS[code][1] if code in LOOPS else ["tide"]
+    assert ([name for name, _ in got.calls], got.problems, got.cut) == (names, [code], False)
+
+
+def test_a_request_that_asks_for_length_is_left_alone(drafting_server):
+    assert ask(drafting_server, answer(LOOP), min_tokens=5).content.strip() == LOOP.strip()
 
 
 def history(route, results):

@@ -6,10 +6,12 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
 from benchmarks.scripted import THREE_DRAFTS, scripted_server
+from hermes_xml.protocol.refused_call import REFUSED_NAME
 from tests.live.clients import ROUTES, ask, lines_with
 from tests.live.scenarios import ON_CHAT, ON_EVERY_ROUTE
 
@@ -56,18 +58,18 @@ def test_the_template_passes_the_check_at_start_up(serving):
 @pytest.mark.parametrize(("name", "route", "stream"), RUNS)
 def test_scenario(answers, name, route, stream):
     scenario, answer = SCENARIOS[name], answers[name, route, stream].result()
-    # A stream cannot take back the start of a cut call, but no client can run it.
-    unfinished = [("tide", None)] if scenario.causes == "cut_call" and stream else []
-    assert answer.calls == scenario.calls + unfinished
+    # A stream cannot take back the start of a call, so that ends in arguments that are not JSON.
+    refusal = ("tide", None) if stream and "streams" in name else (REFUSED_NAME, ANY)
+    assert answer.calls == scenario.calls + [refusal] * scenario.refused
     assert answer.cut == scenario.cut
     if scenario.content is not None:
         assert squeezed(answer.content) == squeezed(scenario.content)
     if scenario.reasoning is not None:
         assert answer.reasoning.strip() == scenario.reasoning
-    if scenario.causes is not None and route != "messages":
+    if scenario.causes is not None:
         assert set(answer.problems) == set(scenario.causes.split())
     if not scenario.cut and route == "messages":
-        assert answer.finish == ("tool_use" if scenario.calls else "end_turn")
+        assert answer.finish == ("tool_use" if answer.calls else "end_turn")
     if not scenario.cut and route == "chat":
         named = scenario.request.get("choice") == "tide"
-        assert answer.finish == ("tool_calls" if scenario.calls and not named else "stop")
+        assert answer.finish == ("tool_calls" if answer.calls and not named else "stop")

@@ -17,7 +17,7 @@ from hermes_xml.parsing import parse
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SCHEMA = {"type": "object", "properties": {"state": {"enum": ["on", "off"]}}, "required": ["state"]}
 TOOLS = [{"name": "lamp", "parameters": SCHEMA}]
-ONE_CALL = Turn(required=True, max_calls=1)
+ONE_CALL = Turn(level="types", required=True, max_calls=1)
 CALL = render_call("lamp", {"state": "on"})
 
 
@@ -174,7 +174,7 @@ def test_the_example_in_the_docs(capsys):
 
 @pytest.mark.parametrize("options", [{}, {"prompt_lookup_num_tokens": 3}])
 def test_a_budget_closes_the_reasoning_which_is_no_override(tokenizer, model, options):
-    turn = Turn(required=True, max_calls=1, reasoning="open")
+    turn = Turn(level="types", required=True, max_calls=1, reasoning="open")
     mask = ToolCallLogitsProcessor(tokenizer, TOOLS, turn, thinking_token_budget=6)
     inputs = tokenizer("<think>\nThe lamp is on, the lamp is on, and the", return_tensors="pt")
     (row,) = model.generate(**inputs, logits_processor=[mask], max_new_tokens=60, **options)

@@ -31,6 +31,7 @@ def main(model, file):
         return [
             {
                 "calls": [[call.name, json.loads(call.arguments)] for call in reply.calls],
+                "refused": [call.cause for call in reply.refused],
                 "problems": [[problem.code, problem.key] for problem in reply.problems],
                 "finish_reason": reply.output.finish_reason,
             }
@@ -43,7 +44,9 @@ def main(model, file):
     drifted, kitchenette = conversation(DRIFT_PROMPTS[0], drifted=True), conversation(OVERRIDE_PROMPT)
     results = {
         "masked": ask([drifted, kitchenette], greedy()),
-        "refused": ask([kitchenette], greedy(extra_args={"hermes_xml_refuse_steered": 1})),
+        "refused": ask(
+            [kitchenette], greedy(extra_args={"hermes_xml_constrain": "types", "hermes_xml_refuse_steered": 1})
+        ),
         "cut": ask([kitchenette], greedy(max_tokens=20, n=2, temperature=0.01)),
         "unknown_tool": ask([kitchenette], greedy(), tool_choice={"type": "function", "function": {"name": "x"}}),
         "not_a_list": ask(kitchenette, greedy()),

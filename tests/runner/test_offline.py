@@ -9,7 +9,6 @@ import pytest
 from benchmarks.real_runner import real_runner_environment
 from hermes_xml.cli.download import SMALL_MODEL, fetch_model
 from hermes_xml.cli.launch import cpu_environment
-from hermes_xml.parsing.refused_call import REFUSED_KEY
 
 pytestmark = pytest.mark.long
 
@@ -22,17 +21,17 @@ def results(tmp_path_factory):
     return json.loads((folder / "results").read_text())
 
 
-def test_replies_are_masked_and_show_their_overrides(results):
+def test_replies_are_masked_in_their_markup_alone(results):
     drifted, kitchenette = results["masked"]
     assert drifted["calls"] == [["start_timer", {"minutes": 12}]]
     assert drifted["problems"] == [["steered_markup", "minutes"]]
-    assert kitchenette["calls"] == [["switch_light", {"room": "kitchen", "on": True}]]
-    assert kitchenette["problems"] == [["steered_value", "room"]]
+    assert kitchenette["calls"] == [["switch_light", {"room": "kitchenette", "on": True}]]
+    assert kitchenette["problems"] == [["invalid_value", "room"]]
 
 
 def test_a_requests_settings_come_from_extra_args(results):
-    ((_, arguments),) = results["refused"][0]["calls"]
-    assert REFUSED_KEY in arguments
+    (reply,) = results["refused"]
+    assert (reply["calls"], reply["refused"]) == ([], ["steered_value"])
 
 
 def test_each_choice_of_a_cut_turn_says_so_and_has_no_call(results):

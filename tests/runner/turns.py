@@ -22,6 +22,7 @@ def demo_turn(prompt, **xargs):
 def forced_turn(prompt, tools=(PICK,), **xargs):
     """For the tiny model, which makes a call only because the mask leaves it no other way."""
     messages = [{"role": "user", "content": prompt}]
+    xargs = {"hermes_xml_constrain": "types"} | xargs  # It cannot spell a name or a value by itself.
     return {**_turn(messages, list(tools), xargs), "tool_choice": "required", "parallel_tool_calls": False}
 
 

@@ -1,10 +1,12 @@
 """Each stage of an override's way, on vLLM's own classes."""
 
 import pickle
+from types import SimpleNamespace
 
 import pytest
 import torch
-from vllm import SamplingParams
+from vllm import CompletionOutput, SamplingParams
+from vllm.config import ParallelConfig
 from vllm.sampling_params import RequestOutputKind
 from vllm.v1.engine import EngineCoreOutput, EngineCoreOutputs, EngineCoreRequest, FinishReason
 from vllm.v1.engine.output_processor import OutputProcessor
@@ -16,11 +18,12 @@ from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.xargs import CONTEXT_ID
 from hermes_xml.server.context import context_of
 from hermes_xml.server.extra_args import instruct
-from hermes_xml.server.overrides import CARRIER_KEY, REPORT, engine, is_watched, worker
+from hermes_xml.server.overrides import ALL, EVERY_STEP, REPORT, engine, is_watched, worker
 from hermes_xml.server.overrides.breaker import breaker
 from hermes_xml.server.overrides.requirement import require_overrides_to_refuse_calls
 from hermes_xml.server.reasoning import CLOSE, is_closed_by_mask
 from hermes_xml.server.reply.finished import ChoiceEnd
+from tests.samples import GOOD, THOUGHT
 from tests.server.parsers import adjusted, encode, parser_class, tokenizer
 
 STOP = 0
@@ -50,7 +53,7 @@ def batch():
 
 def test_only_accepted_rows_are_marked_and_the_marks_leave_a_workers_process():
     output = pickle.loads(pickle.dumps(sampled(batch)))
-    assert (output.overrides, output.sampled_token_ids) == ({"b": {1: 0}}, [[1], [1, 1]])
+    assert (output.overrides, output.sampled_token_ids) == ({"a": {}, "b": {1: 0}}, [[1], [1, 1]])
 
 
 def test_a_fault_ends_the_reports_with_one_line_and_costs_no_step(log):
@@ -61,8 +64,13 @@ def test_a_fault_ends_the_reports_with_one_line_and_costs_no_step(log):
 
 
 def delivered(steps, kv_transfer_params=None, **sampling):
-    """Run steps of (tokens, overrides) through the API server's detokenizer. The last one ends the turn."""
     request = adjusted(parser_class())
+    result = through_detokenizer(request, steps, ALL, kv_transfer_params, **sampling)
+    return list(context_of(request).choice(0).read_whole("", ChoiceEnd(cut=False)).overrides), result
+
+
+def through_detokenizer(request, steps, report, kv_transfer_params=None, **sampling):
+    """Run steps of (tokens, overrides) through the API server's detokenizer. The last one ends the turn."""
     processor = OutputProcessor(tokenizer(), collect_stats=False)
     params = SamplingParams(output_kind=RequestOutputKind.DELTA, **sampling)
     fields = dict.fromkeys(("mm_features", "pooling_params", "lora_request", "cache_salt", "data_parallel_rank"))
@@ -76,11 +84,11 @@ def delivered(steps, kv_transfer_params=None, **sampling):
         if step is steps[-1]:
             output.finish_reason, output.kv_transfer_params = FinishReason.STOP, kv_transfer_params
         watched = SamplingParams(extra_args={CONTEXT_ID: request.vllm_xargs[CONTEXT_ID]}, stop_token_ids=[STOP])
-        instruct(watched, REPORT, "all")
-        engine._load({0: EngineCoreOutputs(outputs=[output])}, {"r": engine._Step(watched, dict(overrides), None)})
-        assert CARRIER_KEY in output.kv_transfer_params
+        instruct(watched, REPORT, report)
+        seen = None if overrides is None else dict(overrides)
+        engine._load({0: EngineCoreOutputs(outputs=[output])}, {"r": engine._Step(watched, seen, None)})
         results = processor.process_outputs([output]).request_outputs
-    return list(context_of(request).choice(0).read_whole("", ChoiceEnd(cut=False)).overrides), results[-1]
+    return results[-1]
 
 
 def test_a_token_inside_a_character_is_placed_at_that_character():
@@ -115,3 +123,17 @@ def test_refusing_calls_is_not_promised_where_overrides_are_unseen():
     require_overrides_to_refuse_calls(Options(), "vllm")
     with pytest.raises(ValueError, match="beside this --reasoning-parser, so it cannot refuse"):
         require_overrides_to_refuse_calls(Options(refuse_steered=True), "vllm")
+    sharded = SimpleNamespace(parallel_config=ParallelConfig(enable_batch_sharded_sampling=True))
+    with pytest.raises(ValueError, match="under --enable-batch-sharded-sampling"):
+        require_overrides_to_refuse_calls(Options(refuse_steered=True), config=sharded)
+
+
+@pytest.mark.parametrize("is_seen", [True, False])
+def test_after_a_step_that_no_worker_saw_no_call_runs(is_seen):
+    request = adjusted(parser_class(), vllm_xargs={"hermes_xml_refuse_steered": 1})
+    tokens = encode(THOUGHT + GOOD + "<|im_end|>")
+    result = through_detokenizer(request, [(tokens[:9], []), (tokens[9:], [] if is_seen else None)], EVERY_STEP)
+    context = context_of(request)
+    context.note(CompletionOutput(0, THOUGHT + GOOD, tokens, None, None, finish_reason=result.outputs[0].finish_reason))
+    reply = context.read_whole(THOUGHT + GOOD, looks_cut=False).reply
+    assert (len(reply.calls), len(reply.refused)) == (is_seen, not is_seen)
