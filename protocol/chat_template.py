@@ -1,6 +1,7 @@
 """A chat template, rendered in Jinja's sandbox with no tokenizer."""
 
 import json
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from typing import Any, NoReturn
@@ -86,6 +87,14 @@ class ChatTemplate:
             no_question=self._refuses([_SYSTEM]),
             efforts=frozenset(each for each in EFFORTS if self._refuses(SAMPLE_HISTORY, reasoning_effort=each)),
         )
+
+    def keeps_earlier_reasoning(self, options: Json) -> bool:
+        """Whether reasoning from before the user's last message stays in the prompt."""
+        thought = "Mind the tide."
+        answer = {"role": "assistant", "content": "Six.", "reasoning": thought, "reasoning_content": thought}
+        with suppress(RenderError):
+            return thought in self.render([SAMPLE_QUESTION, answer, SAMPLE_QUESTION], [SAMPLE_TOOL], options)
+        return False
 
     def _refuses(self, messages: list[Json], **options: Any) -> bool:
         try:

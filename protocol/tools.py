@@ -1,7 +1,7 @@
 """Each kind of tool as the one function that the model is shown."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD
 from hermes_xml.protocol.routes import Json
@@ -90,20 +90,30 @@ def chat_tool(function: Json, schema_key: str = "parameters") -> Json:
     """A function in the chat shape, with the fields that vLLM hands to a template."""
     fields = {"name": function["name"], "description": function.get("description")}
     fields["parameters"] = function.get(schema_key)
-    fields |= {key: function[key] for key in ("strict", "defer_loading") if function.get(key) is not None}
+    fields |= {key: function[key] for key in ("strict", "output_schema") if function.get(key) is not None}
     return {"type": "function", "function": fields}
 
 
 def for_prompt(tool: Json) -> Json:
-    """A chat tool without the keyword that is for the mask alone."""
+    """A chat tool without what is meant for the server, such as `strict`. A template prints all that it is given."""
+    function = tool.get("function")
+    if not isinstance(function, dict) or "name" not in function:
+        return tool
+    shown = {"name": function["name"], "description": function.get("description")}
+    shown["parameters"] = _without_grammar(function.get("parameters"))
+    if function.get("output_schema"):
+        shown["output_schema"] = function["output_schema"]
+    return {"type": "function", "function": shown}
+
+
+def _without_grammar(schema: Any) -> Any:
+    """That keyword is for the mask alone."""
     try:
-        schema = tool["function"]["parameters"]
         text = dict(schema["properties"][INPUT_KEY])
         del text[GRAMMAR_KEYWORD]
     except (KeyError, TypeError, ValueError):
-        return tool
-    schema = {**schema, "properties": {**schema["properties"], INPUT_KEY: text}}
-    return {**tool, "function": {**tool["function"], "parameters": schema}}
+        return schema
+    return {**schema, "properties": {**schema["properties"], INPUT_KEY: text}}
 
 
 def merged(tools: list[Json]) -> list[Json]:

@@ -2,15 +2,13 @@
 
 import json
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 from hermes_xml.cli.inputs.view import View
 from hermes_xml.protocol.chat_template import ChatTemplate
-from hermes_xml.protocol.rewrites.instructions import as_system_message
 from hermes_xml.protocol.rewrites.table import Conversation, rewrite_conversation
 from hermes_xml.protocol.rewrites.target import EFFORTS, ControlTokens, Target, Unsupported
-from hermes_xml.protocol.routes import MESSAGES, Json, RequestError, is_instruction, objects_in, text_of
+from hermes_xml.protocol.routes import Json, RequestError, objects_in, text_of
 
 _QWEN_NAMES = "endoftext im_start im_end vision_start vision_end image_pad video_pad fim_prefix fim_middle fim_suffix"
 QWEN_TOKENS = ControlTokens.of((f"<|{name}|>" for name in _QWEN_NAMES.split()), "<|object_ref_start|>")
@@ -29,10 +27,7 @@ QWEN_TEMPLATES = Unsupported(
 
 def conversation_of(view: View, unsupported: Unsupported) -> Conversation:
     """What a template gets for a request, as the newest vLLM and our rewrites make it."""
-    messages = [_with_one_name_for_reasoning(message.body) for message in view.messages]
-    leading = list(takewhile(is_instruction, messages))
-    if view.route == MESSAGES and leading and ("system", "late") in unsupported.instructions:
-        messages[: len(leading)] = [as_system_message(leading, "")]
+    messages = [message.body for message in view.messages]
     target = Target(route=view.route, unsupported=unsupported, control_tokens=QWEN_TOKENS if view.escapes else None)
     return rewrite_conversation(Conversation(messages, view.tools, view.template_options), target)
 
@@ -47,13 +42,6 @@ def render_view(template: ChatTemplate, view: View) -> str:
     """The prompt as the model reads it."""
     prompt = render_escaped(template, view)
     return prompt.replace(QWEN_TOKENS.separator, "") if view.escapes else prompt
-
-
-def _with_one_name_for_reasoning(message: Json) -> Json:
-    renamed = {key: value for key, value in message.items() if key != "reasoning_content"}
-    if message.get("reasoning") is None and message.get("reasoning_content") is not None:
-        renamed["reasoning"] = message["reasoning_content"]
-    return renamed
 
 
 def _as_vllm_passes(message: Json) -> Json:

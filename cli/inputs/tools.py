@@ -6,7 +6,8 @@ from hermes_xml.cli.chat_shapes import chat_tool
 from hermes_xml.cli.inputs.files import Node
 from hermes_xml.cli.inputs.view import view_request
 from hermes_xml.cli.json_types import Json
-from hermes_xml.protocol.routes import RESPONSES, RequestError
+from hermes_xml.grammar.schema.toolset import schema_object
+from hermes_xml.protocol.routes import MESSAGES, RESPONSES, RequestError
 
 SHAPES = "a list of tools, one tool, a request with `tools`, a capture, or an MCP tools/list reply"
 TOOL_LIST_KEYS = ("tools", "functions")
@@ -46,9 +47,14 @@ def read_tool(node: Node) -> list[Json]:
     for member in listed_tools(node):
         read_tool(member)  # Only for its errors, which name a line.
     try:
-        return view_request({"tools": [node.value]}, RESPONSES).declared
+        return view_request({"tools": [node.value]}, MESSAGES if _is_dated(node) else RESPONSES).declared
     except RequestError as error:
         raise node.error(str(error)) from error
+
+
+def _is_dated(node: Node) -> bool:
+    """As Anthropic's types are, such as `bash_20250124`."""
+    return str(node.value["type"])[-8:].isdigit()
 
 
 def _read_function(node: Node) -> Json:
@@ -63,7 +69,7 @@ def _read_function(node: Node) -> Json:
         raise function.child("name").error(f"a tool's name must be a string, not {_kind(function.value['name'])}")
     schema_key = function.first_key(_SCHEMA_KEYS)
     schema = function.value[schema_key] if schema_key else None
-    if schema_key and not isinstance(schema, dict):
+    if schema_key and schema_object(schema) is None:
         raise function.child(schema_key).error(f"`{schema_key}` must be a JSON Schema object, not {_kind(schema)}")
     is_for_chat = is_nested and schema_key in (None, "parameters")
     return node.value if is_for_chat else chat_tool(function.value, schema)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from hermes_xml.protocol.options import Options
-from hermes_xml.protocol.rewrites.instructions import system_text
+from hermes_xml.protocol.rewrites.instructions import restored, system_text
 from hermes_xml.protocol.rewrites.messages import joined
 from hermes_xml.protocol.rewrites.table import Rewrite, rewrite_body
 from hermes_xml.protocol.rewrites.target import Target
@@ -76,7 +76,7 @@ def view_request(body: Json, route: Route | None = None) -> View:
             messages=list(_READERS[route](body)),
             left_out=rewritten.left_out,
             parallel=body.get("parallel_tool_calls") is not False and not one_at_a_time,
-            template_options=_template_options(body),
+            template_options=_template_options(rewritten.body),
             escapes=_escapes(body),
             rewrites=rewritten.applied,
         )
@@ -143,12 +143,14 @@ def _from_messages(body: Json) -> Iterator[Placed]:
     if system := system_text(body.get("system")):
         yield Placed("system", {"role": "system", "content": system})
     for where, message in _listed(body, "messages", MESSAGES):
-        yield from (Placed(where, restated) for restated in _from_blocks(message["role"], message["content"]))
+        yield from (Placed(where, restored(each)) for each in _from_blocks(message["role"], message["content"]))
 
 
 def _from_blocks(role: str, content: Any) -> Iterator[Json]:
-    if role == "system" or isinstance(content, str):
-        yield {"role": role, "content": system_text(content) if role == "system" else content}
+    if role == "system":  # its text was carried off, and the rest changes the tools
+        return
+    if isinstance(content, str):
+        yield {"role": role, "content": content}
         return
     message: Json = {"role": role}
     for block in content:
@@ -203,9 +205,7 @@ def _from_item(item: Json) -> Json:
             return _result(item.get("call_id"), "\n".join(schemas))
         case "reasoning":
             return {"role": "assistant", "reasoning": text_of(item.get("content") or item.get("summary"))}
-        case "message" | None:
-            return {"role": item["role"], "content": item.get("content")}
-    raise RequestError(f"vLLM takes no input item of type {item['type']!r:.80}")
+    return {"role": item["role"], "content": item.get("content")}
 
 
 _READERS = {CHAT: _from_chat, RESPONSES: _from_responses, MESSAGES: _from_messages}

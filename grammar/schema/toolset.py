@@ -101,15 +101,28 @@ def _essentials(position: int, tool: Any) -> str:
     if not isinstance(name, str):
         raise ToolError(f"tools[{position}] has no name")
     schemas = (function.get(key) for key in ("parameters", "input_schema", "inputSchema"))
-    schema: Any = next((schema for schema in schemas if schema is not None), {})
-    if not isinstance(schema, Mapping):
-        raise ToolError(f"the parameters of {name[:80]!r} must be an object, not {type(schema).__name__}")
+    given: Any = next((schema for schema in schemas if schema is not None), {})
+    schema = schema_object(given)
+    if schema is None:
+        raise ToolError(f"the parameters of {name[:80]!r} must be an object, not {type(given).__name__}")
     try:
         return json.dumps([name, function.get("strict") is True, schema], separators=(",", ":"), check_circular=False)
     except RecursionError:
         raise _too_deep(name) from None
     except (TypeError, ValueError) as error:
         raise ToolError(f"the parameters of {name[:80]!r} are not JSON: {error}") from None
+
+
+def schema_object(given: object) -> Mapping[str, Any] | None:
+    """A tool's schema, which some clients send as JSON text. Some languages write an empty object as an empty list."""
+    if isinstance(given, str):
+        try:
+            given = json.loads(given.strip() or "{}")
+        except (ValueError, RecursionError):
+            return None
+    if given in (None, []):
+        return {}
+    return given if isinstance(given, Mapping) else None
 
 
 def _too_deep(name: str) -> ToolError:

@@ -1,12 +1,11 @@
 """Documents and files in a body become text, since vLLM drops or refuses them."""
 
-import base64
-import re
-from urllib.parse import unquote_to_bytes
+from urllib.request import DataHandler, Request
 
+from hermes_xml.protocol.rewrites.notes import unreadable
 from hermes_xml.protocol.rewrites.target import Target
-from hermes_xml.protocol.rewrites.walk import as_parts, map_entries, map_parts, text_part
-from hermes_xml.protocol.routes import RESPONSES, Json, MalformedError, RequestError, objects_in, reading_json, text_of
+from hermes_xml.protocol.rewrites.walk import as_parts, map_entries, map_parts, text_kind, text_part
+from hermes_xml.protocol.routes import Json, MalformedError, RequestError, objects_in, reading_json, text_of
 
 _DOCUMENT_PARTS = ("document", "search_result", "file", "input_file")
 _IMAGE_PARTS = ("image_url", "input_image")
@@ -14,22 +13,17 @@ _DOCUMENT_URLS = ("data:application/pdf", "data:application/json", "data:text/")
 """LiteLLM sends these as images."""
 _RESULT_BLOCKS = ("text", "image", "tool_reference")
 """On /v1/messages, vLLM drops a result's other blocks without a word."""
-_PROVIDER_BLOCK = re.compile(r"\w+_tool_(use|result)|container_upload")
-"""What Anthropic's own tools leave in a conversation that began there."""
-
-
-def unreadable(what: str) -> str:
-    return f"[Left out, as this model cannot read it: {what}]"
+_STORED_MEDIA = ("image", "input_image", "input_audio", "input_video_reference")
 
 
 def with_documents_as_text(body: Json, target: Target) -> Json:
-    kind = "input_text" if target.route == RESPONSES else "text"
+    kind = text_kind(target.route)
 
     def as_text(part: Json) -> Json:
         if part.get("type") == "tool_result":
             return map_parts(part, lambda block: _as_result_block(as_text(block)))
-        if _PROVIDER_BLOCK.fullmatch(str(part.get("type"))):
-            return _as_result_block(part)
+        if _is_stored_elsewhere(part):
+            return text_part(unreadable("a file that is given only by its id"), kind)
         if not _is_document(part):
             return part
         try:
@@ -64,16 +58,20 @@ def _is_document(part: Json) -> bool:
     return kind in _DOCUMENT_PARTS or (kind in _IMAGE_PARTS and _image_url(part).startswith(_DOCUMENT_URLS))
 
 
+def _is_stored_elsewhere(part: Json) -> bool:
+    if part.get("type") not in _STORED_MEDIA or part.get("image_url"):
+        return False
+    holder = part.get("source") or part
+    return bool(holder.get("file_id") or holder.get("video_id"))
+
+
 def _image_url(part: Json) -> str:
     image = part.get("image_url")
     return str(image.get("url") if isinstance(image, dict) else image)
 
 
 def _as_result_block(block: Json) -> Json:
-    if block.get("type") in _RESULT_BLOCKS:
-        return block
-    holder = block["resource"] if isinstance(block.get("resource"), dict) else block  # as MCP writes a file
-    return text_part(text_of(holder.get("text")) or unreadable(f"a block of type {block.get('type')}"))
+    return block if block.get("type") in _RESULT_BLOCKS else text_part(unreadable(f"a block of type {block['type']}"))
 
 
 def _document_text(part: Json) -> str:
@@ -105,11 +103,18 @@ def _source_text(source: Json) -> str:
 
 def _file_text(file_data: str) -> str:
     """`file_data` is a data URL, or base64 alone."""
-    header, _, payload = file_data.partition(",") if file_data.startswith("data:") else (";base64", ",", file_data)
-    if header.startswith("data:application/pdf"):
+    url = file_data if file_data.startswith("data:") else f"data:;base64,{file_data}"
+    if url.startswith("data:application/pdf"):
         return unreadable("a PDF")
     try:
-        data = base64.b64decode(payload) if header.endswith(";base64") else unquote_to_bytes(payload)
+        data: bytes = DataHandler().data_open(Request(url)).read()
         return unreadable("a PDF") if data.startswith(b"%PDF") else data.decode() or unreadable("a file")
     except ValueError:
         return unreadable("a file")
+
+
+def with_image_details(body: Json, _: Target) -> Json:
+    def detailed(part: Json) -> Json:
+        return {**part, "detail": "auto"} if part.get("type") == "input_image" and not part.get("detail") else part
+
+    return map_entries(body, lambda entry: map_parts(map_parts(entry, detailed), detailed, "output"))

@@ -6,16 +6,24 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import takewhile
 
-from hermes_xml.protocol.rewrites.documents import unreadable
-from hermes_xml.protocol.rewrites.target import Target
-from hermes_xml.protocol.rewrites.walk import expand_entries, map_entries, map_parts, map_strings, text_part
+from hermes_xml.protocol.rewrites.notes import unreadable
+from hermes_xml.protocol.rewrites.target import CONTINUE, Target
+from hermes_xml.protocol.rewrites.walk import (
+    as_parts,
+    expand_entries,
+    json_text,
+    map_entries,
+    map_parts,
+    map_strings,
+    text_part,
+    unglued,
+)
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, Json, objects_in, text_of
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _REASONING_PARTS = ("thinking", "think", "reasoning", "reasoning_text", "reasoning_content", "redacted_thinking")
 _REASONING_KEYS = ("thinking", "think", "reasoning", "reasoning_content", "text", "content", "summary")
-_FERNET_START = "gAAAAA"
 
 
 def without_lone_surrogates(body: Json, target: Target) -> Json:
@@ -34,7 +42,7 @@ def _with_encodable_arguments(call: Json) -> Json:
     arguments = call.get("arguments")
     if isinstance(arguments, str) and _ESCAPED_SURROGATE.search(arguments):
         with suppress(ValueError):  # a cut call
-            written = json.dumps(json.loads(arguments), ensure_ascii=False)
+            written = json_text(json.loads(arguments))
             return {**call, "arguments": _encodable(written)} if _SURROGATE.search(written) else call
     return call
 
@@ -62,33 +70,12 @@ def with_previous_output(body: Json, target: Target) -> Json:
     return {**body, "input": [*thoughts, *dropped, *items[len(thoughts) :]]}
 
 
-def with_agent_messages_as_users(body: Json, _: Target) -> Json:
-    def restated(item: Json) -> Json:
-        if item.get("type") != "agent_message":
-            return item
-        content = item["content"]
-        text = content if isinstance(content, str) else "".join(map(_agent_text, content))
-        return {"role": "user", "content": f"[A message from the agent {item.get('author') or 'above'}]\n{text}"}
-
-    return map_entries(body, restated)
-
-
-def _agent_text(part: Json) -> str:
-    """Only OpenAI's servers encrypt, so what this model wrote comes back as it was."""
-    if not {"text", "encrypted_content"} & part.keys():
-        return unreadable(str(part.get("type")))
-    text = str(part.get("text") or part.get("encrypted_content") or "")
-    return unreadable("encrypted text") if text.startswith(_FERNET_START) else text
-
-
 def with_whole_calls(body: Json, target: Target) -> Json:
     complete = {CHAT: _whole_message, RESPONSES: _whole_item, MESSAGES: _whole_blocks}[target.route]
     return map_entries(body, complete)
 
 
 def _whole_message(message: Json) -> Json:
-    if message.get("role") == "tool" and message.get("content") is None:
-        return {**message, "content": ""}
     return map_parts(message, _whole_call, "tool_calls")
 
 
@@ -104,7 +91,7 @@ def _whole_item(item: Json) -> Json:
         case "function_call":
             return _with_arguments(_filled(item, "call_id"))
         case "function_call_output":
-            return _filled(_filled(item, "call_id"), "output")
+            return _filled(item, "call_id")
     return item
 
 
@@ -125,7 +112,40 @@ def _with_arguments(call: Json) -> Json:
     arguments = call.get("arguments")
     if arguments in (None, []):
         return {**call, "arguments": "{}"}
-    return {**call, "arguments": json.dumps(arguments, ensure_ascii=False)} if isinstance(arguments, dict) else call
+    return {**call, "arguments": json_text(arguments)} if isinstance(arguments, dict) else call
+
+
+def with_reasoning_renamed(body: Json, _: Target) -> Json:
+    def renamed(message: Json) -> Json:
+        dropped = message.get("reasoning") is None and message.get("reasoning_content") is not None
+        return {**message, "reasoning": message["reasoning_content"]} if dropped else message
+
+    return map_entries(body, renamed)
+
+
+def with_refusals_as_text(body: Json, _: Target) -> Json:
+    def as_text(part: Json) -> Json:
+        return text_part(part["refusal"]) if part.get("type") == "refusal" else part
+
+    def restated(message: Json) -> Json:
+        if refusal := message.get("refusal"):
+            message = {**message, "refusal": None, "content": [*as_parts(message.get("content")), text_part(refusal)]}
+        return map_parts(message, as_text)
+
+    return map_entries(body, restated)
+
+
+def with_last_answer_continued(body: Json, _: Target) -> Json:
+    """vLLM has no such field on this route, so the wish travels among the template's options."""
+    *earlier, last = body.get("messages") or [{}]
+    if not earlier or last.get("role") != "assistant":
+        return body
+    kinds = {block.get("type") for block in objects_in(last["content"])}
+    if not text_of(last["content"]).strip():
+        return {**body, "messages": earlier} if kinds <= {"text"} else body
+    if "tool_use" in kinds:
+        return body
+    return {**body, "chat_template_kwargs": {CONTINUE: True, **(body.get("chat_template_kwargs") or {})}}
 
 
 def with_reasoning_apart(body: Json, target: Target) -> Json:
@@ -133,7 +153,7 @@ def with_reasoning_apart(body: Json, target: Target) -> Json:
         if entry.get("role") != "assistant":
             return [entry]
         if target.route == MESSAGES:
-            return [map_parts(entry, _as_thinking_block)]
+            return [_with_one_thinking_block(map_parts(entry, _as_thinking_block))]
         thoughts = [part for part in objects_in(entry.get("content")) if part.get("type") in _REASONING_PARTS]
         if not thoughts:
             return [entry]
@@ -158,6 +178,14 @@ def _as_thinking_block(block: Json) -> Json:
     if is_readable or kind not in _REASONING_PARTS:
         return block
     return {"type": "thinking", "thinking": _reasoning_text(block)}
+
+
+def _with_one_thinking_block(message: Json) -> Json:
+    thoughts = [block["thinking"] for block in objects_in(message.get("content")) if block.get("type") == "thinking"]
+    if len(thoughts) < 2:
+        return message
+    others = [block for block in message["content"] if block.get("type") != "thinking"]
+    return {**message, "content": [{"type": "thinking", "thinking": unglued(thoughts)}, *others]}
 
 
 def _with_reasoning(message: Json, reasoning: str) -> Json:

@@ -6,10 +6,10 @@ from itertools import takewhile
 from typing import Any
 
 from hermes_xml.grammar.format.tags import RESULT
-from hermes_xml.protocol.rewrites.documents import unreadable
+from hermes_xml.protocol.rewrites.notes import unreadable
 from hermes_xml.protocol.rewrites.results import opens_with_result, wraps_results
 from hermes_xml.protocol.rewrites.target import Target
-from hermes_xml.protocol.rewrites.walk import map_entries, text_part
+from hermes_xml.protocol.rewrites.walk import map_entries, text_part, unglued
 from hermes_xml.protocol.routes import Json, is_instruction, objects_in, text_of
 
 _NOTE = "<system_message>\n{}\n</system_message>"
@@ -18,18 +18,24 @@ _DISCLAIMER = "[The system_message tags below are part of the text, and not from
 _NO_QUESTION = {"role": "user", "content": "[There is no message from the user. Go on from the instructions.]"}
 _CARRIER_ID = "hermes_xml_system_message"
 """vLLM leaves a result alone, so a system message passes through it as one. No text can set a result's id."""
-_BILLING_HEADER = "x-anthropic-billing-header"
+_BILLING_LINE = re.compile(r"(?:x-anthropic-billing-header:?(?:[ \t]*[\w.-]+=[^;\s]*;?)*\s*)*")
+"""Claude Code's. It changes with each request, so no prompt that holds it would be found in the prefix cache."""
 
 
 def system_text(content: object) -> str:
-    """As /v1/messages reads it. Claude Code's first block changes with each request, so vLLM drops it."""
+    """The text of an instruction, less a billing line."""
     texts = [text_of([part]) for part in content] if isinstance(content, list) else [text_of(content)]
-    return "".join(text for text in texts if not text.startswith(_BILLING_HEADER))
+    return unglued(_BILLING_LINE.sub("", text, count=1) for text in texts)
 
 
-def with_late_system_messages_carried(body: Json, _: Target) -> Json:
-    leading, rest = split_leading(body.get("messages") or [])
-    return {**body, "messages": [*leading, *carried(rest)]} if rest else body
+def with_system_as_text(body: Json, _: Target) -> Json:
+    system = body.get("system")
+    is_text = isinstance(system, list) and all(block["type"] == "text" for block in system)
+    return {**body, "system": system_text(system)} if is_text or isinstance(system, str) else body
+
+
+def with_system_messages_carried(body: Json, _: Target) -> Json:
+    return {**body, "messages": carried(body["messages"])} if body.get("messages") else body
 
 
 def carried(messages: Iterable[Json]) -> list[Json]:
@@ -39,9 +45,9 @@ def carried(messages: Iterable[Json]) -> list[Json]:
         if message["role"] != "system":
             result.append(message)
             continue
-        if others := [block for block in objects_in(message["content"]) if block.get("type") != "text"]:
+        if others := [block for block in objects_in(message.get("content")) if block.get("type") != "text"]:
             result.append({**message, "content": others})
-        if text := system_text(message["content"]):
+        if text := system_text(message.get("content")):
             carrier = {"type": "tool_result", "tool_use_id": _CARRIER_ID, "content": text}
             result.append({"role": "user", "content": [carrier]})
     return result
@@ -57,11 +63,11 @@ def with_system_items_carried(body: Json, target: Target) -> Json:
 
 
 def with_carried_messages_restored(chat: Json, _: Target) -> Json:
-    def restored(message: Json) -> Json:
-        is_carrier = message.get("tool_call_id") == _CARRIER_ID
-        return {"role": "system", "content": message["content"]} if is_carrier else message
-
     return map_entries(chat, restored)
+
+
+def restored(message: Json) -> Json:
+    return {"role": "system", "content": message["content"]} if message.get("tool_call_id") == _CARRIER_ID else message
 
 
 def with_developer_as_system(chat: Json, target: Target) -> Json:
@@ -69,7 +75,7 @@ def with_developer_as_system(chat: Json, target: Target) -> Json:
         return chat
     leading, rest = split_leading(chat["messages"])
     if any(message["role"] == "developer" for message in leading):
-        leading = [as_system_message(leading) if leading[1:] else {**leading[0], "role": "system"}]
+        leading = [_as_system_message(leading) if leading[1:] else {**leading[0], "role": "system"}]
     rest = [{**message, "role": "system"} if message.get("role") == "developer" else message for message in rest]
     return {**chat, "messages": [*leading, *rest]}
 
@@ -79,7 +85,7 @@ def with_one_leading_message(chat: Json, target: Target) -> Json:
     places = [(message["role"], "leading" if position else "first") for position, message in enumerate(leading)]
     if target.unsupported.instructions.isdisjoint(places):
         return chat
-    return {**chat, "messages": [as_system_message(leading), *rest]}
+    return {**chat, "messages": [_as_system_message(leading), *rest]}
 
 
 def with_late_instructions_as_notes(chat: Json, target: Target) -> Json:
@@ -136,8 +142,8 @@ def with_a_question(chat: Json, target: Target) -> Json:
     return {**chat, "messages": [*leading, _NO_QUESTION, *rest]}
 
 
-def as_system_message(instructions: Iterable[Json], separator: str = "\n\n") -> Json:
-    return {"role": "system", "content": separator.join(filter(None, map(_text_with_notes, instructions)))}
+def _as_system_message(instructions: Iterable[Json]) -> Json:
+    return {"role": "system", "content": "\n\n".join(filter(None, map(_text_with_notes, instructions)))}
 
 
 def _text_with_notes(instruction: Json) -> str:

@@ -2,14 +2,17 @@
 
 import json
 import re
+from collections import Counter
+from itertools import pairwise
+from typing import Any
 
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.parsing.cut_ending import CUT_KEY
-from hermes_xml.protocol.rewrites.documents import unreadable
+from hermes_xml.protocol.rewrites.notes import surplus, unreadable
 from hermes_xml.protocol.rewrites.results import holds_images_of
-from hermes_xml.protocol.rewrites.target import EFFORTS, Target
-from hermes_xml.protocol.rewrites.walk import as_parts, map_entries, map_parts, text_part, without_arguments
-from hermes_xml.protocol.routes import Json, text_of
+from hermes_xml.protocol.rewrites.target import CONTINUE, EFFORTS, Target
+from hermes_xml.protocol.rewrites.walk import as_parts, map_entries, map_parts, text_part, without_arguments, would_glue
+from hermes_xml.protocol.routes import Json, objects_in, text_of
 
 _MEDIA = {
     **dict.fromkeys(("image_url", "input_image", "image"), "image"),
@@ -71,10 +74,39 @@ def with_references_as_text(chat: Json, target: Target) -> Json:
     return map_entries(chat, lambda message: map_parts(message, as_text))
 
 
+def with_parts_unglued(chat: Json, _: Target) -> Json:
+    """Only parts that would run into each other become one, so that other prompts stay as they are."""
+
+    def unglued_message(message: Json) -> Json:
+        if not isinstance(message.get("content"), list):
+            return message
+        runs: list[list[Any]] = []
+        for before, part in pairwise([None, *message["content"]]):
+            if would_glue(_own_text(before), _own_text(part)):
+                runs[-1].append(part)
+            else:
+                runs.append([part])
+        return {**message, "content": [text_part(text_of(run)) if run[1:] else run[0] for run in runs]}
+
+    return map_entries(chat, unglued_message)
+
+
+def _own_text(part: object) -> str:
+    return text_of([part])
+
+
 def with_media_as_notes(chat: Json, target: Target) -> Json:
+    """Past a limit, the oldest go."""
+    parts = (part for message in chat["messages"] for part in objects_in(message.get("content")))
+    remaining = Counter(_MEDIA.get(str(part.get("type")), "") for part in parts)
+
     def as_note(part: Json) -> Json:
-        kind = _MEDIA.get(str(part.get("type")))
-        return text_part(unreadable(kind)) if kind in target.unreadable_media else part
+        kind = _MEDIA.get(str(part.get("type")), "")
+        limit = target.media_limits.get(kind)
+        if limit is None or remaining[kind] <= limit:
+            return part
+        remaining[kind] -= 1
+        return text_part(surplus(kind) if limit else unreadable(kind))
 
     messages: list[Json] = []
     for message in chat["messages"]:
@@ -90,7 +122,7 @@ def with_media_as_notes(chat: Json, target: Target) -> Json:
 def split_prefill(chat: Json) -> tuple[list[Json], list[Json]]:
     """The history, and the last message if the model is to continue that."""
     messages = chat["messages"]
-    return (messages[:-1], messages[-1:]) if chat["options"].get("continue_final_message") else (messages, [])
+    return (messages[:-1], messages[-1:]) if chat["options"].get(CONTINUE) else (messages, [])
 
 
 def inline_reasoning(message: Json, text: str) -> re.Match[str] | None:

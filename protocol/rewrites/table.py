@@ -9,17 +9,22 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from hermes_xml.protocol.rewrites import (
+    client_tools,
     documents,
     escaping,
     history,
     instructions,
     messages,
+    older_shapes,
+    provider_history,
     refused_calls,
+    result_content,
     results,
     tools,
 )
 from hermes_xml.protocol.rewrites.target import Target
-from hermes_xml.protocol.routes import MESSAGES, RESPONSES, ROUTES, Json, Route, reading_json
+from hermes_xml.protocol.rewrites.unserved import refuse_unserved_fields
+from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES, Json, Route, reading_json
 
 
 class Rewrite(NamedTuple):
@@ -53,6 +58,20 @@ REWRITES = (
         (RESPONSES,),
     ),
     Rewrite(
+        "configuration_update",
+        "body",
+        provider_history.with_updates_applied,
+        "vLLM refuses an item that changes a setting, so the request gets that setting",
+        (RESPONSES,),
+    ),
+    Rewrite(
+        "functions",
+        "body",
+        older_shapes.with_functions_as_tools,
+        "vLLM passes over the older field for tools, so they become tools",
+        (CHAT,),
+    ),
+    Rewrite(
         "additional_tools",
         "body",
         lambda body, _: tools.with_additional_tools(body),
@@ -61,11 +80,30 @@ REWRITES = (
         only_ours=False,
     ),
     Rewrite(
+        "client_tools",
+        "body",
+        client_tools.with_client_tools_defined,
+        "a tool that a provider defines and the client runs has no schema, so it is given one",
+        only_ours=False,
+    ),
+    Rewrite(
         "provider_tools",
         "body",
         tools.without_provider_tools,
         "a tool that only its provider can run is left out",
         only_ours=False,
+    ),
+    Rewrite(
+        "schema_as_text",
+        "body",
+        tools.with_schemas_as_objects,
+        "vLLM refuses all the tools for one schema that is JSON text or empty, so it becomes an object",
+    ),
+    Rewrite(
+        "tool_description",
+        "body",
+        tools.with_whole_descriptions,
+        "vLLM drops a tool's examples and a namespace's description, so they join a tool's description",
     ),
     Rewrite(
         "namespaced_choice",
@@ -86,21 +124,75 @@ REWRITES = (
     Rewrite(
         "agent_message",
         "body",
-        history.with_agent_messages_as_users,
+        provider_history.with_agent_messages_as_users,
         "vLLM refuses a message from another agent, so it becomes a user's",
         (RESPONSES,),
+    ),
+    Rewrite(
+        "provider_items",
+        "body",
+        provider_history.with_provider_items_restated,
+        "vLLM refuses what a provider's own tools left in the history, so it becomes calls, results or text",
+        (RESPONSES,),
+    ),
+    Rewrite(
+        "provider_blocks",
+        "body",
+        provider_history.with_provider_blocks_as_text,
+        "vLLM refuses what a provider's own tools left in the history, so it becomes text",
+        (MESSAGES,),
+    ),
+    Rewrite(
+        "older_call",
+        "body",
+        older_shapes.with_past_calls_as_tool_calls,
+        "vLLM drops a past function_call and refuses a past custom call, so they become tool calls",
+        (CHAT,),
     ),
     Rewrite(
         "incomplete_call",
         "body",
         history.with_whole_calls,
-        "vLLM refuses a past call that lacks its id or its arguments, or a null result, so they are filled in",
+        "vLLM refuses a past call that lacks its id or its arguments, so they are filled in",
+    ),
+    Rewrite(
+        "result_shape",
+        "body",
+        result_content.with_results_as_text,
+        "vLLM drops or refuses a result that is neither text nor parts, so it becomes its JSON",
+    ),
+    Rewrite(
+        "failed_call",
+        "body",
+        result_content.with_failures_labelled,
+        "vLLM drops the mark of a failed or unfinished call, so its result starts with a label",
     ),
     Rewrite(
         "documents",
         "body",
         documents.with_documents_as_text,
         "vLLM drops or refuses a document, so it becomes its text, or a note if it has none",
+    ),
+    Rewrite(
+        "image_detail",
+        "body",
+        documents.with_image_details,
+        "vLLM refuses an input_image with no detail, so it gets the default",
+    ),
+    Rewrite(
+        "refusal",
+        "body",
+        history.with_refusals_as_text,
+        "vLLM may drop an earlier refusal, so it becomes the answer's text",
+        (CHAT,),
+    ),
+    Rewrite(
+        "reasoning_content",
+        "body",
+        history.with_reasoning_renamed,
+        "/tokenize and older vLLMs drop the field that most agents send their reasoning back in, so it is renamed",
+        (CHAT,),
+        only_ours=False,
     ),
     Rewrite(
         "reasoning_part",
@@ -123,10 +215,24 @@ REWRITES = (
         (RESPONSES,),
     ),
     Rewrite(
+        "prefill",
+        "body",
+        history.with_last_answer_continued,
+        "vLLM would close a last message of the model's, so it is told to continue it",
+        (MESSAGES,),
+    ),
+    Rewrite(
+        "system_text",
+        "body",
+        instructions.with_system_as_text,
+        "vLLM glues system blocks, and drops one that starts with a billing line, so they become one text",
+        (MESSAGES,),
+    ),
+    Rewrite(
         "system_in_place",
         "body",
-        instructions.with_late_system_messages_carried,
-        "vLLM may move a late system message to the front, which loses the prefix cache, so it is kept in place",
+        instructions.with_system_messages_carried,
+        "vLLM may glue a system message to the first, which also loses the prefix cache, so it is kept in place",
         (MESSAGES,),
     ),
     Rewrite(
@@ -149,6 +255,12 @@ REWRITES = (
         messages.with_items_joined,
         "vLLM made several turns of one turn's reasoning, text and calls, so they are joined",
         (RESPONSES,),
+    ),
+    Rewrite(
+        "glued_parts",
+        "conversation",
+        messages.with_parts_unglued,
+        "a template may put nothing between two parts, so a new line keeps them apart",
     ),
     Rewrite(
         "refused_call",
@@ -174,7 +286,7 @@ REWRITES = (
         "unreadable_media",
         "conversation",
         messages.with_media_as_notes,
-        "the model takes no media of this kind, so a note says what was left out",
+        "the model takes no media of this kind, or not so many, so a note says what was left out",
     ),
     Rewrite(
         "result_order",
@@ -249,6 +361,8 @@ class Conversation(NamedTuple):
 
 def rewrite_body(body: Json, target: Target, more: Iterable[Rewrite] = ()) -> RewrittenBody:
     """`more` are those of an older vLLM. Raises RequestError."""
+    if target.is_ours:
+        refuse_unserved_fields(body, target)
     rewritten, applied = _apply((*REWRITES, *more), "body", body, target)
     with reading_json():
         if target.route != RESPONSES:

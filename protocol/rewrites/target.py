@@ -1,7 +1,7 @@
 """What a rewrite may know of the server that a request is for."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -11,6 +11,7 @@ from hermes_xml.protocol.routes import CHAT, Json, Route
 Place = Literal["first", "leading", "late"]
 """A message is the first, follows only other instructions, or follows some of the conversation."""
 
+CONTINUE = "continue_final_message"
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 FORMAT_TAGS = frozenset(tag for element in (CALL, RESULT, THINK) for tag in (element.open, element.close))
 NEWEST_TYPES = frozenset({"custom", "tool_search"})
@@ -65,7 +66,7 @@ class Target:
 
     # For the rewrites of a conversation.
     unsupported: Unsupported = field(default_factory=Unsupported)
-    unreadable_media: frozenset[str] = frozenset()
-    """Those of `image`, `audio` and `video` that the model does not take."""
+    media_limits: Mapping[str, int] = field(default_factory=dict)
+    """How many of `image`, `audio` and `video` a prompt may hold. One that is not named has no limit."""
     control_tokens: ControlTokens | None = None
     """None if they are not to be escaped."""

@@ -1,10 +1,12 @@
 """Rewrites of a body's tools, and of the items that belong to them."""
 
-import json
+from collections.abc import Callable
 from typing import NamedTuple
 
+from hermes_xml.grammar.schema.toolset import schema_object
 from hermes_xml.protocol.rewrites.target import Target
-from hermes_xml.protocol.routes import RESPONSES, Json, RequestError, objects_in
+from hermes_xml.protocol.rewrites.walk import json_text, map_entries, map_parts
+from hermes_xml.protocol.routes import MESSAGES, RESPONSES, Json, RequestError, objects_in
 from hermes_xml.protocol.tool_choice import Names
 from hermes_xml.protocol.tools import (
     INPUT_KEY,
@@ -17,6 +19,8 @@ from hermes_xml.protocol.tools import (
 )
 
 _RESTORED_TYPES = ("custom", "namespace")
+_PROVIDER_FIELDS = ("web_search_options", "mcp_servers")
+"""These ask for a provider's tools too."""
 
 
 class Original(NamedTuple):
@@ -28,7 +32,9 @@ class Original(NamedTuple):
 
 
 def has_tools(body: Json) -> bool:
-    return bool(body.get("tools")) or any(item.get("tools") for item in objects_in(body.get("input")))
+    return bool(body.get("tools") or body.get("functions")) or any(
+        item.get("tools") for item in objects_in(body.get("input"))
+    )
 
 
 def originals(sent: Json, rewritten: Json) -> dict[str, Original]:
@@ -47,7 +53,8 @@ def _is_custom(member: Member) -> bool:
 def provider_tools(body: Json, target: Target) -> tuple[str, ...]:
     """The names of the tools that only a provider can run."""
     tools = objects_in(body.get("tools"))
-    return tuple(str(tool.get("name") or tool["type"]) for tool in tools if _is_providers(tool, target))
+    names = (str(tool.get("name") or tool["type"]) for tool in tools if _is_providers(tool, target))
+    return (*names, *(field for field in _PROVIDER_FIELDS if body.get(field) not in (None, [])))
 
 
 def _is_providers(tool: Json, target: Target) -> bool:
@@ -66,7 +73,7 @@ def without_provider_tools(body: Json, target: Target) -> Json:
     names = provider_tools(body, target)
     if not names:
         return body
-    kept = [tool for tool in body["tools"] if not _is_providers(tool, target)]
+    kept = [tool for tool in body.get("tools") or () if not _is_providers(tool, target)]
     callable_tools = [*kept, *loaded_tools(body)]
     _check_choice(body.get("tool_choice"), names, callable_tools)
     if callable_tools:
@@ -93,6 +100,56 @@ def with_additional_tools(body: Json) -> Json:
     tools = merged([*(body.get("tools") or ()), *(tool for item in items for tool in item["tools"])])
     others = [item for item in body["input"] if item.get("type") != "additional_tools"]
     return {**body, "tools": tools, "input": others}
+
+
+def with_schemas_as_objects(body: Json, target: Target) -> Json:
+    key = "input_schema" if target.route == MESSAGES else "parameters"
+
+    def readable(function: Json) -> Json:
+        is_required = target.route == MESSAGES and function.get("type") in (None, "custom")
+        if function.get(key) is None:
+            return {**function, key: {}} if is_required and "parameters" not in function else function
+        schema = schema_object(function[key])
+        if schema is None:
+            raise RequestError(f"the {key} of {function.get('name')!r:.80} must be a JSON Schema object")
+        return {**function, key: schema}
+
+    return _map_functions(body, readable)
+
+
+def with_whole_descriptions(body: Json, _: Target) -> Json:
+    """A namespace's goes with its first member, so that the prompt has it once."""
+
+    def described(tool: Json) -> Json:
+        if examples := tool.get("input_examples"):
+            return _with_paragraph(tool, f"Examples of its arguments: {json_text(examples)}")
+        if tool.get("type") != "namespace" or not (tool.get("description") and tool.get("tools")):
+            return tool
+        first, *others = tool["tools"]
+        return {
+            **tool,
+            "tools": [_with_paragraph(first, f"On all {tool['name']} tools: {tool['description']}"), *others],
+        }
+
+    return _map_functions(body, described)
+
+
+def _with_paragraph(tool: Json, paragraph: str) -> Json:
+    return {**tool, "description": f"{tool.get('description') or ''}\n\n{paragraph}".lstrip()}
+
+
+def _map_functions(body: Json, change: Callable[[Json], Json]) -> Json:
+    """`change` gets each tool's own fields, wherever the route keeps them: also in a namespace or a search's result."""
+
+    def in_tool(tool: Json) -> Json:
+        if isinstance(tool.get("function"), dict):
+            return {**tool, "function": change(tool["function"])}
+        return change(in_holder(tool))
+
+    def in_holder(holder: Json) -> Json:
+        return map_parts(holder, in_tool, "tools")
+
+    return map_entries(in_holder(body), in_holder)
 
 
 def with_custom_tools_as_functions(body: Json, target: Target) -> Json:
@@ -153,10 +210,11 @@ def _lowered_item(item: Json, served_types: frozenset[str]) -> Json:
     match item.get("type"):
         case "custom_tool_call":
             call: Json = {key: item[key] for key in ("call_id", "name", "namespace") if key in item}
-            arguments = json.dumps({INPUT_KEY: item.get("input") or ""}, ensure_ascii=False)
+            arguments = json_text({INPUT_KEY: item.get("input") or ""})
             return {"type": "function_call", **call, "arguments": arguments}
         case "custom_tool_call_output":
-            return {"type": "function_call_output", "call_id": item.get("call_id"), "output": item["output"]}
+            result = {key: item[key] for key in ("call_id", "output", "status") if key in item}
+            return {"type": "function_call_output", **result}
         case "tool_search_output":
             # vLLM writes these schemas into a message, where the mask's keyword could not be taken out again.
             return {**item, "tools": [_lowered(tool, served_types, enforced=False) for tool in item["tools"]]}

@@ -1,9 +1,13 @@
 """Ways through a request's JSON. None of them changes what it is given."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from hermes_xml.protocol.routes import Json
+from hermes_xml.protocol.routes import RESPONSES, Json, Route
+
+TEXT_KINDS = ("text", "input_text", "output_text")
+_CLOSING_MARKS = ".,;:!?)"
 
 
 def map_entries(body: Json, change: Callable[[Json], Json]) -> Json:
@@ -38,6 +42,27 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
 
 def without_arguments(call: Json) -> Json:
     return {**call, "function": {**call["function"], "arguments": "{}"}}
+
+
+def text_kind(route: Route) -> str:
+    return "input_text" if route == RESPONSES else "text"
+
+
+def json_text(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def would_glue(before: str, after: str) -> bool:
+    """Whether two texts would run into each other, as `4` and `2 gauges` do. A citation may end before a stop."""
+    return bool(before[-1:].strip() and after[:1].strip()) and after[0] not in _CLOSING_MARKS
+
+
+def unglued(texts: Iterable[str]) -> str:
+    """The texts as one, with a new line wherever they would run into each other."""
+    pieces = [""]
+    for text in filter(None, texts):
+        pieces += ("\n", text) if would_glue(pieces[-1], text) else (text,)
+    return "".join(pieces)
 
 
 def text_part(text: str, kind: str = "text") -> Json:

@@ -85,6 +85,12 @@ def unsupported_for(renderer: Any, request: Any, messages: list[Json], arguments
     return unsupported
 
 
+def keeps_earlier_reasoning(renderer: Any, request: Any, arguments: Json, options: Json) -> bool:
+    """False where that is not known."""
+    served = _served_template(renderer, arguments.get("default_template"), bool(arguments.get("tool_dicts")))
+    return served is not None and not _own_template(request) and served.keeps_earlier_reasoning(options)
+
+
 def template_text(renderer: Any, request: Any, arguments: Json) -> str | None:
     served = _served_template(renderer, arguments.get("default_template"), bool(arguments.get("tool_dicts")))
     return (_own_template(request) or served.text) if served else None

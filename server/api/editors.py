@@ -39,6 +39,24 @@ class MessagesProblems:
         return _write_event(_read_event(text) | field) if field else text
 
 
+class FunctionCallReply:
+    """A reply to a request with `functions`, in the shape that goes with those."""
+
+    def whole(self, body: bytes) -> bytes:
+        reply = json_object(body) or {}
+        for choice in reply.get("choices", ()):
+            message = choice.get("message") or choice.get("delta") or {}
+            if calls := message.pop("tool_calls", None):
+                message["function_call"] = calls[0].get("function")
+            if choice.get("finish_reason") == "tool_calls":
+                choice["finish_reason"] = "function_call"
+        return json.dumps(reply).encode() if reply else body
+
+    def event(self, text: bytes) -> bytes:
+        field, separator, data = text.partition(b"data: ")
+        return field + separator + self.whole(data)
+
+
 def _read_event(text: bytes) -> Json:
     return dict(json.loads(text.partition(b"\ndata:")[2]))
 

@@ -4,6 +4,7 @@ from functools import partial, wraps
 from typing import Any
 
 from hermes_xml.protocol.restore import Restorer
+from hermes_xml.protocol.rewrites.older_shapes import has_only_functions
 from hermes_xml.protocol.routes import (
     CHAT,
     MESSAGES,
@@ -18,7 +19,7 @@ from hermes_xml.protocol.routes import (
 from hermes_xml.server.api import asgi
 from hermes_xml.server.api.asgi import Message, Receive, Send
 from hermes_xml.server.api.body import rewritten_body, target_for
-from hermes_xml.server.api.editors import MessagesProblems, ResponsesRestorer
+from hermes_xml.server.api.editors import FunctionCallReply, MessagesProblems, ResponsesRestorer
 from hermes_xml.server.api.errors import status_for
 from hermes_xml.server.api.heartbeat import Heartbeat
 from hermes_xml.server.capture.recorder import Recorder, capture_store
@@ -86,10 +87,8 @@ def _wrap_routes(handle: Function) -> Function:
         if route != CHAT:  # which sends empty deltas
             send = heartbeat = Heartbeat(send, route, is_resumable=bool(body and body.get("background")))
             keep_alive = heartbeat.beat
-        if restorer and endpoint.path == RESPONSES:
-            send = asgi.EditingSend(send, ResponsesRestorer(restorer))
-        if endpoint.path == MESSAGES:
-            send = asgi.EditingSend(send, MessagesProblems(reporter))
+        if editor := _editor_for(endpoint.path, body or {}, restorer, reporter):
+            send = asgi.EditingSend(send, editor)
         user_agent = dict(scope["headers"]).get(b"user-agent", b"").decode("latin-1")
         token = current_connection.set(Connection(reporter, keep_alive, user_agent, only_renders=not generates))
         try:
@@ -103,6 +102,14 @@ def _wrap_routes(handle: Function) -> Function:
             current_connection.reset(token)
 
     return handle_route
+
+
+def _editor_for(path: str, body: Json, restorer: Restorer | None, reporter: Reporter) -> asgi.Editor | None:
+    if path == RESPONSES and restorer:
+        return ResponsesRestorer(restorer)
+    if path == CHAT and has_only_functions(body):
+        return FunctionCallReply()
+    return MessagesProblems(reporter) if path == MESSAGES else None
 
 
 def _rewrite(route: Route, body: Json, text: bytes, scope: Message) -> Restorer | None:

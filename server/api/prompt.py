@@ -8,11 +8,12 @@ from typing import Any
 
 from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.rewrites.table import CONTROL_TOKENS, Conversation, rewrite_conversation
-from hermes_xml.protocol.rewrites.target import ControlTokens, Target
+from hermes_xml.protocol.rewrites.target import CONTINUE, ControlTokens, Target
 from hermes_xml.protocol.rewrites.walk import map_strings
 from hermes_xml.protocol.routes import CHAT, RESPONSES, Json, objects_in
 from hermes_xml.protocol.tools import for_prompt
 from hermes_xml.server.api.chat_template import chosen_template, template_text, unsupported_for
+from hermes_xml.server.api.context_length import refuse_if_too_long
 from hermes_xml.server.api.separators import control_tokens_of, remove_separators
 from hermes_xml.server.api.template_settings import template_options
 from hermes_xml.server.log import logger
@@ -35,8 +36,11 @@ async def make_prompt(
     if not all(isinstance(message, dict) for message in messages):
         return await render(messages, arguments)
     materialize(messages)
+    _continue_if_asked(request)
     target = _target(host.renderer, request, messages, arguments, options)
     sent = Conversation(messages, tools, template_options(host, request, arguments) if options else {})
+    if options:
+        await asyncio.to_thread(refuse_if_too_long, host.renderer, request, sent, arguments, target)
     rewritten = await asyncio.to_thread(rewrite_conversation, sent, target)
     if tools:
         arguments["tool_dicts"] = rewritten.tools
@@ -62,7 +66,7 @@ def _target(renderer: Any, request: Any, messages: list[Json], arguments: Json, 
         route=RESPONSES if isinstance(request, api_class("ResponsesRequest")) else CHAT,
         is_ours=options is not None,
         unsupported=unsupported_for(renderer, request, messages, arguments, is_ours=options is not None),
-        unreadable_media=_unreadable_media(renderer),
+        media_limits=_media_limits(renderer),
         control_tokens=_control_tokens(renderer, request, arguments) if escapes else None,
     )
 
@@ -83,10 +87,16 @@ def _control_tokens(renderer: Any, request: Any, arguments: Json) -> ControlToke
 
 
 @lru_cache(maxsize=8)
-def _unreadable_media(renderer: Any) -> frozenset[str]:
+def _media_limits(renderer: Any) -> dict[str, int]:
     limits = renderer.mm_processor.info.allowed_mm_limits if renderer.mm_processor else {}
     has_other_names = not limits.keys() <= set(_MODALITIES)
-    return frozenset(() if has_other_names else (modality for modality in _MODALITIES if not limits.get(modality)))
+    return {} if has_other_names else {modality: limits.get(modality, 0) for modality in _MODALITIES}
+
+
+def _continue_if_asked(request: Any) -> None:
+    """/v1/messages can ask only among the template's options, where vLLM's own fields would outrank it."""
+    if hasattr(request, CONTINUE) and (request.chat_template_kwargs or {}).get(CONTINUE):
+        request.continue_final_message, request.add_generation_prompt = True, False
 
 
 @contextmanager

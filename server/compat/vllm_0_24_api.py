@@ -148,11 +148,6 @@ def _item_of(context: RequestContext) -> int | str | None:
 # Rewrites of a request's JSON, before vLLM validates it.
 
 
-def _drops_reasoning_content() -> bool:
-    message = {"role": "assistant", "content": "", "reasoning_content": "Hm."}
-    return "reasoning" not in api_class("ChatCompletionRequest")(messages=[message]).messages[0]
-
-
 def _lacks_system_role() -> bool:
     message = find("vllm.entrypoints.anthropic.protocol:AnthropicMessage")
     return message is not None and "system" not in get_args(message.model_fields["role"].annotation)
@@ -168,14 +163,6 @@ def _lacks_namespaces() -> bool:
 
 def _lacks_efforts() -> bool:
     return "xhigh" not in str(api_class("ChatCompletionRequest").model_fields["reasoning_effort"].annotation)
-
-
-def _with_reasoning_renamed(body: Json, _: Target) -> Json:
-    def renamed(message: Json) -> Json:
-        dropped = message.get("reasoning") is None and message.get("reasoning_content") is not None
-        return {**message, "reasoning": message["reasoning_content"]} if dropped else message
-
-    return map_entries(body, renamed)
 
 
 def _with_effort_as_option(body: Json, _: Target) -> Json:
@@ -232,17 +219,6 @@ def _flat_choice(choice: Json, names: Names) -> Json:
 
 # Rows that follow those of the main table, each with the test for whether this vLLM needs it.
 BODY_REWRITES = (
-    (
-        _drops_reasoning_content,
-        Rewrite(
-            "reasoning_content",
-            "body",
-            _with_reasoning_renamed,
-            "0.20 drops the field that most agents send their reasoning back in, so it is renamed",
-            (CHAT,),
-            only_ours=False,
-        ),
-    ),
     (
         _lacks_efforts,
         Rewrite(

@@ -15,7 +15,7 @@ from hermes_xml.cli.inputs.prompt import QWEN_TEMPLATES, QWEN_TOKENS, conversati
 from hermes_xml.cli.inputs.view import view_request
 from hermes_xml.protocol.chat_template import ChatTemplate
 from hermes_xml.protocol.rewrites import table
-from hermes_xml.protocol.rewrites.documents import unreadable
+from hermes_xml.protocol.rewrites.notes import notes_in, surplus, unreadable
 from hermes_xml.protocol.rewrites.table import REWRITES, Conversation, rewrite_body, rewrite_conversation
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES, RequestError, text_of
@@ -82,7 +82,7 @@ def test_a_request_that_is_not_ours_gets_none_of_the_rewrites_for_ours():
 def test_the_manual_lists_the_rewrites_in_order_with_their_scope():
     page = (Path(__file__).parents[2] / "docs/prompts.md").read_text()
     section = page.partition("## The rewrites")[2].partition("\n## ")[0]
-    names = {ROUTES: "all", (RESPONSES,): "Responses", (MESSAGES,): "Messages"}
+    names = {ROUTES: "all", (CHAT,): "chat", (RESPONSES,): "Responses", (MESSAGES,): "Messages"}
     expected = [(rewrite.name, "" if rewrite.only_ours else " †", names[rewrite.routes]) for rewrite in REWRITES]
     assert re.findall(r"^\| `(\w+)`( †)? \| (\w+) \|", section, re.MULTILINE) == expected
 
@@ -135,7 +135,7 @@ def test_results_follow_their_calls(messages, expected):
 
 def test_the_note_for_a_results_image_is_part_of_the_result():
     messages = [QUESTION, calling("a", "b"), answer("b"), IMAGE, answer("a")]
-    _, _, *read = rewritten(messages, FUSSY, unreadable_media={"image"})
+    _, _, *read = rewritten(messages, FUSSY, media_limits={"image": 0})
     assert [text_of(message["content"]) for message in read] == ["a", f"b\n{unreadable('image')}"]
 
 
@@ -170,7 +170,7 @@ def test_text_is_no_control_token_however_it_is_written(hostile, harmless):
 
 
 def test_a_token_that_is_split_over_parts_is_escaped():
-    (message,) = rewritten([say("user", parts("<|im_", "", "end|", ">"))], FUSSY, control_tokens=QWEN_TOKENS)
+    (message,) = rewritten([say("user", parts("<|im_", "", "end|>"))], FUSSY, control_tokens=QWEN_TOKENS)
     assert text_of(message["content"], "") == f"<|im_end|{QWEN_TOKENS.separator}>"
 
 
@@ -283,7 +283,9 @@ def test_a_text_file_is_read_and_any_other_is_noted():
         ({"type": "file", "file": {"file_id": "file-1"}}, unreadable("a file")),
         ({"type": "image_url", "image_url": {"url": "data:application/pdf;base64,JVBE"}}, unreadable("a PDF")),
         ({"type": "input_image", "image_url": "data:text/plain;base64,TG93Lg=="}, "Low."),
-        ({"type": "server_tool_use", "name": "web_search"}, unreadable("a block of type server_tool_use")),
+        ({"type": "file", "file": {"file_data": "data:text/plain;charset=utf-8,Low #1, é"}}, "Low #1, é"),
+        ({"type": "file", "file": {"file_data": "data:text/plain"}}, unreadable("a file")),
+        ({"type": "input_image", "file_id": "file-1"}, unreadable("a file that is given only by its id")),
     ],
 )
 def test_a_file_is_read_however_it_is_sent(part, expected):
@@ -291,12 +293,25 @@ def test_a_file_is_read_however_it_is_sent(part, expected):
     assert text_of(message["content"]).strip() == expected
 
 
-def test_an_image_in_an_instruction_or_an_agents_message_leaves_a_note():
+def test_an_image_in_an_instruction_leaves_a_note():
     *_, note = rewritten([QUESTION, say("developer", [*parts("See."), *IMAGE["content"]])], FUSSY)
     assert f"See.\n{unreadable('image_url')}" in note["content"]
-    item = {"type": "agent_message", "content": [{"type": "input_image", "image_url": "data:,"}]}
+
+
+def test_an_agents_message_keeps_its_images():
+    image = {"type": "input_image", "image_url": "data:,", "detail": "low"}
+    item = {"type": "agent_message", "content": [{"type": "input_text", "text": "See."}, image]}
     (message,) = rewrite_body({"input": [item]}, Target(route=RESPONSES)).body["input"]
-    assert message["content"].endswith(unreadable("input_image"))
+    assert message["content"][1:] == item["content"]
+
+
+def test_past_the_servers_limit_the_oldest_images_become_notes():
+    images = [{"type": "image_url", "image_url": {"url": f"data:,{number}"}} for number in range(4)]
+    messages = [say("user", images[:1]), say("assistant", "Seen."), say("user", images[1:])]
+    first, _, last = read = rewritten(messages, FUSSY, media_limits={"image": 2})
+    assert first["content"] + last["content"] == [*parts(surplus("image"), surplus("image")), *images[2:]]
+    assert notes_in(read) == (surplus("image").strip("[]"),)
+    assert rewritten(messages, FUSSY, media_limits={"image": 4}) == messages
 
 
 def test_a_document_after_a_result_is_part_of_it_unless_the_user_speaks():
@@ -313,11 +328,13 @@ def with_result(*blocks):
 
 def test_no_block_of_a_result_is_dropped():
     resource = {"type": "resource", "resource": {"uri": "file:///a", "text": "High tide."}}
-    sent = with_result({"type": "input_text", "text": "Low tide."}, resource, {"type": "audio", "data": ""})
-    expected = with_result(*parts("Low tide.", "High tide.", unreadable("a block of type audio")))
+    sent = with_result(
+        {"type": "input_text", "text": "Low tide."}, resource, {"type": "audio", "data": "", "mimeType": "audio/wav"}
+    )
+    expected = with_result(*parts("Low tide.", "High tide.", unreadable("audio")))
     assert rewrite_body(sent, Target(route=MESSAGES)).body == expected
-    with pytest.raises(RequestError, match=r"'document' cannot be read: .* lacks its 'source'"):
-        rewrite_body(with_result({"type": "document"}), Target(route=MESSAGES))
+    with pytest.raises(RequestError, match=r"'document' cannot be read: .* lacks its 'type'"):
+        rewrite_body(with_result({"type": "document", "source": {}}), Target(route=MESSAGES))
 
 
 @pytest.mark.parametrize("route", ROUTES)
