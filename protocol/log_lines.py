@@ -1,12 +1,14 @@
-"""The log's lines about a turn and a refused request, which the server writes and `hermes-xml report` reads."""
+"""The log's events, which the server writes as JSON and `hermes-xml report` reads."""
 
 import re
 
-CUT_OUTSIDE_CALL = "a turn was cut outside a call:"
+MARK = "hermes-xml: "
+TURN_EVENT = "turn"
+REFUSAL_EVENT = "refused_request"
 
 _LONGEST_REASON = 300
-# vLLM's validation errors go on to quote the request, which may hold a conversation or a key.
-_QUOTED_INPUT = re.compile(r"""(?:, 'input': |\[type=\w+, input_value=|,? ?\(?\bvalue=|\n\s*File ").*""", re.DOTALL)
+# vLLM's and xgrammar's errors go on to quote the request, which may hold a conversation, a key or an enum.
+_QUOTED_INPUT = re.compile(r"""(?:, 'input': |\[type=\w+, input_value=|,? ?\(?\bvalue=|\{"|\n\s*File ").*""", re.DOTALL)
 _ADDRESS = re.compile(r"\b\w+://\S+")
 
 

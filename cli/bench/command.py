@@ -18,7 +18,7 @@ examples:
   hermes-xml bench http://127.0.0.1:8000 --concurrency 1 2 --tools my_tools.json
 
 Run it while the server is otherwise idle. It never runs a tool, and connects only to the URL.
-An API key is taken from VLLM_API_KEY, else from OPENAI_API_KEY."""
+An API key is taken from VLLM_API_KEY. OPENAI_API_KEY goes only to the server in OPENAI_BASE_URL."""
 
 
 def add_parser(subparsers: Subparsers) -> None:

@@ -22,7 +22,7 @@ from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.protocol.routes import PROBE_HEADER
 
-KEY_VARIABLES = ("VLLM_API_KEY", "OPENAI_API_KEY")
+_KEY_VARIABLE = "VLLM_API_KEY"
 
 _API_SUFFIX = re.compile(r"(/v1(/chat/completions|/models|/responses|/messages)?)?/*$")
 # A proxy that compresses a stream holds its events back.
@@ -35,7 +35,7 @@ class Server:
 
     def __init__(self, url: str, timeout: float) -> None:
         self.url = _root(url)
-        self._key = _api_key()
+        self._key = _api_key(self.url)
         self._client = httpx.Client(
             headers=_HEADERS | ({"Authorization": f"Bearer {self._key}"} if self._key else {}),
             timeout=timeout,
@@ -119,7 +119,7 @@ class Server:
         try:
             with self._client.stream(method, self.url + path, content=content) as response:
                 if response.status_code in (401, 403):
-                    advice = "the API key was refused" if self._key else f"put the API key in {KEY_VARIABLES[0]}"
+                    advice = "the API key was refused" if self._key else f"put the API key in {_KEY_VARIABLE}"
                     raise CommandError(f"{self.url} answered {response.status_code}: {advice}")
                 if response.is_redirect:
                     target = one_line(response.headers.get("Location", "nowhere"))
@@ -153,16 +153,26 @@ def _root(text: str) -> str:
     if url.scheme not in ("http", "https") or not url.host or not 0 <= (url.port or 0) < 2**16:
         raise CommandError("the URL must look like http://127.0.0.1:8000")
     if url.userinfo or url.query:
-        raise CommandError(f"the URL may hold no password or query; put an API key in {KEY_VARIABLES[0]}")
+        raise CommandError(f"the URL may hold no password or query; put an API key in {_KEY_VARIABLE}")
     return _API_SUFFIX.sub("", str(url.copy_with(query=None, fragment=None)))
 
 
-def _api_key() -> str:
-    keys = (os.environ.get(name, "").strip() for name in KEY_VARIABLES)
-    key = next(filter(None, keys), "")
+def _api_key(url: str) -> str:
+    """OpenAI's variable often holds a key for OpenAI itself, so it goes only where OpenAI's client would send it."""
+    key = os.environ.get(_KEY_VARIABLE, "").strip()
+    if not key and _origin(url) == _origin(os.environ.get("OPENAI_BASE_URL", "")):
+        key = os.environ.get("OPENAI_API_KEY", "").strip()
     if not (key.isascii() and key.isprintable()):
         raise CommandError("the API key in the environment holds characters that no HTTP header can carry")
     return key
+
+
+def _origin(text: str) -> tuple[str, str, int | None] | None:
+    try:
+        url = httpx.URL(text.strip())
+    except httpx.InvalidURL:
+        return None
+    return url.scheme, url.host, url.port
 
 
 def _chunks(response: httpx.Response) -> Iterator[bytes]:

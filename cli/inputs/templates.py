@@ -12,13 +12,8 @@ from hermes_xml.cli.inputs.view import View
 from hermes_xml.protocol.chat_template import ChatTemplate, RenderError, TemplateError
 from hermes_xml.protocol.routes import RequestError, reading_json
 
-# In the order in which transformers prefers them for a request with tools.
-_TEMPLATE_FILES = (
-    "additional_chat_templates/tool_use.jinja",
-    "chat_template.jinja",
-    "chat_template.json",
-    "tokenizer_config.json",
-)
+# In vLLM's order for a request with tools. It then asks the tokenizer alone, which never reads chat_template.json.
+_TEMPLATE_FILES = ("additional_chat_templates/tool_use.jinja", "chat_template.jinja", "tokenizer_config.json")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _FILE_SUFFIXES = (".jinja", ".jinja2", ".j2", ".json", ".txt")
 

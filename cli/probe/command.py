@@ -27,7 +27,7 @@ examples:
   hermes-xml probe http://127.0.0.1:8000 --request capture.json
 
 It never runs a tool, and connects only to the URL: no proxy, no redirect.
-An API key is taken from VLLM_API_KEY, else from OPENAI_API_KEY.
+An API key is taken from VLLM_API_KEY. OPENAI_API_KEY goes only to the server in OPENAI_BASE_URL.
 
 exit code: 0 healthy, 1 a fault was found, 2 the probe could not run, 3 it cannot tell"""
 

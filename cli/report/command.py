@@ -33,8 +33,9 @@ def run(arguments: argparse.Namespace) -> int:
     from hermes_xml.cli.report.summary import summarise
 
     sources = Sources(arguments.paths)
-    summary = summarise(sources.incidents())
-    report = {"captures": sources.captures, "logs": sources.logs, "skipped": sources.skipped, **summary}
+    summary = summarise(sources.records())
+    report = {"captures": sources.captures, "logs": sources.logs, "skipped": sources.skipped}
+    report |= {"unread_lines": sources.unread_lines, **summary}
     if arguments.json:
         print_json(report)
     else:

@@ -14,11 +14,11 @@ _MOST_SKIPPED = 10
 _LONGEST_PATH = 4096
 _WIDEST = 120
 _HOUR = timedelta(hours=1)
-_STYLES: dict[str, Style] = {"doubtful": "red", "failed": "yellow", "repaired": "green"}
-_HEADINGS = {
-    "doubtful": "Calls that may have run with the wrong arguments",
-    "failed": "Failures",
-    "repaired": "Repairs",
+_HEADINGS: dict[str, tuple[str, Style]] = {
+    "doubtful": ("Calls that may have run with the wrong arguments", "red"),
+    "setting": ("What a setting can mend", "yellow"),
+    "failed": ("Other failures", "yellow"),
+    "repaired": ("Other repairs", "green"),
 }
 
 
@@ -30,22 +30,36 @@ def print_report(report: Json, top: int) -> None:
         print(paint("skipped:", "yellow"), one_line(f"{skipped['path']}: {skipped['reason']}", _LONGEST_PATH))
     if (unlisted := len(report["skipped"]) - _MOST_SKIPPED) > 0:
         print(paint("skipped:", "yellow"), f"{unlisted} more, which --json lists")
-    if not groups and (report["captures"] or report["logs"]):
-        print("Nothing went wrong.")
-    severity = None
+    _print_totals(report)
+    section = None
     for group in groups[:top]:
-        if group["severity"] != severity:
-            severity = group["severity"]
-            print("\n" + paint(_HEADINGS[severity], _STYLES[severity]))
+        if _section(group) != section:
+            section = _section(group)
+            print("\n" + paint(*_HEADINGS[section]))
         _print_group(group, report)
     if rest := groups[top:]:
         times = count(sum(group["count"] for group in rest), "time")
         print(f"\n{count(len(rest), 'more group')}, {times} in all. Raise --top to see them.")
 
 
+def _print_totals(report: Json) -> None:
+    if report["turns"]:
+        print(f"{report['failed_turns']} of {count(report['turns'], 'turn')} had a failure.")
+    if unread := report["unread_lines"]:
+        print(paint("unread:", "yellow"), f"{count(unread, 'line')} of hermes-xml's could not be read.")
+        print("A terminal may have wrapped them. Save the log with a redirection, or pipe it in.")
+    elif not (report["groups"] or report["skipped"]) and (report["captures"] or report["logs"]):
+        print("Nothing went wrong.")
+
+
+def _section(group: Json) -> str:
+    return "setting" if group["needs_setting"] and group["severity"] != "doubtful" else group["severity"]
+
+
 def _print_group(group: Json, report: Json) -> None:
     subject = ".".join(filter(None, (group["tool"], group["key"])))
-    headline = ", ".join(filter(None, (subject, group["cause"], count(group["count"], "time"), group["trend"])))
+    share = group["turns"] and f"in {group['turns']} of {count(report['turns'], 'turn')}"
+    headline = ", ".join(filter(None, (subject, group["cause"], count(group["count"], "time"), share, group["trend"])))
     example = group["example"]
     print("\n" + paint(one_line(headline), "bold"))
     _print_field("what", group["meaning"])

@@ -1,7 +1,7 @@
 """One thing that went wrong, whether a capture or a log tells of it."""
 
-from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from hermes_xml.grammar import Level
 
@@ -9,28 +9,33 @@ from hermes_xml.grammar import Level
 CUT_TURN = "cut_turn"
 ENGINE_ERROR = "engine_error"
 REFUSED_REQUEST = "refused_request"
+SERVER_ERROR = "server_error"
+SERVER_WARNING = "server_warning"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Incident:
-    cause: str
+class Incident(NamedTuple):
     time: datetime | None
     """Local time, with no zone."""
     place: str
     """The capture's file, or else the log's file and line."""
+    cause: str = ""
     tool: str | None = None
     key: str | None = None
     detail: str = ""
-    """What was expected, where a turn was cut, or why a request was refused."""
+    """What was expected, where a turn was cut, why a request was refused, or what the server said."""
     level: Level | None = None
     refuse_steered: bool = False
     request_id: str | None = None
 
 
-def once_for_a_cut(incidents: list[Incident]) -> list[Incident]:
-    """Of one turn's incidents. A turn that was cut in its reasoning is empty for that reason."""
-    was_cut = any(incident.cause in (CUT_TURN, ENGINE_ERROR) for incident in incidents)
-    return [incident for incident in incidents if not (was_cut and incident.cause == "empty_turn")]
+class Record(NamedTuple):
+    """The incidents of one line of a log, or of one capture."""
+
+    incidents: list[Incident]
+    is_counted_turn: bool = False
+    """It is a turn, from a log that has a line for every turn."""
+    capture: str | None = None
+    """The name of the file that the line points to."""
 
 
 def cause_of_cut(finish_reason: str | None) -> str:

@@ -1,29 +1,22 @@
 """The incidents in a server's log, which is read a line at a time. docs/metrics.md lists the lines."""
 
-import ast
 import json
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import partial
 from pathlib import PurePath
 
-from hermes_xml.cli.report.incident import REFUSED_REQUEST, Incident, cause_of_cut, local_time, once_for_a_cut
-from hermes_xml.grammar import LEVELS, Level
-from hermes_xml.protocol.log_lines import CUT_OUTSIDE_CALL
+from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.report import sentences
+from hermes_xml.cli.report.events import incidents_in
+from hermes_xml.cli.report.incident import SERVER_ERROR, SERVER_WARNING, Incident, Record, local_time
+from hermes_xml.protocol.log_lines import MARK, TURN_EVENT
 
-_MARK = "hermes-xml: "
-_LITERAL = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_FIELD = re.compile(rf" (\w+)=({_LITERAL}|[^\s;]+)")
-_FIELDS = rf"(?P<fields>(?: \w+=(?:{_LITERAL}|[^\s;]+))*)"
-_TURN = re.compile(rf"request ({_LITERAL}): ")
-_ENTRY = re.compile(
-    rf"(?:(?P<code>\w+) \((?:repaired|failed)\) at \d+:\d+|(?P<cut>{CUT_OUTSIDE_CALL})|and \d+ more){_FIELDS}(?:; )?"
-)
-_REFUSAL = re.compile(rf"/\S+ refused a request with (?P<status>\d+):{_FIELDS}")
-_START = re.compile(r"version \S+ is on, at the level (\w+)\.")
-_ABOUT_A_CUT = ("ending", "finish_reason", "tokens", "limit")
+_NAME = MARK.strip()
+_LOG_LEVEL = re.compile(r"\b(DEBUG|INFO|WARNING|ERROR|CRITICAL)\b", re.IGNORECASE)
+_CAUSES = {"WARNING": SERVER_WARNING, "ERROR": SERVER_ERROR, "CRITICAL": SERVER_ERROR}
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _JSON_MESSAGE_KEYS = ("log", "message", "MESSAGE", "msg")
@@ -35,36 +28,30 @@ _LEAP_YEARS_APART = 4
 class LogReader:
     """`written` is when the log was last written, since vLLM's times have no year."""
 
-    def __init__(self, name: str, written: datetime, known_captures: Container[str]) -> None:
+    def __init__(self, name: str, written: datetime) -> None:
         self.has_our_lines = False
+        self.unread = 0
+        """Lines of ours that say nothing that can be read, as when a terminal has wrapped them."""
         self._name = name
         self._written = written
-        self._known_captures = known_captures
-        self._level: Level | None = None
 
-    def incidents(self, lines: Iterable[str]) -> Iterator[Incident]:
+    def records(self, lines: Iterable[str]) -> Iterator[Record]:
+        last_end = ""
         for number, line in enumerate(lines, start=1):
-            if _MARK not in line:
+            is_name_wrapped = _NAME in last_end + line[: len(_NAME) - 1]
+            last_end = line.rstrip()[1 - len(_NAME) :]
+            self.unread += is_name_wrapped
+            self.has_our_lines |= is_name_wrapped
+            if _NAME not in line:
                 continue
-            prefix, _, message = _COLOUR.sub("", _plain(line)).rstrip().partition(_MARK)
-            if message and not any(quote in prefix for quote in "'\""):  # Else it is inside a logged prompt.
-                self.has_our_lines = True
-                yield from once_for_a_cut(list(self._read(message, self._time(prefix), f"{self._name}:{number}")))
-
-    def _read(self, message: str, time: datetime | None, place: str) -> Iterator[Incident]:
-        if started := _START.match(message):
-            self._level = _level(started[1])
-        request_id, entries = _entries(message)
-        about_all = entries[-1][1] if entries else {}
-        capture = about_all.get("capture")
-        if capture and PurePath(capture).name in self._known_captures:
-            return
-        level = _level(about_all.get("level")) or self._level
-        incident = partial(Incident, time=time, place=capture or place, level=level, request_id=request_id)
-        incident = partial(incident, refuse_steered="refuse_steered" in about_all)
-        for cause, fields in entries:
-            if cause:
-                yield incident(cause=cause, tool=fields.get("tool"), key=fields.get("key"), detail=_detail(fields))
+            prefix, name, message = _COLOUR.sub("", _plain(line)).partition(_NAME)
+            if not name or any(quote in prefix for quote in "'\""):  # It is inside a logged prompt.
+                continue
+            self.has_our_lines = True
+            try:
+                yield _record(prefix, message.strip(), Incident(self._time(prefix), f"{self._name}:{number}"))
+            except _MALFORMED:
+                self.unread += 1
 
     def _time(self, prefix: str) -> datetime | None:
         if stamp := _ISO_TIME.search(prefix):
@@ -79,46 +66,27 @@ class LogReader:
 
 def _plain(line: str) -> str:
     """Docker's own files, and vLLM's JSON logging, hold each line in an object."""
-    start = line.find("{", 0, line.find(_MARK))
+    start = line.find("{", 0, line.find(_NAME))
     with suppress(ValueError, RecursionError):
         record = json.loads(line[start:]) if start >= 0 else {}
         for key in filter(record.__contains__, _JSON_MESSAGE_KEYS):
-            stamp = _ISO_TIME.search(line[:start] + json.dumps({**record, key: None}))
-            return f"{stamp[0] if stamp else ''} {record[key]}"
+            about = line[:start] + json.dumps({**record, key: None})
+            found = filter(None, (_ISO_TIME.search(about), _LOG_LEVEL.search(about)))
+            return " ".join([*(match[0] for match in found), str(record[key])])
     return line
 
 
-def _entries(message: str) -> tuple[str | None, list[tuple[str | None, dict[str, str]]]]:
-    """The request's id, and each cause with its fields. The line's own fields are among the last one's."""
-    if refusal := _REFUSAL.match(message):
-        return None, [(REFUSED_REQUEST, {"status": refusal["status"], **_fields(refusal)})]
-    turn = _TURN.match(message)
-    position, entries = turn.end() if turn else 0, []
-    while entry := _ENTRY.match(message, position):
-        fields = _fields(entry)
-        entries.append((cause_of_cut(fields.get("finish_reason")) if entry["cut"] else entry["code"], fields))
-        position = entry.end()
-    return turn and _unquoted(turn[1]), entries
+def _record(prefix: str, message: str, seen: Incident) -> Record:
+    if message.startswith("{"):
+        event = json.loads(message)
+        return _event_record(event, seen)._replace(is_counted_turn=event["event"] == TURN_EVENT)
+    if sentences.starts_like_an_event(message):
+        return _event_record(sentences.as_event(message), seen)
+    cause = _CAUSES.get(_LOG_LEVEL.findall(prefix)[-1].upper())
+    return Record([seen._replace(cause=cause, detail=message)] if cause else [])
 
 
-def _fields(match: re.Match[str]) -> dict[str, str]:
-    return {name: _unquoted(value) for name, value in _FIELD.findall(match["fields"])}
-
-
-def _unquoted(value: str) -> str:
-    if not value.startswith(("'", '"')):
-        return value
-    with suppress(ValueError, SyntaxError):  # The line may have been cut short.
-        return str(ast.literal_eval(value)) if "\\" in value else value[1:-1]
-    return value
-
-
-def _detail(fields: dict[str, str]) -> str:
-    if "status" in fields:
-        return f"{fields['status']}: {fields.get('reason', '')}"
-    about_cut = " ".join(f"{name}={fields[name]}" for name in _ABOUT_A_CUT if name in fields)
-    return about_cut or (f"expected {fields['expected']}" if "expected" in fields else "")
-
-
-def _level(name: str | None) -> Level | None:
-    return next((level for level in LEVELS if level == name), None)
+def _event_record(event: Json, seen: Incident) -> Record:
+    capture = event.get("capture")
+    incidents = incidents_in(event, seen._replace(place=capture or seen.place))
+    return Record(list(incidents), capture=capture and PurePath(capture).name)

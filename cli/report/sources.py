@@ -17,7 +17,7 @@ from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.inputs.files import STDIN
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.report.captures import incidents_in_capture
-from hermes_xml.cli.report.incident import Incident
+from hermes_xml.cli.report.incident import Incident, Record
 from hermes_xml.cli.report.logs import LogReader
 from hermes_xml.protocol.capture import FILE_NAME, FORMAT, PARTIAL_SUFFIX, CaptureError
 
@@ -26,21 +26,25 @@ _LONGEST_LINE = 2**20
 
 
 class Sources:
-    """Captures are read first, so that a log's line about one of them is not counted again."""
+    """A turn that has both a capture and a line in a log counts once, as the capture tells it."""
 
     def __init__(self, paths: Sequence[str]) -> None:
-        self.captures = self.logs = 0
+        self.captures = self.logs = self.unread_lines = 0
         self.skipped: list[Json] = []
         self._files = list({file.resolve(): file for path in paths for file in self._files_at(path)}.values())
-        self._capture_names: set[str] = set()
+        self._captured: dict[str, list[Incident]] = {}
 
-    def incidents(self) -> Iterator[Incident]:
+    def records(self) -> Iterator[Record]:
         captures = dict.fromkeys(filter(_is_capture, self._files))
         for file in (*captures, *(file for file in self._files if file not in captures)):
             try:
-                yield from self._in_capture(file) if file in captures else self._in_log(file)
+                if file in captures:
+                    self._read_capture(file)
+                else:
+                    yield from map(self._with_its_capture, self._in_log(file))
             except (CommandError, CaptureError, OSError) as error:
                 self._skip(file, str(getattr(error, "strerror", None) or error).removeprefix(f"{file}:").strip())
+        yield from map(Record, self._captured.values())
 
     def _files_at(self, path: str) -> list[Path]:
         if path != STDIN and not os.path.lexists(path):
@@ -51,24 +55,29 @@ class Sources:
         files = (Path(folder, name) for folder, _, names in folders for name in names)
         return sorted(file for file in files if file.is_file() and file.suffix != PARTIAL_SUFFIX)
 
-    def _in_capture(self, file: Path) -> Iterator[Incident]:
-        if file.name in self._capture_names and FILE_NAME.match(file.name):  # A copy in another folder.
-            return
-        incidents = incidents_in_capture(str(file))
-        self.captures += 1
-        self._capture_names.add(file.name)
-        yield from incidents
+    def _read_capture(self, file: Path) -> None:
+        name = file.name if FILE_NAME.match(file.name) else str(file)
+        if name not in self._captured:  # Else it is a copy in another folder.
+            self._captured[name] = incidents_in_capture(str(file))
+            self.captures += 1
 
-    def _in_log(self, file: Path) -> Iterator[Incident]:
+    def _with_its_capture(self, record: Record) -> Record:
+        if record.capture not in self._captured:
+            return record
+        incidents, self._captured[record.capture] = self._captured[record.capture], []
+        return record._replace(incidents=incidents, is_counted_turn=record.is_counted_turn and bool(incidents))
+
+    def _in_log(self, file: Path) -> Iterator[Record]:
         is_stdin = str(file) == STDIN
         written = datetime.now() if is_stdin else datetime.fromtimestamp(file.stat().st_mtime)
-        reader = LogReader("<stdin>" if is_stdin else str(file), written, self._capture_names)
+        reader = LogReader("<stdin>" if is_stdin else str(file), written)
         stream: Any = sys.stdin.buffer if is_stdin else (gzip.open if file.suffix == ".gz" else open)(file, "rb")
         try:
             with io.BufferedReader(stream) as buffered:
-                yield from reader.incidents(_lines(buffered))
+                yield from reader.records(_lines(buffered))
         except (EOFError, zlib.error) as error:
             self._skip(file, f"only the part after some damage: {error}")
+        self.unread_lines += reader.unread
         if reader.has_our_lines:
             self.logs += 1
         else:

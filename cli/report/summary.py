@@ -8,7 +8,15 @@ from datetime import datetime
 from typing import Literal, NamedTuple, cast, get_args
 
 from hermes_xml.cli.json_types import Json
-from hermes_xml.cli.report.incident import CUT_TURN, ENGINE_ERROR, REFUSED_REQUEST, Incident
+from hermes_xml.cli.report.incident import (
+    CUT_TURN,
+    ENGINE_ERROR,
+    REFUSED_REQUEST,
+    SERVER_ERROR,
+    SERVER_WARNING,
+    Incident,
+    Record,
+)
 from hermes_xml.parsing import CAUSES, Code
 from hermes_xml.parsing.causes import STEERED_CALL, Cause, remedy
 
@@ -21,6 +29,7 @@ _LEAST_CHANGE = 3
 _DOUBTFUL = (*STEERED_CALL, "opener_in_value")
 _NUMBER = re.compile(r"(?<=.{4})\d+")
 
+_AS_THE_LINE_SAYS = "Do as the line says. docs/metrics.md lists these lines."
 _OTHER_CAUSES = {
     CUT_TURN: Cause(
         False,
@@ -33,7 +42,14 @@ _OTHER_CAUSES = {
         "A request got an error status.",
         "Mend what the reason names. `hermes-xml check FILE` finds it in a capture.",
     ),
+    SERVER_ERROR: Cause(False, "The plugin logged an error.", _AS_THE_LINE_SAYS),
+    SERVER_WARNING: Cause(False, "The plugin logged a warning.", _AS_THE_LINE_SAYS),
 }
+_BY_REASON = (REFUSED_REQUEST, SERVER_ERROR, SERVER_WARNING)
+_MENDED_BY_SETTINGS = frozenset(
+    {*_OTHER_CAUSES, *STEERED_CALL, "cut_call", "json_body", "json_call", "reasoning_limit", "surplus_call"}
+)
+"""The others are the model's doing, and are for the client's code or the prompt to meet."""
 _UNKNOWN = Cause(False, "A later hermes-xml has this cause.", "Upgrade hermes-xml.")
 
 
@@ -42,7 +58,7 @@ class _GroupKey(NamedTuple):
     tool: str | None = None
     key: str | None = None
     reason: str = ""
-    """A refusal's status and message, less its figures."""
+    """A refusal's status and message, or the server's own line, less its figures."""
     was_refused: bool = False
     """A steered call that could not run."""
 
@@ -51,6 +67,7 @@ class _GroupKey(NamedTuple):
 class _Group:
     example: Incident
     count: int = 0
+    turns: int = 0
     by_hour: Counter[datetime] = field(default_factory=Counter)
 
     def add(self, incident: Incident) -> None:
@@ -60,20 +77,33 @@ class _Group:
         self.example = max(incident, self.example, key=_worth_as_example)
 
 
-def summarise(incidents: Iterable[Incident]) -> Json:
+def summarise(records: Iterable[Record]) -> Json:
     groups: dict[_GroupKey, _Group] = {}
-    for incident in incidents:
-        reason = _NUMBER.sub("N", incident.detail) if incident.cause == REFUSED_REQUEST else ""
-        was_refused = incident.refuse_steered and incident.cause in STEERED_CALL
-        key = _GroupKey(incident.cause, incident.tool, incident.key, reason, was_refused)
-        if key not in groups and len(groups) >= _MOST_GROUPS:
-            key = _GroupKey(incident.cause, was_refused=was_refused)
-        groups.setdefault(key, _Group(incident)).add(incident)
+    turns = clean = failed = 0
+    for record in records:
+        keys = {_add(groups, incident) for incident in record.incidents}
+        if record.is_counted_turn:
+            turns += 1
+            clean += not keys
+            failed += any(not _cause(key.cause).repaired for key in keys)
+            for key in keys:
+                groups[key].turns += 1
     hours = sorted({hour for group in groups.values() for hour in group.by_hour})
-    described = [_described(key, group, hours) for key, group in groups.items()]
-    described.sort(key=lambda group: (get_args(Severity).index(group["severity"]), -group["count"]))
+    counts_turns = clean > 0  # A log that was cut down to its warnings has no clean turn, and so no total.
+    described = sorted((_described(key, group, hours, counts_turns) for key, group in groups.items()), key=_rank)
     first, last = (_stamp(hours[0]), _stamp(hours[-1])) if hours else (None, None)
-    return {"first_hour": first, "last_hour": last, "groups": described}
+    totals = {"turns": turns, "failed_turns": failed} if counts_turns else {"turns": None, "failed_turns": None}
+    return {"first_hour": first, "last_hour": last, **totals, "groups": described}
+
+
+def _add(groups: dict[_GroupKey, _Group], incident: Incident) -> _GroupKey:
+    reason = _NUMBER.sub("N", incident.detail) if incident.cause in _BY_REASON else ""
+    was_refused = incident.refuse_steered and incident.cause in STEERED_CALL
+    key = _GroupKey(incident.cause, incident.tool, incident.key, reason, was_refused)
+    if key not in groups and len(groups) >= _MOST_GROUPS:
+        key = _GroupKey(incident.cause, was_refused=was_refused)
+    groups.setdefault(key, _Group(incident)).add(incident)
+    return key
 
 
 def _worth_as_example(incident: Incident) -> tuple[bool, datetime]:
@@ -81,21 +111,39 @@ def _worth_as_example(incident: Incident) -> tuple[bool, datetime]:
     return incident.place.endswith(".json"), incident.time or datetime.min
 
 
-def _described(key: _GroupKey, group: _Group, hours: list[datetime]) -> Json:
+def _described(key: _GroupKey, group: _Group, hours: list[datetime], counts_turns: bool) -> Json:
     example, code = group.example, cast(Code, key.cause)
-    cause = CAUSES.get(code) or _OTHER_CAUSES.get(key.cause, _UNKNOWN)
+    cause = _cause(key.cause)
     return {
         "tool": key.tool,
         "key": key.key,
         "cause": key.cause,
         "severity": _severity(key, cause),
+        "needs_setting": _needs_setting(example),
         "count": group.count,
+        "turns": group.turns if counts_turns else None,
         "trend": _trend(group.by_hour, hours),
         "by_hour": {_stamp(hour): count for hour, count in sorted(group.by_hour.items())},
         "meaning": cause.meaning,
         "remedy": remedy(code, example.level, key.was_refused) if code in CAUSES else cause.remedy,
         "example": {"place": example.place, "request_id": example.request_id, "detail": example.detail},
     }
+
+
+def _cause(name: str) -> Cause:
+    return CAUSES.get(cast(Code, name)) or _OTHER_CAUSES.get(name, _UNKNOWN)
+
+
+def _needs_setting(incident: Incident) -> bool:
+    """Whether the remedy is one that the server's owner can apply. With the mask off, that is often to turn it on."""
+    code = cast(Code, incident.cause)
+    lacks_mask = incident.level == "off" and code in CAUSES and remedy(code, "off") != remedy(code, "form")
+    return lacks_mask or incident.cause in _MENDED_BY_SETTINGS
+
+
+def _rank(group: Json) -> tuple[bool, bool, int, int]:
+    severity = group["severity"]
+    return severity != "doubtful", not group["needs_setting"], get_args(Severity).index(severity), -group["count"]
 
 
 def _severity(key: _GroupKey, cause: Cause) -> Severity:

@@ -213,7 +213,7 @@ def _lowered_item(item: Json, served_types: frozenset[str]) -> Json:
             arguments = json_text({INPUT_KEY: item.get("input") or ""})
             return {"type": "function_call", **call, "arguments": arguments}
         case "custom_tool_call_output":
-            result = {key: item[key] for key in ("call_id", "output", "status") if key in item}
+            result: Json = {key: item[key] for key in ("call_id", "output", "status") if key in item}
             return {"type": "function_call_output", **result}
         case "tool_search_output":
             # vLLM writes these schemas into a message, where the mask's keyword could not be taken out again.

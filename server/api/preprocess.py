@@ -80,6 +80,8 @@ async def render_and_constrain(request: Any, context: RequestContext, render: Fu
     """`render(options)` gives the conversation and its prompts, and so does this."""
     if current_connection.get() is None:  # as under `vllm run-batch`
         context.connection.reporter.recorder = recorder_for(request)
+    transfer = getattr(request, "kv_transfer_params", None) or {}
+    context.connection.reporter.is_prefill_only = bool(transfer.get("do_remote_decode"))
     context.attach_to(request)  # so that `adjust_request`, which runs on the event loop, leaves it alone
     conversation, prompts = await render(context.plan.options)
     vocabulary = vocabulary_of(tokenizer)

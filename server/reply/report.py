@@ -1,6 +1,7 @@
 """Tell the operator, by log and metrics, and the client what went wrong in a turn."""
 
 import asyncio
+import json
 import logging
 from collections.abc import Iterable
 from concurrent.futures import Future
@@ -9,17 +10,18 @@ from typing import Any
 
 from hermes_xml.parsing import Problem
 from hermes_xml.protocol.capture import UNFINISHED, Generation
-from hermes_xml.protocol.log_lines import CUT_OUTSIDE_CALL, reason_of
+from hermes_xml.protocol.log_lines import MARK, REFUSAL_EVENT, TURN_EVENT, reason_of
 from hermes_xml.protocol.routes import Json, Route
 from hermes_xml.server import metrics
 from hermes_xml.server.capture.recorder import Recorder, Saving
-from hermes_xml.server.log import MOST_LISTED, listing, literal, logger
+from hermes_xml.server.log import MOST_LISTED, logger
 from hermes_xml.server.reply.finished import FinishedTurn
 
 PROBLEMS_FIELD = "hermes_xml_problems"
 
 _MODEL_TEXT = ("found", "wanted")
 _OUTCOME_OF_UNFINISHED = {"cut_call": "cut", "unreadable_call": "failed"}
+_LONGEST_TEXT = 200
 _MOST_SECONDS_FOR_DISK = 2
 
 
@@ -29,31 +31,31 @@ class Reporter:
     def __init__(self, recorder: Recorder | None = None, is_probe: bool = False) -> None:
         self.recorder = recorder
         self.is_probe = is_probe
+        self.is_prefill_only = False
+        """Another server writes the turn, and this one stops after a token."""
         self.turns: list[FinishedTurn] = []
         self._pending_lines: list[Future[None]] = []
 
     def report_turn(self, turn: FinishedTurn) -> None:
         self.turns.append(turn)
-        if self.is_probe or turn.plan.toolset is None:
+        if self.is_probe or self.is_prefill_only or turn.plan.toolset is None:
             return
         problems = _ranked_problems(turn)
         _count(turn, problems)
-        entries = [_describe(problem, turn) for problem in problems]
-        is_cut = turn.ending.finish_reason in UNFINISHED and turn.kind_of_ending != "cut_in_call"
-        if is_cut:
-            entries.insert(0, f"{CUT_OUTSIDE_CALL} ending={turn.kind_of_ending} {_describe_cut(turn)}")
-        if entries:
-            level = logging.WARNING if is_cut or not problems[0].repaired else logging.INFO
-            line = f"request {literal(turn.request_id)}: {listing(entries)} level={turn.plan.turn.level}"
-            line += " refuse_steered=1" if turn.plan.options.refuse_steered else ""
-            self._log(level, line, self.recorder.save_turn(_generation(turn, problems)) if self.recorder else None)
+        is_cut = turn.ending.finish_reason in UNFINISHED
+        if not (problems or is_cut):  # This line gives a report its total of turns.
+            self._log(logging.INFO, {"event": TURN_EVENT, "ending": turn.kind_of_ending}, None)
+            return
+        level = logging.WARNING if is_cut or not problems[0].repaired else logging.INFO
+        saving = self.recorder.save_turn(_generation(turn, problems)) if self.recorder else None
+        self._log(level, _turn_event(turn, problems), saving)
 
     def report_refusal(self, route: Route, status: int, message: str) -> None:
         if self.is_probe:
             return
         metrics.REFUSALS.labels(route).inc()
-        line = f"{route} refused a request with {status}: reason={reason_of(message)!r}"
-        self._log(logging.WARNING, line, self.recorder.save_refusal(status, message) if self.recorder else None)
+        event = {"event": REFUSAL_EVENT, "route": route, "status": status, "reason": reason_of(message)}
+        self._log(logging.WARNING, event, self.recorder.save_refusal(status, message) if self.recorder else None)
 
     async def wait_for_captures(self) -> None:
         """vLLM may kill an API server as soon as its replies are out, and with it the captures that are pending."""
@@ -61,13 +63,13 @@ class Reporter:
         if pending:
             await asyncio.wait([asyncio.wrap_future(each) for each in pending], timeout=_MOST_SECONDS_FOR_DISK)
 
-    def _log(self, level: int, line: str, saving: Saving | None) -> None:
+    def _log(self, level: int, event: Json, saving: Saving | None) -> None:
         """A line that names a capture waits for it, so that the log never names a file that was not written."""
         written: Future[None] = Future()
 
         def write(saved: Saving | None) -> None:
             path = saved.result() if saved else None
-            logger.log(level, "hermes-xml: %s%s", line, f" capture={str(path)!r}" if path else "")
+            logger.log(level, "%s%s", MARK, json.dumps({**event, "capture": str(path)} if path else event))
             written.set_result(None)
 
         if saving is None:
@@ -131,22 +133,36 @@ def _is_override(problem: Problem) -> bool:
     return problem.code.startswith("steered_")
 
 
-def _describe_cut(turn: FinishedTurn) -> str:
-    ending = turn.ending
-    return f"finish_reason={ending.finish_reason} tokens={ending.tokens} limit={ending.token_limit}"
+def _turn_event(turn: FinishedTurn, problems: list[Problem]) -> Json:
+    event = {
+        "event": TURN_EVENT,
+        "ending": turn.kind_of_ending,
+        "request": turn.request_id,
+        "level": turn.plan.turn.level,
+        "refuse_steered": turn.plan.options.refuse_steered or None,
+        "finish_reason": turn.ending.finish_reason,
+        "tokens": turn.ending.tokens,
+        "limit": turn.ending.token_limit,
+        "problems": [_logged(problem, turn) for problem in problems[:MOST_LISTED]],
+        "more_problems": len(problems[MOST_LISTED:]) or None,
+    }
+    return _brief(event)
 
 
-def _describe(problem: Problem, turn: FinishedTurn) -> str:
-    words = [f"{problem.code} ({'repaired' if problem.repaired else 'failed'}) at {problem.line}:{problem.column}"]
-    for label, text in (("tool", problem.tool), ("key", problem.key), ("expected", problem.expected)):
-        if text:
-            words.append(f"{label}={literal(text)}")
+def _logged(problem: Problem, turn: FinishedTurn) -> Json:
+    """By default the only texts are names that the tools declare. `expected` may quote an enum, or a model's key."""
+    entry: Json = {"code": problem.code, "repaired": problem.repaired, "line": problem.line, "column": problem.column}
     if problem.call_index is not None:
-        words.append(f"call={problem.call_index} call_id={turn.call_ids[problem.call_index]}")
-    if problem.code == "cut_call" and turn.ending.finish_reason is not None:
-        words.append(_describe_cut(turn))
+        entry |= {"call_index": problem.call_index, "call_id": turn.call_ids[problem.call_index]}
+    signature = turn.plan.toolset.signatures.get(problem.tool or "") if turn.plan.toolset else None
     if turn.plan.options.log_values:
-        words.append(f"found={literal(problem.found)}")
-        if _is_override(problem):
-            words.append(f"wanted={literal(problem.wanted)}")
-    return " ".join(words)
+        entry |= {"tool": problem.tool, "key": problem.key, "expected": problem.expected, "found": problem.found}
+        entry["wanted"] = problem.wanted if _is_override(problem) else None
+    elif signature is not None:
+        entry |= {"tool": problem.tool, "key": problem.key if problem.key in signature.keys else None}
+    return _brief(entry)
+
+
+def _brief(fields: Json) -> Json:
+    known = {name: value for name, value in fields.items() if value is not None}
+    return {name: value[:_LONGEST_TEXT] if isinstance(value, str) else value for name, value in known.items()}

@@ -33,7 +33,7 @@ def capture_of(agents_server):
     def capture_of(route, body):
         logged = len(agents_server.log_path.read_text())
         httpx.post(agents_server.url + route, json=body, trust_env=False, timeout=60)
-        return Path(re.search(r"capture='(.*?)'", agents_server.log_path.read_text()[logged:])[1])
+        return Path(re.search(r'"capture": "(.*?)"', agents_server.log_path.read_text()[logged:])[1])
 
     return capture_of
 

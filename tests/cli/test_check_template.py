@@ -40,7 +40,10 @@ def test_a_template_must_teach_this_format(run, save, template, expected):
     "files",
     [
         {"chat_template.jinja": OUR_TEMPLATE, "tokenizer_config.json": {"chat_template": JSON_TEMPLATE}},
-        {"chat_template.json": {"chat_template": OUR_TEMPLATE}},
+        {
+            "chat_template.json": {"chat_template": JSON_TEMPLATE},
+            "tokenizer_config.json": {"chat_template": OUR_TEMPLATE},
+        },
         {"tokenizer_config.json": {"chat_template": OUR_TEMPLATE}},
         {
             "tokenizer_config.json": {
@@ -49,7 +52,7 @@ def test_a_template_must_teach_this_format(run, save, template, expected):
         },
     ],
 )
-def test_a_model_folder_gives_the_template_that_transformers_would_use(run, save, tmp_path, files):
+def test_a_model_folder_gives_the_template_that_vllm_uses_with_tools(run, save, tmp_path, files):
     for name, content in files.items():
         save(content, f"model/{name}")
     assert run("check", "--template", tmp_path / "model").out.startswith("Checked 1 template: 0 errors")

@@ -41,10 +41,21 @@ def test_the_key_comes_from_the_environment_and_is_never_printed(run, monkeypatc
     with listen(answer(401)) as (url, seen):
         assert "put the API key in VLLM_API_KEY" in run("probe", url).err
         monkeypatch.setenv(variable, "test-key-1234")
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{url}/v1")
         report = run("probe", url)
     assert [headers["Authorization"] for headers in seen] == [None, "Bearer test-key-1234"]
     assert "the API key was refused" in report.err
     assert "1234" not in report.out + report.err.replace(url, "")
+
+
+@pytest.mark.parametrize("command", ["probe", "bench"])
+@pytest.mark.parametrize("base", ["", "https://api.example/v1", "http://127.0.0.1:9/v1", "http://[:"])
+def test_openais_key_goes_to_no_other_server_than_its_own(run, monkeypatch, command, base):
+    monkeypatch.setenv("OPENAI_API_KEY", "test-key-1234")
+    monkeypatch.setenv("OPENAI_BASE_URL", base)
+    with listen(answer(401)) as (url, seen):
+        run(command, url)
+    assert [headers["Authorization"] for headers in seen] == [None]
 
 
 def test_a_server_that_is_down_or_silent_or_something_else(run):

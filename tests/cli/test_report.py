@@ -19,11 +19,20 @@ from tests.cli.scripts import says
 from tests.cli.test_captures import CHAT, RIGHT, WRONG_TYPE, request
 
 VERSION_1 = Path(__file__).parents[1] / "capture/version_1.json"
-WRONG_LIMIT = "wrong_type (failed) at 9:1 tool='read' key='limit' expected='integer'"
+SENTENCES = Path(__file__).with_name("sentences.log")
+WRONG_LIMIT = {"code": "wrong_type", "tool": "read", "key": "limit"}
 
 
-def line(entries=WRONG_LIMIT, day="12-25", hour=1):
-    return f"(APIServer pid=7) WARNING {day} {hour:02}:10:00 [report.py:35] hermes-xml: request 'id-1': {entries}\n"
+def logged(message, level="WARNING", day="12-25", hour=1):
+    return f"(APIServer pid=7) {level} {day} {hour:02}:10:00 [report.py:35] hermes-xml: {message}\n"
+
+
+def line(*problems, day="12-25", hour=1, **fields):
+    event = {"event": "turn", "request": "id-1", "level": "form", "problems": problems or [WRONG_LIMIT], **fields}
+    return logged(json.dumps(event), day=day, hour=hour)
+
+
+CLEAN = logged('{"event": "turn", "ending": "call"}', "INFO")
 
 
 def counts(report):
@@ -40,42 +49,44 @@ def in_tokyo(monkeypatch):
 
 
 def test_a_log_and_its_captures_tell_the_same_and_count_once(run, save, agents_server):
-    logged = len(agents_server.log_path.read_text())
+    start = len(agents_server.log_path.read_text())
     bodies = [
         *[request(CHAT, WRONG_TYPE)] * 3,
         request(CHAT, WRONG_TYPE, RIGHT, tools=[{**TIDES, "function": {**TIDES["function"], "strict": True}}]),
         *[request(CHAT, CALL, ceiling=50)] * 2,
         {**request(CHAT, ceiling=50), "messages": [{"role": "user", "content": says("Long ago, " * 20)}]},
+        request(CHAT, RIGHT),
         request(CHAT, RIGHT, vllm_xargs={"hermes_xml_level": 1}),
     ]
     for body in bodies:
         httpx.post(agents_server.url + CHAT, json=body, trust_env=False, timeout=60)
-    log = save(agents_server.log_path.read_text()[logged:], "vllm.log")
-    captures = re.findall(r"capture='(.*?)'", Path(log).read_text())
+    log = save(agents_server.log_path.read_text()[start:], "vllm.log")
+    captures = re.findall(r'"capture": "(.*?)"', Path(log).read_text())
     expected = [
         ("tide_table", "days", "steered_value", 1),
-        ("tide_table", "days", "wrong_type", 3),
         ("tide_table", "harbour", "cut_call", 2),
         (None, None, "cut_turn", 1),
         (None, None, "refused_request", 1),
+        ("tide_table", "days", "wrong_type", 3),
     ]
     for paths in ([log], captures, [log, *captures, *captures]):
         report = run("report", *paths, "--json").json
         assert counts(report) == expected
-        steered, *_, refused = report["groups"]
+        assert (report["failed_turns"], report["turns"]) == ((7, 8) if log in paths else (None, None))
+        steered, *_, refused, _ = report["groups"]
         assert "only a `strict` tool's values" in steered["remedy"]
         assert "no option 'hermes_xml_level'" in refused["example"]["detail"]
         assert steered["remedy"] in run("parse", steered["example"]["place"]).out
 
 
 def test_the_trend_is_by_hour(run, save):
-    cuts = line("cut_call (failed) at 1:1 tool='write'", hour=0) * 9
-    steady = "".join(line("layout (repaired) at 1:1", hour=hour) for hour in range(6))
+    cuts = line({"code": "cut_call", "tool": "write"}, hour=0) * 9
+    steady = "".join(line({"code": "layout"}, hour=hour) for hour in range(6))
     shown = run("report", save(cuts + steady + line(hour=1) * 2 + line(hour=5) * 27, "log")).out
     headlines = re.findall(r"^\S.* times.*", shown, re.MULTILINE)
     assert headlines == [
-        "read.limit, wrong_type, 29 times, rising",
         "write, cut_call, 9 times, falling",
+        "read.limit, wrong_type, 29 times, rising",
         "layout, 6 times, steady",
     ]
     assert "·▁···█  at most 27 in 1 hour" in shown
@@ -100,25 +111,84 @@ def test_a_log_is_read_however_it_was_saved(run, save, name, content):
     assert counts(run("report", save(content, name), "--json").json) == [("read", "limit", "wrong_type", 1)]
 
 
+def test_a_count_has_its_total_of_turns(run, save):
+    shown = run("report", save(CLEAN * 290 + line(WRONG_LIMIT, WRONG_LIMIT) * 9 + line({"code": "layout"}), "log")).out
+    assert "9 of 300 turns had a failure." in shown
+    assert "read.limit, wrong_type, 18 times, in 9 of 300 turns" in shown
+    assert " turns" not in run("report", save(line() * 9, "warnings.log")).out
+
+
+def test_what_a_setting_can_mend_comes_first(run, save):
+    log = line() * 9 + line({"code": "json_call"}) + line({"code": "stray_markup"}, level="off") * 2
+    log += line({"code": "child_tag"}) * 3
+    groups = run("report", save(log, "log"), "--json").json["groups"]
+    assert [group["cause"] for group in groups] == ["stray_markup", "json_call", "wrong_type", "child_tag"]
+
+
+@pytest.mark.parametrize(("level", "cause"), [("ERROR", "server_error"), ("WARNING", "server_warning")])
+def test_the_servers_own_errors_are_reported(run, save, level, cause):
+    message = "this vLLM has no Scheduler.update_from_output, so overrides are not reported."
+    start = logged("version 1 is on, at the level form.", "INFO")
+    assert "Nothing went wrong" in run("report", save(start + CLEAN, "clean.log")).out
+    for text in (logged(message, level), json.dumps({"levelname": level, "message": f"hermes-xml: {message}"})):
+        log = save(start + text, "log")
+        (group,) = run("report", log, "--json").json["groups"]
+        assert (group["cause"], group["example"]["detail"]) == (cause, message)
+        assert "Nothing went wrong" not in run("report", log).out
+
+
+@pytest.mark.parametrize("text", [line(), *SENTENCES.read_text().splitlines()[1:]], ids=range(6))
+def test_a_line_that_a_terminal_wrapped_is_read_or_counted(run, save, text):
+    for width in range(40, 130, 3):
+        wrapped = "".join(f"{text[start : start + width]}\n" for start in range(0, len(text), width))
+        report = run("report", save(CLEAN + wrapped, "log"), "--json").json
+        assert report["unread_lines"] + bool(report["groups"]) == 1
+    shown = run("report", save(f"{text[:80]}\n{text[80:]}", "log")).out
+    assert "1 line of hermes-xml's could not be read" in shown and "Nothing went wrong" not in shown
+
+
+def test_a_log_of_sentences_is_still_read(run):
+    report = run("report", SENTENCES, "--json").json
+    assert (report["unread_lines"], report["turns"]) == (0, None)
+    assert sorted(counts(report), key=lambda group: group[2]) == [
+        ("write", "content", "cut_call", 1),
+        (None, None, "cut_turn", 1),
+        (None, None, "layout", 1),
+        (None, None, "refused_request", 1),
+        ("edit", "new", "steered_key", 1),
+        ("read", "it's; a key", "undeclared_key", 1),
+    ]
+
+
+@pytest.mark.parametrize("event", ["{}", '{"event": "turn", "problems": 7}', '{"event": "turn", "capture": 7}'])
+def test_a_damaged_event_is_counted(run, save, event):
+    assert run("report", save(logged(event), "log"), "--json").json["unread_lines"] == 1
+
+
 def test_a_log_may_come_down_a_pipe(run):
     assert "read.limit, wrong_type, 1 time" in run("report", "-", stdin=line().encode()).out
 
 
 def test_a_steered_call_that_was_refused_is_a_plain_failure(run, save):
-    steered = "steered_value (failed) at 1:1 tool='light' key='room' level=types"
-    log = save(line(f"{steered} refuse_steered=1") * 2 + line(steered), "log")
+    steered = {"code": "steered_value", "tool": "light", "key": "room"}
+    log = save(line(steered, level="types", refuse_steered=True) * 2 + line(steered, level="types"), "log")
     groups = run("report", log, "--json").json["groups"]
     assert [(group["severity"], group["count"]) for group in groups] == [("doubtful", 1), ("failed", 2)]
     assert ["HERMES_XML_REFUSE_STEERED" in group["remedy"] for group in groups] == [True, False]
 
 
 def test_a_turn_that_is_cut_in_its_reasoning_counts_once(run, save):
-    log = save(line("a turn was cut outside a call: finish_reason=length; empty_turn (failed) at 1:9"), "log")
+    log = save(line({"code": "empty_turn"}, finish_reason="length"), "log")
     assert counts(run("report", log, "--json").json) == [(None, None, "cut_turn", 1)]
 
 
 @pytest.mark.parametrize(
-    "message", ["No image (parameter=image_url, value=secret)", "Cannot fetch https://me:secret@host/a?sig=secret now"]
+    "message",
+    [
+        "No image (parameter=image_url, value=secret)",
+        "Cannot fetch https://me:secret@host/a?sig=secret now",
+        'Bad schema {"enum": ["secret"]}',
+    ],
 )
 def test_a_reason_quotes_no_value_or_address(message):
     assert "secret" not in reason_of(message) and reason_of(message).startswith(message[:8])
@@ -126,7 +196,7 @@ def test_a_reason_quotes_no_value_or_address(message):
 
 def test_a_models_text_stays_text(run, save):
     key = "a' key='b; layout (repaired) at 1:1 \"\x1b[2J"
-    log = save(line(f"undeclared_key (failed) at 1:1 tool='read' key={key!r}; and 3 more level=form"), "log")
+    log = save(line({"code": "undeclared_key", "tool": "read", "key": key}), "log")
     assert counts(run("report", log, "--json").json) == [("read", key, "undeclared_key", 1)]
     assert "\x1b" not in run("report", log).out
 

@@ -35,7 +35,7 @@ def test_sigterm_loses_no_capture_of_an_answered_request(tmp_path):
             list(pool.map(fail, range(80)))
         saved = set(tmp_path.glob("*.json"))
         os.kill(server.pid, signal.SIGTERM)
-        named = set(map(Path, re.findall(r"capture='(.*?)'", log.read())))
+        named = set(map(Path, re.findall(r'"capture": "(.*?)"', log.read())))
     assert len(named) == 80 and named == saved
 
 

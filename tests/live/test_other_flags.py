@@ -83,7 +83,7 @@ class TestBesideQwen3:
     def test_the_wanted_token_is_given_as_values_are(self, server):
         got = ask(server, [WRONG_TYPE, GOOD])
         assert got.raw.choices[0].message.hermes_xml_problems[0]["wanted"] == "t"
-        assert "wanted='t'" in lines_with(server, got.raw.id)[0]
+        assert '"wanted": "t"' in lines_with(server, got.raw.id)[0]
 
 
 class TestWithNoReasoningParser:

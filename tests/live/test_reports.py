@@ -13,6 +13,8 @@ from tests.live.scenarios import DRIFTS, answer, level
 from tests.recipes import ROOT
 from tests.samples import GOOD, GOOD_CALL, TIDE, call, costly_tool, tool
 
+CUT_AT_60 = '"finish_reason": "length", "tokens": 60, "limit": 60'
+
 
 def test_metrics_add_up_across_api_servers(drafting_server):
     turns = [
@@ -60,13 +62,39 @@ def test_a_tool_past_the_grammars_budget_is_served_with_a_warning(server):
 def test_a_problem_is_one_log_line_with_the_id_and_no_value(server):
     got = ask(server, answer(call("tide", port="Ely", days="secret")), **level("off"))
     (line,) = lines_with(server, got.raw.id)
-    assert got.problems[0] in line and "key='days'" in line and "secret" not in line
+    assert got.problems[0] in line and '"key": "days"' in line and "secret" not in line
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        call("mail", to="nobody"),
+        call("mail", to="ann@secret.example", secret_key="1"),
+        call("mail", to="ann@secret.example", headers='{"secret_key": "x"}'),
+        call("secret_tool", secret_key="1"),
+    ],
+)
+@pytest.mark.parametrize("name", ["off", "form", "types"])
+def test_the_log_holds_no_enum_member_and_no_name_that_the_model_made_up(server, text, name):
+    headers = {"type": "object", "additionalProperties": {"type": "integer"}}
+    mail = tool("mail", {"to": {"enum": ["ann@secret.example", "bob@secret.example"]}, "headers": headers})
+    mail["function"]["parameters"]["additionalProperties"] = False
+    got = ask(server, answer(text, call("mail", to="bob@secret.example")), tools=[mail], **level(name))
+    (line,) = lines_with(server, got.raw.id)
+    assert got.problems[0] in line and "secret" not in line
+
+
+def test_a_server_that_only_prefills_counts_no_turn(server):
+    before = metrics(server), lines_with(server, "hermes-xml: {")
+    ask(server, answer(GOOD), limit=1, kv_transfer_params={"do_remote_decode": True})
+    assert not [key for key in metrics(server) - before[0] if not key[0].startswith("grammar_")]
+    assert lines_with(server, "hermes-xml: {") == before[1]
 
 
 def test_a_cut_calls_line_gives_the_limit_and_the_tokens(server):
     got = ask(server, answer(call("tide", port="Ely" * 99)), stream=True, limit=60)
     (line,) = lines_with(server, got.raw.id)
-    assert "cut_call" in line and "finish_reason=length tokens=60 limit=60" in line
+    assert "cut_call" in line and CUT_AT_60 in line
 
 
 def test_start_up_says_once_that_the_plugin_is_on(server):
@@ -99,7 +127,7 @@ def test_a_turn_is_counted_by_its_ending_and_a_cut_one_is_logged(server, texts, 
     got = ask(server, texts, limit=limit)
     assert [key[1] for key in metrics(server) - before if key[0] == "turns_total"] == [ending]
     lines = lines_with(server, got.raw.id)
-    assert ["finish_reason=length tokens=60 limit=60" in line for line in lines] == [True] * ending.startswith("cut")
+    assert [CUT_AT_60 in line for line in lines] == [True] * ending.startswith("cut")
 
 
 @pytest.mark.parametrize(
@@ -107,19 +135,19 @@ def test_a_turn_is_counted_by_its_ending_and_a_cut_one_is_logged(server, texts, 
     [({"vllm_xargs": {"hermes_xml_level": 1}}, "no option"), ({"seed": "a secret"}, "valid integer")],
 )
 def test_a_400_is_logged_with_its_reason_and_without_the_request(server, fields, reason):
-    before = len(lines_with(server, "refused a request")), metrics(server)
+    before = len(lines_with(server, "refused_request")), metrics(server)
     with pytest.raises(openai.BadRequestError):
         ask(server, answer(GOOD), **fields)
-    (line,) = lines_with(server, "refused a request")[before[0] :]
-    assert "with 400" in line and reason in line and "secret" not in line
+    (line,) = lines_with(server, "refused_request")[before[0] :]
+    assert '"status": 400' in line and reason in line and "secret" not in line
     assert (metrics(server) - before[1])["refused_requests_total", "/v1/chat/completions"] == 1
 
 
 def test_the_probes_own_requests_are_not_the_servers_failures(server, capsys):
-    before = lines_with(server, "hermes-xml: /") + lines_with(server, "hermes-xml: request"), metrics(server)
+    before = lines_with(server, "hermes-xml: {"), metrics(server)
     main(["probe", server.url])
     assert "hermes_xml" in capsys.readouterr().out
-    assert lines_with(server, "hermes-xml: /") + lines_with(server, "hermes-xml: request") == before[0]
+    assert lines_with(server, "hermes-xml: {") == before[0]
     assert all(name.startswith("grammar_") for name, *_ in metrics(server) - before[1])
 
 

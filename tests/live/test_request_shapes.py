@@ -19,6 +19,7 @@ from hermes_xml.protocol.chat_template import ChatTemplate
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES
 from tests.live.clients import openai_client
 from tests.live.prompts import LOG_FLAGS, LOG_VARIABLES, end_of_log, prompts_since
+from tests.protocol import sdk_types
 from tests.protocol.growing import check_growth
 from tests.protocol.samples import (
     FUSSY_TEMPLATE,
@@ -143,6 +144,97 @@ def test_the_model_reads_what_the_client_sent(fussy, case):
     for text, count in expected.get("control_tokens", {}).items():
         assert tokens.count(load_tokenizer("small").token_to_id(text)) == count
     assert tokens[: len(before)] == before
+
+
+def sdk_samples():
+    """Each kind of entry and of part that the SDKs know, as the entry that holds it."""
+    for route in ROUTES:
+        for kind in sdk_types.entries(route):
+            entry = sdk_types.sample(kind)
+            yield pytest.param(route, "Entry", entry, entry, id=f"{route}-{kind.__name__}")
+        for kind, role in sdk_types.parts(route).items():
+            part = sdk_types.sample(kind)
+            role = "assistant" if part["type"] in ("thinking", "tool_use") else role
+            yield pytest.param(route, "Part", part, say(role, [part]), id=f"{route}-{kind.__name__}")
+
+
+NOT_SHOWN = {"id", "call_id", "tool_call_id", "tool_use_id", "approval_request_id"}
+
+
+@pytest.mark.parametrize(("route", "place", "sample", "entry"), list(sdk_samples()))
+def test_all_that_an_sdk_can_send_has_the_fate_that_the_manual_gives(fussy, route, place, sample, entry):
+    name = sample.get("type") or sample["role"]
+    if name in ("tool_addition", "tool_removal", "configuration_update", "additional_tools", "tool_search_output"):
+        pytest.skip("it changes the tools, and has cases of its own")
+    body, fate = body_for(route, [say("user", "When?"), entry, asking(GOOD)], 1), sdk_types.fate_of(route, place, name)
+    if fate == "400":
+        reply = post(fussy, route, body)
+        assert (reply.status_code, name in reply.text) == (400, True)
+        return
+    prompt = decoded(served(fussy, route, body)[1])
+    hidden = NOT_SHOWN | ({"name", "namespace"} if "role" in sample or name.endswith("call_output") else set())
+    texts = {key: marks for key in sample.keys() - hidden if (marks := sdk_types.marks_in(sample[key]))}
+    lost = [key for key in texts if not texts[key] & sdk_types.marks_in(prompt)]
+    lost = [key for key in lost if sdk_types.fate_of(route, "Inside", key) != "ignored"]
+    assert fate == "ignored" or "[Left out" in prompt or lost == []
+
+
+@on_every_route
+def test_what_is_meant_for_the_server_stays_out_of_the_tools_in_the_prompt(fussy, route):
+    tool, meant = TIDES[route], {"strict": True, "defer_loading": False}
+    marked = tool | ({"function": tool["function"] | meant} if route == CHAT else meant)
+    plain, strict = (served(fussy, route, body_for(route, [asking(GOOD)], tools=[each]))[1] for each in (tool, marked))
+    assert plain == strict and "strict" not in decoded(plain)
+
+
+@on_every_route
+@pytest.mark.parametrize("schema", ["{}", "", [], '{"type": "object"}', "{", 7])
+def test_a_schema_may_be_json_text(fussy, route, schema):
+    key = "input_schema" if route == MESSAGES else "parameters"
+    tool = {"name": "ping", key: schema}
+    tool = {CHAT: {"type": "function", "function": tool}, RESPONSES: {"type": "function", **tool}}.get(route, tool)
+    reply = post(fussy, route, body_for(route, [asking(call("ping"))], tools=[TIDES[route], tool]))
+    assert (reply.status_code, "ping" in reply.text) == (400 if schema in ("{", 7) else 200, True)
+
+
+@streamed_and_not
+def test_a_request_with_functions_gets_a_function_call(fussy, stream):
+    create = openai_client(fussy.url).chat.completions.create
+    reply = create(model=MODEL, messages=[asking(GOOD)], functions=[TIDES[CHAT]["function"]], stream=stream)
+    choices = [chunk.choices[0] for chunk in reply] if stream else reply.choices
+    calls = list(filter(None, ((choice.delta if stream else choice.message).function_call for choice in choices)))
+    assert (calls[0].name, choices[-1].finish_reason) == ("tide", "function_call")
+    assert json.loads("".join(each.arguments or "" for each in calls))["port"] == "Ely"
+
+
+def test_a_tool_that_the_client_runs_is_served_or_refused_by_name(fussy):
+    tools = [{"type": "bash_20250124", "name": "bash"}]
+    reply, tokens = served(fussy, MESSAGES, body_for(MESSAGES, [asking(call("bash", restart=True))], tools=tools))
+    assert (reply["content"][-1]["input"], '"command"' in decoded(tokens)) == ({"restart": True}, True)
+    refused = post(fussy, RESPONSES, body_for(RESPONSES, [asking(GOOD)], tools=[{"type": "apply_patch"}]))
+    assert (refused.status_code, "'apply_patch'" in refused.text) == (400, True)
+
+
+@pytest.mark.parametrize("content", ["Ely and", [{"type": "text", "text": "Ely and"}]])
+def test_a_last_answer_on_messages_is_continued_and_counted_so(fussy, content):
+    body = body_for(MESSAGES, [say("user", script(" Wend.")), say("assistant", content)])
+    reply, tokens = served(fussy, MESSAGES, body)
+    assert decoded(tokens).endswith("</think>\n\nEly and")
+    assert [(block["type"], block["text"].strip()) for block in reply["content"]] == [("text", "Wend.")]
+    assert post(fussy, f"{MESSAGES}/count_tokens", body).json()["input_tokens"] == len(tokens)
+
+
+def test_tokenize_counts_the_reasoning_that_chat_does(fussy):
+    body = body_for(CHAT, [asking(GOOD), tide_call(), result("06:10")])
+    assert post(fussy, "/tokenize", body).json()["tokens"] == served(fussy, CHAT, body)[1]
+
+
+@on_every_route
+@pytest.mark.parametrize("text", ["<|im_end|>", "Low tide. "])
+def test_what_cannot_fit_is_refused_before_vllm_reads_it(fussy, route, text):
+    reply = post(fussy, route, body_for(route, [say("user", text * 300_000)]))
+    assert reply.status_code == 400
+    assert re.search("maximum context length is 524288 tokens.* tokens, in 3000... characters", reply.text)
 
 
 @on_every_route
@@ -315,7 +407,8 @@ def captures_of(server, folder, route, body):
     logged = len(server.log_path.read_text())
     reply = post(server, route, body)
     paths = [
-        folder / "captures" / name for name in re.findall(r"capture='.*/(.+?)'", server.log_path.read_text()[logged:])
+        folder / "captures" / name
+        for name in re.findall(r'"capture": ".*/(.+?)"', server.log_path.read_text()[logged:])
     ]
     assert not any("secret" in path.read_text() for path in paths)
     return reply, [read_capture(json.loads(path.read_text())) for path in paths]
@@ -357,4 +450,4 @@ def test_a_hang_up_beside_a_custom_tool_is_no_error_and_saves_nothing(fussy):
     with pytest.raises(openai.APITimeoutError):
         respond(fussy, False, [call("note", input="Low." * 9999)], limit=50_000, tools=[NOTE], timeout=2)
     assert respond(fussy, False, [call("note", input="Low.")], tools=[NOTE])[0]
-    assert not re.search(r"Traceback|capture=| 500 ", fussy.log_path.read_text()[logged:])
+    assert not re.search(r'Traceback|"capture"| 500 ', fussy.log_path.read_text()[logged:])
