@@ -47,7 +47,16 @@ _OTHER_CAUSES = {
 }
 _BY_REASON = (REFUSED_REQUEST, SERVER_ERROR, SERVER_WARNING)
 _MENDED_BY_SETTINGS = frozenset(
-    {*_OTHER_CAUSES, *STEERED_CALL, "cut_call", "json_body", "json_call", "reasoning_limit", "surplus_call"}
+    (
+        *_OTHER_CAUSES,
+        *STEERED_CALL,
+        "cut_call",
+        "json_body",
+        "json_call",
+        "reasoning_limit",
+        "surplus_call",
+        "unwritable_tool",
+    )
 )
 """The others are the model's doing, and are for the client's code or the prompt to meet."""
 _UNKNOWN = Cause(False, "A later hermes-xml has this cause.", "Upgrade hermes-xml.")

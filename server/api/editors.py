@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hermes_xml.protocol.restore import Restorer
 from hermes_xml.protocol.routes import Json, json_object
-from hermes_xml.server.reply.report import Reporter, problems_field
+from hermes_xml.server.reply.report import PROBLEMS_FIELD, Reporter, problems_field
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,21 @@ class FunctionCallReply:
     def event(self, text: bytes) -> bytes:
         field, separator, data = text.partition(b"data: ")
         return field + separator + self.whole(data)
+
+
+class DerenderedCut:
+    """A stream's derender counts any call that was sent as a whole one, even where a stop string has cut it."""
+
+    def whole(self, body: bytes) -> bytes:
+        reply = json_object(body) if b'"cut_call"' in body else None
+        for choice in reply.get("chunk", {}).get("choices", ()) if reply else ():
+            is_cut = any(problem["code"] == "cut_call" for problem in choice["delta"].get(PROBLEMS_FIELD, ()))
+            if is_cut and choice["finish_reason"] == "tool_calls":
+                choice["finish_reason"] = "stop"
+        return json.dumps(reply).encode() if reply else body
+
+    def event(self, text: bytes) -> bytes:
+        return text
 
 
 def _read_event(text: bytes) -> Json:

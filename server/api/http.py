@@ -19,7 +19,7 @@ from hermes_xml.protocol.routes import (
 from hermes_xml.server.api import asgi
 from hermes_xml.server.api.asgi import Message, Receive, Send
 from hermes_xml.server.api.body import rewritten_body, target_for
-from hermes_xml.server.api.editors import FunctionCallReply, MessagesProblems, ResponsesRestorer
+from hermes_xml.server.api.editors import DerenderedCut, FunctionCallReply, MessagesProblems, ResponsesRestorer
 from hermes_xml.server.api.errors import status_for
 from hermes_xml.server.api.heartbeat import Heartbeat
 from hermes_xml.server.capture.recorder import Recorder, capture_store
@@ -64,6 +64,8 @@ def _wrap_routes(handle: Function) -> Function:
     @wraps(handle)
     async def handle_route(endpoint: Any, scope: Message, receive: Receive, send: Send) -> None:
         route = _PATHS.get(endpoint.path)
+        if endpoint.path == f"{CHAT}/derender":
+            send = asgi.EditingSend(send, DerenderedCut())
         if route is None or scope["method"] != "POST":
             await handle(endpoint, scope, receive, send)
             return

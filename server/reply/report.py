@@ -154,12 +154,14 @@ def _logged(problem: Problem, turn: FinishedTurn) -> Json:
     entry: Json = {"code": problem.code, "repaired": problem.repaired, "line": problem.line, "column": problem.column}
     if problem.call_index is not None:
         entry |= {"call_index": problem.call_index, "call_id": turn.call_ids[problem.call_index]}
-    signature = turn.plan.toolset.signatures.get(problem.tool or "") if turn.plan.toolset else None
+    toolset = turn.plan.toolset
     if turn.plan.options.log_values:
         entry |= {"tool": problem.tool, "key": problem.key, "expected": problem.expected, "found": problem.found}
         entry["wanted"] = problem.wanted if _is_override(problem) else None
-    elif signature is not None:
+    elif toolset and (signature := toolset.signatures.get(problem.tool or "")):
         entry |= {"tool": problem.tool, "key": problem.key if problem.key in signature.keys else None}
+    elif toolset and any(problem.tool == skipped.name for skipped in toolset.skipped):
+        entry["tool"] = problem.tool
     return _brief(entry)
 
 

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
+from benchmarks.scripted import MODEL, load_tokenizer
 from benchmarks.versions import vllm_before
 from hermes_xml.cli.main import main
-from tests.live.clients import ask, lines_with, metrics
+from tests.live.clients import ask, lines_with, metrics, openai_client, user
 from tests.live.scenarios import DRIFTS, answer, level
 from tests.recipes import ROOT
 from tests.samples import GOOD, GOOD_CALL, TIDE, call, costly_tool, tool
@@ -89,6 +90,22 @@ def test_a_server_that_only_prefills_counts_no_turn(server):
     ask(server, answer(GOOD), limit=1, kv_transfer_params={"do_remote_decode": True})
     assert not [key for key in metrics(server) - before[0] if not key[0].startswith("grammar_")]
     assert lines_with(server, "hermes-xml: {") == before[1]
+
+
+@pytest.mark.skipif(vllm_before("0.35"), reason="derender parses no stream")
+@pytest.mark.parametrize(("text", "finish_reason"), [(GOOD, "tool_calls"), (GOOD[: GOOD.index("Ely") + 2], "stop")])
+def test_a_streamed_derender_gives_tool_calls_only_for_a_whole_call(drafting_server, text, finish_reason):
+    """The engine says `stop` for a stop string too."""
+    tokens = load_tokenizer("small").encode(f"Hm.\n</think>\n\n{text}").ids
+    body = {
+        "stream": True,
+        "model": MODEL,
+        "prompt_token_ids": load_tokenizer("small").encode("<|im_start|>assistant\n<think>\n").ids,
+        "generate_chunk": {"choices": [{"index": 0, "token_ids": tokens, "finish_reason": "stop"}]},
+        "chat_request": {"model": MODEL, "messages": [user(".")], "tools": [TIDE], "stream": True},
+    }
+    reply = openai_client(drafting_server.url).post("/chat/completions/derender", body=body, cast_to=object)
+    assert reply["chunk"]["choices"][0]["finish_reason"] == finish_reason
 
 
 def test_a_cut_calls_line_gives_the_limit_and_the_tokens(server):
