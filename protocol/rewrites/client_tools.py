@@ -56,12 +56,12 @@ _OTHER_KEYS = ("text_editor_20241022", "text_editor_20250124", "text_editor_2025
 
 
 def with_client_tools_defined(body: Json, target: Target) -> Json:
-    if not any(map(_is_run_by_client, objects_in(body.get("tools")))):
+    if not any(map(is_client_tool, objects_in(body.get("tools")))):
         return body
-    return {**body, "tools": [_defined(tool, target) if _is_run_by_client(tool) else tool for tool in body["tools"]]}
+    return {**body, "tools": [_defined(tool, target) if is_client_tool(tool) else tool for tool in body["tools"]]}
 
 
-def _is_run_by_client(tool: Json) -> bool:
+def is_client_tool(tool: Json) -> bool:
     if tool.get("type") == "shell":
         return not str((tool.get("environment") or {}).get("type")).startswith("container")
     if tool.get("type") == "video_read":

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from hermes_xml.grammar.schema.toolset import schema_object
+from hermes_xml.protocol.rewrites.client_tools import is_client_tool
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.rewrites.walk import json_text, map_entries, map_parts
 from hermes_xml.protocol.routes import MESSAGES, RESPONSES, Json, RequestError, objects_in
@@ -59,6 +60,8 @@ def provider_tools(body: Json, target: Target) -> tuple[str, ...]:
 
 def _is_providers(tool: Json, target: Target) -> bool:
     """As in `{"type": "web_search_20250305", "name": "web_search"}`."""
+    if is_client_tool(tool):
+        return False
     if target.route == RESPONSES:
         return not _is_served(tool, target.served_types)
     return tool.get("type") not in (None, "function", "custom") and not _has_schema(tool)

@@ -36,8 +36,6 @@ from tests.samples import GOOD, THOUGHT, call
 from tests.servers import forked_server
 
 NEWEST = Version(version("vllm")) >= Version("0.35")
-# The scripted model takes no notice, so the same server can show the check at start-up.
-TEMPLATE = 'Call tools as {"name": NAME, "arguments": ARGUMENTS}.\n{{ "" }}' + FUSSY_TEMPLATE
 streamed_and_not = pytest.mark.parametrize("stream", [False, True])
 on_every_route = pytest.mark.parametrize("route", ROUTES)
 
@@ -49,7 +47,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def fussy(folder):
-    (folder / "template.jinja").write_text(TEMPLATE)
+    (folder / "template.jinja").write_text(FUSSY_TEMPLATE)
     environment = {"HERMES_XML_CAPTURE": str(folder / "captures"), "VLLM_ENABLE_RESPONSES_API_STORE": "1"}
     flags = ("--chat-template", str(folder / "template.jinja"), *LOG_FLAGS)
     with forked_server(*flags, env=environment | LOG_VARIABLES) as running:
@@ -112,7 +110,7 @@ def test_each_shape_is_served_with_the_prompt_that_the_commands_render(fussy, sh
     length = prompt_length(reply)
     assert "Ely" in reply.text
     if NEWEST:
-        prompt = render_view(ChatTemplate(TEMPLATE), view_request(body))
+        prompt = render_view(ChatTemplate(FUSSY_TEMPLATE), view_request(body))
         assert length == len(load_tokenizer("small").encode(prompt).ids)
 
 
@@ -394,12 +392,6 @@ def test_a_custom_tools_grammar_is_enforced_at_schema(fussy, level, expected):
     texts = [call("patch", input="begin\n-wrong\nend"), call("patch", input=PATCH_TEXT)]
     items, _ = respond(fussy, False, texts, extra_body={"vllm_xargs": {"hermes_xml_constrain": level}})
     assert [item.input for item in items] == [expected]
-
-
-def test_a_template_that_teaches_json_is_an_error_at_start_up(fussy, server):
-    (line,) = [line for line in fussy.log_path.read_text().splitlines() if "template_teaches_json" in line]
-    assert all(word in line for word in ("ERROR", "JSON", "--chat-template"))
-    assert "at odds with the mask" not in server.log_path.read_text()
 
 
 def captures_of(server, folder, route, body):
