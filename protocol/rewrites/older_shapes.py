@@ -31,9 +31,10 @@ def _restated(message: Json) -> Json:
     """These have no ids, so their order pairs them. LangChain sends one call in both shapes."""
     if message.get("role") == "function":
         return {"tool_call_id": "", **message, "role": "tool"}
-    if message.get("function_call") and not message.get("tool_calls"):
-        return {**message, "function_call": None, "tool_calls": [{"function": message["function_call"]}]}
-    return message
+    function, calls = message.get("function_call"), message.get("tool_calls") or []
+    if not function or any(call.get("function", {}).get("name") == function["name"] for call in calls):
+        return message
+    return {**message, "function_call": None, "tool_calls": [*calls, {"function": function}]}
 
 
 def _as_function_call(call: Json) -> Json:

@@ -85,4 +85,4 @@ def sample(hint, path="x"):
 
 
 def marks_in(value):
-    return set(re.findall(r"x_0\w+_9", str(value)))
+    return set(re.findall(r"x_0\w+?_9", str(value)))
