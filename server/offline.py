@@ -143,7 +143,7 @@ async def _prepare(llm: LLM, planner: Planner, request: Any, params: SamplingPar
     context.begin(context.plan.request_id, params.max_tokens)
     arguments = {"default_template": template, "tool_dicts": [tool.model_dump() for tool in request.tools]}
     render = partial(make_prompt, render_by_vllm, llm, request, request.messages, arguments)
-    _, (prompt,) = await render_and_constrain(request, context, render, llm.get_tokenizer())
+    _, (prompt,) = await render_and_constrain(request, context, render, llm.renderer)
     return _Prepared(context, prompt, _masked(params, request, context))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from hermes_xml.grammar.format.tags import CALL, FUNCTION
 from hermes_xml.parsing import parse
 from hermes_xml.protocol.repeats import next_in_cycle
+from hermes_xml.protocol.rewrites.notes import notes_in
 from hermes_xml.protocol.routes import Json, RequestError
 from hermes_xml.server.api.prompt import make_prompt
 from hermes_xml.server.api.template_settings import ARE_IN_RENDERER, renderers_settings, settings_in_request
@@ -71,12 +72,12 @@ def _plan_around_rendering(preprocess: Function) -> Function:
             )
         if getattr(request, "use_beam_search", False):  # unmasked, and its many engine requests are not one turn
             return await render(plan.options)
-        return await render_and_constrain(request, context, render, self.renderer.get_tokenizer())
+        return await render_and_constrain(request, context, render, self.renderer)
 
     return preprocess_chat
 
 
-async def render_and_constrain(request: Any, context: RequestContext, render: Function, tokenizer: Any) -> Any:
+async def render_and_constrain(request: Any, context: RequestContext, render: Function, renderer: Any) -> Any:
     """`render(options)` gives the conversation and its prompts, and so does this."""
     if current_connection.get() is None:  # as under `vllm run-batch`
         context.connection.reporter.recorder = recorder_for(request)
@@ -84,9 +85,11 @@ async def render_and_constrain(request: Any, context: RequestContext, render: Fu
     context.connection.reporter.is_prefill_only = bool(transfer.get("do_remote_decode"))
     context.attach_to(request)  # so that `adjust_request`, which runs on the event loop, leaves it alone
     conversation, prompts = await render(context.plan.options)
-    vocabulary = vocabulary_of(tokenizer)
+    vocabulary = vocabulary_of(renderer.get_tokenizer())
     reasoning = vocabulary.reasoning_after(prompts[0].get("prompt_token_ids"))
     context.plan = replace(context.plan.starting(reasoning), next_in_cycle=next_in_cycle(conversation))
+    any_whitespace = not renderer.config.structured_outputs_config.disable_any_whitespace
+    context.plan = replace(context.plan, any_whitespace=any_whitespace, left_out=notes_in(conversation))
     prefill = vocabulary.last_turn(prompts[0].get("prompt_token_ids"))
     if CALL.stem in prefill or FUNCTION.stem in prefill:
         await _off_loop(_refuse_prefill_inside_call, prefill, context.plan)
@@ -111,7 +114,7 @@ def _refuse_prefill_inside_call(prefill: str, plan: Plan) -> None:
 
 def _with_place_for_format(request: Any, plan: Plan, prompt: Json) -> Plan:
     if _can_answer_in_second_pass(request, plan, prompt):
-        return replace(plan, answer_format=take_response_format(request))
+        return replace(plan, answer_format=take_response_format(request, plan.any_whitespace))
     # With `include_reasoning: false` vLLM masks from the first token, so the answer would be written as reasoning.
     hides_open_reasoning = plan.splitter == "plugin" and plan.turn.reasoning == "open" and not plan.show_reasoning
     return replace(plan, formats_after_reasoning=hides_open_reasoning and not plan.masked)

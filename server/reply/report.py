@@ -21,6 +21,9 @@ PROBLEMS_FIELD = "hermes_xml_problems"
 
 _MODEL_TEXT = ("found", "wanted")
 _OUTCOME_OF_UNFINISHED = {"cut_call": "cut", "unreadable_call": "failed"}
+_LEFT_OUT = {"code": "left_out", "repaired": False, "offset": 0, "line": 1, "column": 1}
+_LEFT_OUT |= dict.fromkeys(("tool", "key", "call_index", "call_id"))
+"""Only the client is told. It is no fault of the turn's, and comes again with each turn of its conversation."""
 _LONGEST_TEXT = 200
 _MOST_SECONDS_FOR_DISK = 2
 
@@ -113,7 +116,7 @@ def problems_for_client(turn: FinishedTurn) -> list[dict[str, Any]]:
         if turn.plan.options.log_values and _is_override(problem):
             entry["wanted"] = problem.wanted
         listed.append(entry)
-    return listed
+    return [*listed, *({**_LEFT_OUT, "expected": note} for note in turn.plan.left_out[:MOST_LISTED])]
 
 
 def problems_field(turns: Iterable[FinishedTurn]) -> Json:

@@ -23,12 +23,12 @@ def constrain(request: Any, plan: Plan, vocabulary: Vocabulary) -> None:
     if vocabulary.has_special_tags:
         _keep_special_tokens_in_text(request)
     if plan.masked and plan.toolset:
-        mask = _build(plan.toolset, plan, vocabulary, take_response_format(request))
+        mask = _build(plan.toolset, plan, vocabulary, take_response_format(request, plan.any_whitespace))
         report_toolset(plan.toolset, mask.relaxed)
         _set_grammar(request, mask.ebnf, plan, vocabulary)
     elif plan.toolset:
         report_toolset(plan.toolset, ())
-    if plan.formats_after_reasoning and (answer := take_response_format(request)):
+    if plan.formats_after_reasoning and (answer := take_response_format(request, plan.any_whitespace)):
         _set_grammar(request, after_reasoning(answer), plan, vocabulary)
 
 

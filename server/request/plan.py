@@ -31,6 +31,10 @@ class Plan:
     """EBNF for the answer, where a second pass writes that."""
     formats_after_reasoning: bool = False
     """The turn's only grammar is its response format, which we put after the reasoning."""
+    any_whitespace: bool = True
+    """A JSON answer may be spaced freely, unless the server has `disable_any_whitespace`."""
+    left_out: tuple[str, ...] = ()
+    """What the client sent and the model got only a note for."""
 
     @property
     def masked(self) -> bool:

@@ -14,7 +14,7 @@ from hermes_xml.logits.mask import to_ebnf
 _KINDS = ("json", "json_object", "regex", "choice", "grammar", "structural_tag")
 
 
-def take_response_format(request: Any) -> str | None:
+def take_response_format(request: Any, any_whitespace: bool) -> str | None:
     """Remove the client's own constraint from the request, and return it as EBNF."""
     constraint = _constraint_of(request)
     request.structured_outputs = None
@@ -22,7 +22,7 @@ def take_response_format(request: Any) -> str | None:
         request.response_format = None
     if getattr(getattr(request, "text", None), "format", None) is not None:
         request.text = request.text.model_copy(update={"format": None})
-    return _lower(json.dumps(constraint)) if constraint else None
+    return _lower(json.dumps(constraint), any_whitespace) if constraint else None
 
 
 def has_response_format(request: Any) -> bool:
@@ -44,22 +44,22 @@ def _constraint_of(request: Any) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=32)
-def _lower(constraint: str) -> str:
+def _lower(constraint: str, any_whitespace: bool) -> str:
     try:
         params = SamplingParams(structured_outputs=StructuredOutputsParams(**json.loads(constraint)))
         validate_xgrammar_grammar(params)  # also rewrites a choice as a grammar
-        return to_ebnf(_grammar(params.structured_outputs))
+        return to_ebnf(_grammar(params.structured_outputs, any_whitespace))
     except Exception as error:  # vLLM and xgrammar raise many types, and each is a fault of the request
         raise ValueError(
             f"the response format cannot be enforced beside tools or hidden reasoning: {error!s:.300}"
         ) from error
 
 
-def _grammar(params: Any) -> Grammar:
-    if params.json_object:
-        return Grammar.from_json_schema('{"type": "object", "additionalProperties": true}')
-    if params.json is not None:
-        return Grammar.from_json_schema(params.json)
+def _grammar(params: Any, any_whitespace: bool) -> Grammar:
+    if params.json_object or params.json is not None:
+        schema = '{"type": "object", "additionalProperties": true}' if params.json_object else params.json
+        separators = None if any_whitespace else (",", ":")  # as vLLM has them
+        return Grammar.from_json_schema(schema, any_whitespace=any_whitespace, separators=separators)
     if params.regex is not None:
         return Grammar.from_regex(params.regex)
     if params.grammar is not None:

@@ -30,7 +30,7 @@ class TestBesideQwen3:
             *THREE_DRAFTS,
             *("--reasoning-parser", "qwen3"),
             *("--default-chat-template-kwargs", '{"enable_thinking": false}'),
-            *("--structured-outputs-config", '{"backend": "guidance"}'),
+            *("--structured-outputs-config", '{"backend": "guidance", "disable_any_whitespace": true}'),
         )
         env = {"CONSTRAIN": "schema", "MAX_CALLS": "2", "WHOLE_CALLS": "0", "LOG_VALUES": "1"}
         with forked_server(*flags, env={f"HERMES_XML_{name}": value for name, value in env.items()}) as running:
@@ -43,6 +43,10 @@ class TestBesideQwen3:
         got = ask(server, ["x", "4"], tools=None, response_format={"type": "json_schema", "json_schema": schema})
         assert json.loads(got.content) == 4
         assert ask(server, [WRONG_TYPE, GOOD]).calls == [GOOD_CALL]
+
+    def test_a_response_format_beside_tools_obeys_disable_any_whitespace(self, server):
+        got = ask(server, ['{"a":  1}', '{"a":1}'], response_format={"type": "json_object"})
+        assert got.content == '{"a":1}'
 
     @streamed_and_not
     def test_the_default_closes_the_reasoning(self, server, stream):

@@ -108,6 +108,21 @@ def test_a_streamed_derender_gives_tool_calls_only_for_a_whole_call(drafting_ser
     assert reply["chunk"]["choices"][0]["finish_reason"] == finish_reason
 
 
+IMAGE = "data:image/png;base64,AAAA"
+UNREADABLE = {
+    "chat": {"type": "image_url", "image_url": {"url": IMAGE}},
+    "responses": {"type": "input_image", "image_url": IMAGE},
+    "messages": {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": "JVBE"}},
+}
+
+
+@pytest.mark.parametrize("route", UNREADABLE)
+@pytest.mark.parametrize(("stream", "tools"), [(False, None), (True, None), (True, [TIDE])])
+def test_the_client_is_told_of_what_the_model_could_not_read(server, route, stream, tools):
+    history = [{"role": "user", "content": [UNREADABLE[route]]}]
+    assert ask(server, answer("No."), route, stream, history=history, tools=tools).problems == ["left_out"]
+
+
 def test_a_cut_calls_line_gives_the_limit_and_the_tokens(server):
     got = ask(server, answer(call("tide", port="Ely" * 99)), stream=True, limit=60)
     (line,) = lines_with(server, got.raw.id)
