@@ -1,4 +1,7 @@
-"""What a tool returned, and whether it failed. vLLM reads only a string or a list of parts, and no status."""
+"""What a tool returned or a message holds, and whether a call failed.
+
+vLLM reads only a string or a list of parts, and no status.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +9,7 @@ from typing import Any
 from hermes_xml.protocol.rewrites.notes import unreadable
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.rewrites.walk import TEXT_KINDS, json_text, map_entries, map_parts, text_kind, text_part
-from hermes_xml.protocol.routes import CHAT, MESSAGES, Json, Route
+from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, Json, Route
 
 # A part has one of these fields. A row that only shares its type, such as {"type": "file", "name": "a"}, has none.
 _PAYLOADS: dict[str, dict[str, type]] = {
@@ -39,6 +42,20 @@ def with_results_as_text(body: Json, target: Target) -> Json:
     return _map_results(body, target.route, lambda result, key: {**result, key: _readable(result.get(key), kind)})
 
 
+def with_objects_as_text(body: Json, target: Target) -> Json:
+    """The same for any other message whose content is an object, or has text parts of another route's type."""
+    kind = text_kind(target.route)
+
+    def readable(entry: Json) -> Json:
+        if isinstance(entry.get("content"), dict):
+            return {**entry, "content": _readable(entry["content"], kind)}
+        if target.route == RESPONSES and entry.get("role") not in (None, "assistant"):
+            return map_parts(entry, lambda part: _as_part(part, kind) if _is_part(part) else part)
+        return entry
+
+    return map_entries(body, readable)
+
+
 def _readable(content: Any, kind: str) -> Any:
     if content is None or isinstance(content, str):
         return content or ""
@@ -56,6 +73,8 @@ def _as_part(item: Any, kind: str) -> Json:
         return text_part(item if isinstance(item, str) else json_text(item), kind)
     if item["type"] in TEXT_KINDS and item["type"] != kind:
         return text_part(item["text"], kind)
+    if item["type"] == "input_audio" and "input_audio" not in item:  # vLLM reads only chat's form of it
+        return text_part(unreadable("audio"), kind)
     if item["type"] == "resource":  # This and the next are MCP's, which some clients pass on as they are.
         return text_part(str(item["resource"].get("text") or unreadable("a file")), kind)
     return text_part(unreadable(item["type"]), kind) if item["type"] in ("image", "audio") and "data" in item else item

@@ -162,6 +162,12 @@ REWRITES = (
         "vLLM drops or refuses a result that is neither text nor parts, so it becomes its JSON",
     ),
     Rewrite(
+        "content_shape",
+        "body",
+        result_content.with_objects_as_text,
+        "vLLM drops or refuses a message that is an object or has another route's parts, so it becomes text",
+    ),
+    Rewrite(
         "failed_call",
         "body",
         result_content.with_failures_labelled,
