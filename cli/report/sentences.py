@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 
 from hermes_xml.cli.json_types import Json
+from hermes_xml.protocol.capture import UNFINISHED
 from hermes_xml.protocol.log_lines import REFUSAL_EVENT, TURN_EVENT
 
 _LITERAL = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -35,7 +36,8 @@ def as_event(message: str) -> Json:
         about_all |= _fields(entry)
         problems += [{**_fields(entry), "code": entry["code"]}] if entry["code"] else []
         position = entry.end()
-    if turn is None or position < len(message):
+    has_cause = problems or about_all.get("finish_reason") in UNFINISHED
+    if turn is None or position < len(message) or not has_cause:
         raise ValueError("the line is cut short")
     return {**about_all, "event": TURN_EVENT, "request": _unquoted(turn[1]), "problems": problems}
 

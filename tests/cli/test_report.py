@@ -14,7 +14,7 @@ import pytest
 
 from hermes_xml.protocol.capture import Capture, Generation
 from hermes_xml.protocol.log_lines import reason_of
-from tests.cli.samples import CALL, TIDES
+from tests.cli.samples import CALL
 from tests.cli.scripts import says
 from tests.cli.test_captures import CHAT, RIGHT, WRONG_TYPE, request
 
@@ -52,7 +52,7 @@ def test_a_log_and_its_captures_tell_the_same_and_count_once(run, save, agents_s
     start = len(agents_server.log_path.read_text())
     bodies = [
         *[request(CHAT, WRONG_TYPE)] * 3,
-        request(CHAT, WRONG_TYPE, RIGHT, tools=[{**TIDES, "function": {**TIDES["function"], "strict": True}}]),
+        request(CHAT, WRONG_TYPE, RIGHT, vllm_xargs={"hermes_xml_constrain": "types"}),
         *[request(CHAT, CALL, ceiling=50)] * 2,
         {**request(CHAT, ceiling=50), "messages": [{"role": "user", "content": says("Long ago, " * 20)}]},
         request(CHAT, RIGHT),
@@ -74,7 +74,7 @@ def test_a_log_and_its_captures_tell_the_same_and_count_once(run, save, agents_s
         assert counts(report) == expected
         assert (report["failed_turns"], report["turns"]) == ((7, 8) if log in paths else (None, None))
         steered, *_, refused, _ = report["groups"]
-        assert "only a `strict` tool's values" in steered["remedy"]
+        assert "Widen the schema" in steered["remedy"]
         assert "no option 'hermes_xml_level'" in refused["example"]["detail"]
         assert steered["remedy"] in run("parse", steered["example"]["place"]).out
 
@@ -235,7 +235,7 @@ def test_memory_does_not_grow_with_the_log(run, save):
         return most
 
     peak(1)
-    assert peak(5000) < peak(500) + 100_000
+    assert peak(7500) < peak(2500) + 100_000  # by then the interpreter's lists of free tuples are full
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_each_way_of_saving_gives_the_same_tools(encoding, newline, save):
         ('[{"name": "a"},\n\n 7]', ":3: expected a list of tools"),
         ('{"tools": [\n{"name": "a"},\n{"function":\n{"nam": "b"}}]}', ":4: a tool needs a `name`"),
         ('{"name":\n5}', ":2: a tool's name must be a string, not a number"),
-        ('{"name": "a",\n"parameters": "{}"}', ":2: `parameters` must be a JSON Schema object, not a string"),
+        ('{"name": "a",\n"parameters": "none"}', ":2: `parameters` must be a JSON Schema object, not a string"),
         ('{"messages": [],\n"tools": {}}', ":2: `tools` must be a list"),
         ('{"tools": [], "messages": [\n{"content": "x"}]}', ":2: a message needs a `role`"),
         ('{"messages": [{"role": "assistant",\n"tool_calls": [1]}]}', ":2: `tool_calls` must be a list of objects"),
