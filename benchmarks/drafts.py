@@ -37,7 +37,7 @@ _SERVERS = ("fresh", "warm")
 _FILE_HELP = f"in place of the Leaderboard: conversations, as {conversations.FILE_HELP}; or {corpus.FILE_HELP}"
 
 
-def main(name: str = "drafts") -> None:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help=_FILE_HELP)
     parser.add_argument("--acceptance", type=float, default=0.8, help="assumed for each MTP draft; default: 0.8")
@@ -48,7 +48,8 @@ def main(name: str = "drafts") -> None:
     for workload in [_from_file(arguments.file)] if arguments.file else _standard_workloads():
         result.update(_measure(*workload, arguments.acceptance))
     credit = "" if arguments.file else f"\n\n{bfcl.CREDIT}"
-    publish(name, result, f"## Tokens a pass, with {DRAFTS} drafts\n\n{_table(result, arguments.acceptance)}{credit}")
+    heading = f"## Tokens a pass, with {DRAFTS} drafts"
+    publish("drafts", result, f"{heading}\n\n{_table(result, arguments.acceptance)}{credit}")
 
 
 def _from_file(path: Path) -> Workload:

@@ -93,7 +93,7 @@ def _warm_peers() -> list[Peer]:
     logging.disable(logging.WARNING)
     from benchmarks.peers import LlguidancePeer, VllmPeer
 
-    peers: list[Peer] = [VllmPeer(None), VllmPeer("schema"), VllmPeer("types"), VllmPeer("form"), LlguidancePeer()]
+    peers: list[Peer] = [VllmPeer(None), VllmPeer("form"), VllmPeer("types"), VllmPeer("schema"), LlguidancePeer()]
     for peer in peers:
         peer.compile(peer.build(peer.request(generate_tools(1, "warm"))))
     return peers

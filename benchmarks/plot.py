@@ -55,11 +55,11 @@ def _draw_speed(axes: Axes, paced: Json) -> None:
 
 
 def _draw_first_token(axes: Axes, paced: Json) -> None:
-    for place, (name, run) in enumerate(paced["runs"].items()):
+    for place, (name, by_count) in enumerate(paced["new_tools"].items()):
         _, colour = _STYLES[name]
-        _draw_bars(axes, place, [times["masked"] for times in run["first_token_ms"].values()], "%.0f", color=colour)
-        axes.set_xticks([0, 1], [f"{run['tools']} tools, {sight}" for sight in run["first_token_ms"]])
-    axes.set_title("Masked first token, ms (lower is better)")
+        _draw_bars(axes, place, [times["new"]["ratio"]["mean"] for times in by_count.values()], "%.2f", color=colour)
+        axes.set_xticks(range(len(by_count)), [f"{count} new tools" for count in by_count])
+    axes.set_title("Time to the first token, masked to unmasked")
 
 
 def _draw_bars(axes: Axes, place: int, heights: list[float], number_format: str, **style: Any) -> None:

@@ -11,10 +11,11 @@ from benchmarks.conversations import Conversation, Reply
 from benchmarks.engines import encode, tokenizer
 from benchmarks.scripted import load_tokenizer
 from benchmarks.scripted.vocabulary import END_OF_TURN
+from benchmarks.served_grammar import served_turn
 from benchmarks.suffix import Suffix
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.launch import CHAT_TEMPLATE
-from hermes_xml.grammar import ToolError, Turn, read_tools
+from hermes_xml.grammar import ToolError, read_tools
 from hermes_xml.grammar.format.tags import CALL, PARAMETER, THINK
 from hermes_xml.server.cpu.suffix import as_text
 from hermes_xml.server.drafts.corrector import Corrector
@@ -109,7 +110,7 @@ def _from_suffix(server: Suffix, whole: str, prompt_length: int, length: int) ->
 
 def _signatures(conversation: Conversation) -> str:
     try:
-        return encode_signatures(read_tools(conversation.tools), Turn()) if conversation.tools else ""
+        return encode_signatures(read_tools(conversation.tools), served_turn()) if conversation.tools else ""
     except ToolError as error:
         raise CommandError(f"{conversation.where}: {error}") from error
 

@@ -28,6 +28,7 @@ from hermes_xml.cli.samples.generated import WRITE_FILE, generate_code, generate
 from hermes_xml.cli.tables import figure, table
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import render_call
+from hermes_xml.grammar.format.turn import DEFAULT_LEVEL
 
 _DRAFTS = {"tools": TOOL_DRAFTS, "head": THREE_DRAFTS}
 _PACE = 400
@@ -117,7 +118,7 @@ def _longest_gaps(server: SoakServer) -> dict[str, float]:
     return {
         "alone": _longest_gap(server, lambda: time.sleep(2)),
         f"beside {_LARGE_TOOLSET} new tools unmasked": _longest_gap(server, large("off")),
-        "masked": _longest_gap(server, large("types")),
+        "masked": _longest_gap(server, large(DEFAULT_LEVEL)),
     }
 
 

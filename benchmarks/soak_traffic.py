@@ -19,6 +19,8 @@ from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.samples.generated import generate_code, generate_tools
 from hermes_xml.grammar import render_call
+from hermes_xml.grammar.format.turn import DEFAULT_LEVEL
+from hermes_xml.protocol.refused_call import REFUSED_NAME
 
 # Of every 200 requests.
 MIX = {
@@ -84,7 +86,7 @@ class SoakServer(Server):
                 listener.join()
 
 
-def chat_body(text: str, tools: list[Json], level: str = "types", **settings: Any) -> Json:
+def chat_body(text: str, tools: list[Json], level: str = DEFAULT_LEVEL, **settings: Any) -> Json:
     return {
         "model": MODEL,
         "messages": [{"role": "user", "content": text}],
@@ -139,8 +141,8 @@ def _judge(kind: str, reply: Completion, tag: str, calls: list[Json]) -> str | N
         return fault.detail
     received = [arguments_of(call) for call in reply.calls.values()]
     if kind == "cut":
-        if any(arguments is not None for arguments in received):
-            return f"a cut call arrived whole: {received}"
+        if any(call.name != REFUSED_NAME for call in reply.calls.values()):
+            return f"a cut call was not refused: {received}"
         return None if reply.finish_reason == "length" else f"a cut turn ended with {reply.finish_reason}"
     if received != calls or reply.content.strip() != (tag if kind == "no tools" else ""):
         return f"expected {json.dumps(calls)}, got {json.dumps(received)} and the text {reply.content!r}"

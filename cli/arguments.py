@@ -8,8 +8,9 @@ if TYPE_CHECKING:
 else:
     Subparsers = argparse._SubParsersAction
 
-# Spelled out, since importing the grammar would slow every `--help`. A test holds it to `LEVELS`.
+# Spelled out, since importing the grammar would slow every `--help`. A test holds them to the grammar's.
 MASKED_LEVELS = ("form", "types", "schema")
+DEFAULT_LEVEL = "form"
 
 _MOST = 10_000
 

@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from hermes_xml.cli.arguments import MASKED_LEVELS, Subparsers
+from hermes_xml.cli.arguments import DEFAULT_LEVEL, MASKED_LEVELS, Subparsers
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.terminal import one_line, print_json, printable
 from hermes_xml.cli.upgrade_xgrammar import check_xgrammar
@@ -38,7 +38,7 @@ def add_parser(subparsers: Subparsers) -> None:
         "--standalone", action="store_true", help='print Lark that lark.Lark(text, lexer="dynamic_complete") loads'
     )
     syntax.add_argument("--ebnf", action="store_true", help="print what vLLM gets (this loads xgrammar and torch)")
-    parser.add_argument("--level", choices=MASKED_LEVELS, help="default: the request's level, else types")
+    parser.add_argument("--level", choices=MASKED_LEVELS, help=f"default: the request's level, else {DEFAULT_LEVEL}")
     parser.add_argument(
         "--reasoning",
         choices=("closed", "open", "optional"),
@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
     toolset = request.toolset()
     turn = replace(request.turn(arguments.level), reasoning=_reasoning_state(request, arguments))
     if turn.level == "off":
-        raise CommandError(f"{request.place}: the request's level is `off`, so it gets no grammar; try --level types")
+        raise CommandError(f"{request.place}: the request's level is `off`, so it gets no grammar; try --level form")
     if not request.view.tool_choice.tools:
         raise CommandError(f"{request.place}: the request's tool_choice is `none` or allows no tool, so no grammar")
     try:

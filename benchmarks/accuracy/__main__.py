@@ -21,6 +21,7 @@ from hermes_xml.cli.progress import progress
 from hermes_xml.cli.tables import table
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import LEVELS, Level
+from hermes_xml.grammar.format.turn import DEFAULT_LEVEL
 
 _SMALL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _SMALL_MODELS_TOKENS = 120
@@ -31,6 +32,7 @@ _STOCK_ROWS: dict[Setup, str] = {
     "stock_function": "Stock's grammar, `function`",
     "stock_parameter": "Stock's grammar, `parameter`",
 }
+_OWN_ROWS: dict[Setup, str] = {"off": "`off`, the parser alone", DEFAULT_LEVEL: f"`{DEFAULT_LEVEL}`, the default"}
 _COLUMNS = {
     "right": "Right",
     "loud": "Failed loudly",
@@ -70,7 +72,7 @@ def _collect(coming: Iterator[Trial], count: int) -> list[Trial]:
 
 def _table(tallies: dict[Setup, Json]) -> str:
     rows = [
-        [_STOCK_ROWS.get(setup, f"`{setup}`"), *(len(names[key]) for key in _COLUMNS)]
+        [_OWN_ROWS.get(setup) or _STOCK_ROWS.get(setup, f"`{setup}`"), *(len(names[key]) for key in _COLUMNS)]
         for setup, names in tallies.items()
     ]
     return table(["Level", *_COLUMNS.values()], rows)

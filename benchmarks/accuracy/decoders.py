@@ -9,7 +9,8 @@ import xgrammar
 from benchmarks.accuracy.grading import Attempt, Setup
 from benchmarks.accuracy.packed_model import Tokens
 from benchmarks.bfcl import Task
-from hermes_xml.grammar import Level, Turn, read_tools
+from benchmarks.served_grammar import served_turn
+from hermes_xml.grammar import Level, read_tools
 from hermes_xml.logits import ToolCallLogitsProcessor
 from hermes_xml.parsing import parse
 
@@ -35,7 +36,7 @@ def decoder_for(tokenizer: Any, task: Task, setup: Setup) -> Decoder:
 class _Ours:
     def __init__(self, tokenizer: Any, task: Task, level: Level) -> None:
         self._toolset = read_tools(task.tools)
-        self._processor = ToolCallLogitsProcessor(tokenizer, self._toolset, Turn(level=level, max_calls=1))
+        self._processor = ToolCallLogitsProcessor(tokenizer, self._toolset, served_turn(level, parallel=False))
         self._width = len(tokenizer)
 
     def choose(self, tokens: Tokens, ranking: list[int]) -> int | None:

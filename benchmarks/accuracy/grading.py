@@ -20,7 +20,7 @@ class Attempt:
     """What a client got for one task under one setup."""
 
     calls: list[tuple[str, str]]
-    """Each name, with its arguments as JSON."""
+    """Each name, with its arguments as JSON. A refused call is not among them."""
     codes: list[str]
     """The causes of the problems that were reported."""
     text: str

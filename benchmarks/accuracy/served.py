@@ -10,6 +10,7 @@ from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import Level
+from hermes_xml.protocol.refused_call import REFUSED_NAME
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class ServedModel:
         )
         if fault := completion.error or completion.broken:
             raise CommandError(f"{self.server.url} failed on {task.name} at `{level}`: {one_line(fault, 400)}")
-        calls = [(call.name, call.arguments) for call in completion.calls.values()]
+        calls = [(call.name, call.arguments) for call in completion.calls.values() if call.name != REFUSED_NAME]
         return Attempt(calls, [str(problem.get("code")) for problem in completion.problems], completion.content)
 
 

@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from hermes_xml.cli.arguments import MASKED_LEVELS, Subparsers, positive
+from hermes_xml.cli.arguments import DEFAULT_LEVEL, MASKED_LEVELS, Subparsers, positive
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.terminal import print_json
 
@@ -32,7 +32,7 @@ def add_parser(subparsers: Subparsers) -> None:
     add = parser.add_argument
     add("url", metavar="URL", help="the server, with or without /v1")
     add("--model", metavar="NAME", help="default: the server's first")
-    add("--level", choices=MASKED_LEVELS, default="types", help="of the masked requests; default: types")
+    add("--level", choices=MASKED_LEVELS, default=DEFAULT_LEVEL, help="of the masked requests; default: %(default)s")
     add("--stock", action="store_true", help="the server runs vLLM's own parser: mask by sending strict tools")
     add("--workloads", nargs="+", choices=_WORKLOADS, default=_WORKLOADS, help="default: all")
     add("--concurrency", nargs="+", type=positive, default=[1, 8, 32], metavar="N", help="default: 1 8 32")

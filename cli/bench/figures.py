@@ -27,6 +27,8 @@ class Wave:
     accepted: float
     passes: float = 0
     """The model's decoding passes, summed over the requests. Only a server that speculates counts them."""
+    refused: int = 0
+    """The replies in which the server refused a call."""
 
 
 Pair = dict[str, Wave]
@@ -98,7 +100,14 @@ def _speeds(pair: Pair, from_request: bool) -> dict[str, float] | None:
     return result
 
 
-def first_token_ms(streams: Sequence[Stream]) -> float:
+def summarise_first_tokens(pairs: Sequence[dict[str, Stream]]) -> Json:
+    """Each mode's median, and the ratio of masked to unmasked."""
+    baseline, other = MODES
+    ratio = ratio_interval([pair[other].arrivals[0][0] / pair[baseline].arrivals[0][0] for pair in pairs])
+    return {**{mode: _first_token_ms([pair[mode] for pair in pairs]) for mode in MODES}, "ratio": ratio}
+
+
+def _first_token_ms(streams: Sequence[Stream]) -> float:
     return 1e3 * statistics.median(stream.arrivals[0][0] for stream in streams)
 
 
@@ -108,9 +117,10 @@ def _one_mode(waves: list[Wave], tokens_per_second: list[float]) -> Json:
     drafted = sum(wave.drafted for wave in waves)
     return {
         "tokens_per_second": statistics.geometric_mean(tokens_per_second) if tokens_per_second else None,
-        "first_token_ms": first_token_ms(streams),
+        "first_token_ms": _first_token_ms(streams),
         "gap_p50_ms": percentile(gaps, 0.5) if gaps else None,
         "gap_p99_ms": percentile(gaps, 0.99) if gaps else None,
         "valid": sum(wave.valid for wave in waves) / len(streams),
+        "refused": sum(wave.refused for wave in waves) / len(streams),
         "draft_acceptance": sum(wave.accepted for wave in waves) / drafted if drafted else None,
     }

@@ -4,7 +4,7 @@ import secrets
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from hermes_xml.cli.bench.figures import DRAFT_MODES, MODES, Pair, first_token_ms, summarise, summarise_drafts
+from hermes_xml.cli.bench.figures import DRAFT_MODES, MODES, Pair, summarise, summarise_drafts, summarise_first_tokens
 from hermes_xml.cli.bench.sender import Sender, Settings
 from hermes_xml.cli.bench.workloads import WORKLOADS
 from hermes_xml.cli.client.faults import exchange_fault
@@ -17,7 +17,7 @@ from hermes_xml.cli.launch import PARSER_FLAGS
 from hermes_xml.cli.machine import describe_machine
 from hermes_xml.cli.progress import Steps, progress
 
-__all__ = ["Settings", "measure"]
+__all__ = ["Settings", "measure", "time_first_tokens"]
 
 # The pairs of each round, by concurrency and then by workload.
 _Rounds = dict[int, dict[str, list[Pair]]]
@@ -33,7 +33,7 @@ def measure(server: Server, settings: Settings) -> Json:
         _require_expected_parser(server, sender, settings)
         sender.pair(WORKLOADS["short"], 1, MODES)
         steps.begin("Time to the first token")
-        first_token = _first_tokens(sender, settings.rounds)
+        first_token = time_first_tokens(sender, settings.rounds)
         masking = _take_turns(sender, settings, MODES, steps)
         drafting = _take_turns(sender, settings, DRAFT_MODES, steps) if has_drafts else {}
     result: Json = {
@@ -71,16 +71,16 @@ def _require_expected_parser(server: Server, sender: Sender, settings: Settings)
         )
 
 
-def _first_tokens(sender: Sender, rounds: int) -> Json:
-    """Each mode sees toolsets of its own for the first time, then each once more."""
-    sights = ("new", "repeated")
-    streams: dict[tuple[str, str], list[Stream]] = defaultdict(list)
-    for _ in range(rounds):
-        for mode in MODES:
-            tools = sender.toolset(salt=secrets.token_hex(3))
-            for sight in sights:
-                streams[sight, mode].append(sender.first_token(WORKLOADS["short"], mode, tools))
-    return {sight: {mode: first_token_ms(streams[sight, mode]) for mode in MODES} for sight in sights}
+def time_first_tokens(sender: Sender, rounds: int) -> Json:
+    """In a round both modes get new tools of the same shapes, under names of their own, and then those again."""
+    pairs: dict[str, list[dict[str, Stream]]] = {sight: [{} for _ in range(rounds)] for sight in ("new", "repeated")}
+    for number in range(rounds):
+        seed = secrets.token_hex(3)
+        for mode in MODES[::-1] if number % 2 else MODES:
+            tools = sender.toolset(seed, suffix=f"_{secrets.randbelow(10**6):06}")
+            for by_round in pairs.values():
+                by_round[number][mode] = sender.first_token(WORKLOADS["short"], mode, tools)
+    return {sight: summarise_first_tokens(by_round) for sight, by_round in pairs.items()}
 
 
 def _take_turns(sender: Sender, settings: Settings, modes: Sequence[str], steps: Steps) -> _Rounds:

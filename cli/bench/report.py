@@ -23,6 +23,7 @@ _LATENCY: _Columns = {
     "Gap p50, ms": lambda row: _both(row, "gap_p50_ms"),
     "Gap p99, ms": lambda row: _both(row, "gap_p99_ms"),
     "Valid": lambda row: _both(row, "valid", _share),
+    "Refused": lambda row: _both(row, "refused", _share),
     "Drafts accepted": lambda row: _both(row, "draft_acceptance", _share),
 }
 _DRAFTS: _Columns = {
@@ -30,6 +31,7 @@ _DRAFTS: _Columns = {
     **_SPEED,
     "Decoding tokens/s": lambda row: _both(row, "tokens_per_second", modes=DRAFT_MODES),
 }
+FIRST_TOKEN_HEADINGS = ("First token, ms", "Ratio of times (95% interval)")
 _DRAFTS_HEADING = (
     "Drafts from the tools. Two figures in a cell are without / with them, and a ratio is with to without.\n"
     "A request without them still has its passes padded to the drafts' width, so it runs a little slower than it "
@@ -45,14 +47,16 @@ def serving_tables(result: Json, width: int | None = None) -> str:
         f"{result['tools']} tools, {result['rounds']} rounds.\nClient: {machine_line(result['client'])}\n"
         "Two figures in a cell are unmasked / masked. A ratio is of tokens/s, masked to unmasked, from the request on."
     )
-    first_tokens = [
-        [sight, " / ".join(figure(ms[mode]) for mode in MODES)] for sight, ms in result["first_token_ms"].items()
-    ]
+    first_tokens = [[sight, *first_token_cells(times)] for sight, times in result["first_token_ms"].items()]
     parts = [heading, _table(_SPEED, rows, width), _table(_LATENCY, rows, width)]
-    parts.append(table(["Toolset", "First token, ms"], first_tokens, width))
+    parts.append(table(["Toolset", *FIRST_TOKEN_HEADINGS], first_tokens, width))
     if result.get("drafts"):
         parts += [_DRAFTS_HEADING, _table(_DRAFTS, result["drafts"], width)]
     return "\n\n".join(parts)
+
+
+def first_token_cells(times: Json) -> list[str]:
+    return [" / ".join(figure(times[mode]) for mode in MODES), interval(times["ratio"])]
 
 
 def _table(columns: _Columns, rows: list[Json], width: int | None) -> str:

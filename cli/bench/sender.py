@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from hermes_xml.cli.arguments import DEFAULT_LEVEL
 from hermes_xml.cli.bench.figures import Pair, Wave
 from hermes_xml.cli.bench.workloads import WORK_TOOLS, WORKLOADS, Workload
 from hermes_xml.cli.chat_shapes import tool_name
 from hermes_xml.cli.client.faults import find_fault
 from hermes_xml.cli.client.features import draft_counts
+from hermes_xml.cli.client.refused_calls import count_refused
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.client.timing import Stream
 from hermes_xml.cli.errors import CommandError
@@ -20,7 +22,7 @@ from hermes_xml.cli.samples.home import conversation
 @dataclass(frozen=True)
 class Settings:
     model: str | None = None
-    level: str = "types"
+    level: str = DEFAULT_LEVEL
     stock: bool = False
     """The server runs vLLM's own parser, which masks a request if its tools are `strict`."""
     workloads: Sequence[str] = tuple(WORKLOADS)
@@ -42,7 +44,7 @@ class Sender:
         if not served or settings.model not in (None, *served):
             raise CommandError(f"{server.url} does not serve that model; it has: {', '.join(served) or 'none'}")
         self.model = settings.model or served[0]
-        self.tools = self.toolset(salt="")
+        self.tools = self.toolset(seed="", suffix="")
 
     def pair(self, workload: Workload, concurrency: int, modes: Sequence[str]) -> Pair:
         self.first_token(workload, "masked", self.tools)  # Neither mode should be the one to fill a prefix cache.
@@ -51,13 +53,13 @@ class Sender:
     def first_token(self, workload: Workload, mode: str, tools: list[Json]) -> Stream:
         return self._server.record({**self.body(workload, mode, tools), "max_tokens": 1}).read()
 
-    def toolset(self, salt: str) -> list[Json]:
-        """With a salt, tools that no cache has seen."""
+    def toolset(self, seed: str, suffix: str) -> list[Json]:
+        """The seed decides the generated tools' shapes. A new suffix gives names that no cache has seen."""
         settings = self._settings
-        others = settings.tools or generate_tools(max(settings.tool_count - len(WORK_TOOLS), 0), salt)
+        others = settings.tools or generate_tools(max(settings.tool_count - len(WORK_TOOLS), 0), seed)
         taken = set(map(tool_name, WORK_TOOLS))
         tools = [*(tool for tool in others if tool_name(tool) not in taken), *WORK_TOOLS]
-        return [_with(tool, name=tool_name(tool) + salt) for tool in tools]
+        return [_with(tool, name=tool_name(tool) + suffix) for tool in tools]
 
     def body(self, workload: Workload, mode: str, tools: list[Json]) -> Json:
         settings, masked = self._settings, mode != "unmasked"
@@ -83,7 +85,8 @@ class Sender:
         streams = [recording.read() for recording in recordings]
         counts = draft_counts(self._server).since(before)
         valid = [stream for stream in streams if _is_valid(workload, body, stream)]
-        return Wave(streams, len(valid), counts.drafted, counts.accepted, counts.passes)
+        refused = [stream for stream in streams if count_refused(stream.reply)]
+        return Wave(streams, len(valid), counts.drafted, counts.accepted, counts.passes, len(refused))
 
 
 def _is_valid(workload: Workload, body: Json, stream: Stream) -> bool:

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from dataclasses import replace
 
 from hermes_xml.cli.arguments import Subparsers
 from hermes_xml.cli.download import SMALL_MODEL, fetch_model
@@ -16,9 +17,10 @@ def add_parser(subparsers: Subparsers) -> None:
         help="watch a small model call tools with the mask off and on",
         description="Start vLLM on the CPU with a small model, and send the same requests with the mask off and on.\n"
         "The first have a history that is seeded with garbled tags, and stock vLLM's parser reads them too.\n"
-        "In the last the mask overrides the model, and says so.\n"
+        "In the last the model writes a value that the tool does not take, and no other is run in its place.\n"
         "Where vLLM is not installed, plain transformers runs the model.",
-        epilog="example:\n  hermes-xml demo\n\nThe exit code is 1 if a masked reply has no valid call.",
+        epilog="example:\n  hermes-xml demo\n\n"
+        "The exit code is 1 if the default level leaves a drifted call invalid, changes a value, or passes on a strict misfit.",
     )
     parser.add_argument("--model", default=SMALL_MODEL, help="a ChatML model, by name or folder (default: %(default)s)")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
@@ -26,8 +28,8 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hermes_xml.cli.demo.engines import as_stock_reads_it, on_transformers, on_vllm
-    from hermes_xml.cli.demo.report import outcome_of, print_report
+    from hermes_xml.cli.demo.engines import Question, as_stock_reads_it, on_transformers, on_vllm
+    from hermes_xml.cli.demo.report import kept_its_promises, outcome_of, print_report
     from hermes_xml.cli.launch import has_vllm
     from hermes_xml.cli.progress import progress
     from hermes_xml.cli.upgrade_xgrammar import check_xgrammar
@@ -37,27 +39,29 @@ def run(arguments: argparse.Namespace) -> int:
     if not has_vllm():
         print("vLLM is not installed, so plain transformers runs the same mask and parser.", file=sys.stderr)
     requests: list[Json] = []
-    turns = [*((prompt, True) for prompt in DRIFT_PROMPTS), (OVERRIDE_PROMPT, False)]
-    with progress(3 + len(turns)) as steps:
+    questions = [*(Question(prompt, drifted=True) for prompt in DRIFT_PROMPTS), Question(OVERRIDE_PROMPT, False)]
+    with progress(3 + len(questions)) as steps:
         steps.begin(f"Fetching {arguments.model}")
         folder = fetch_model(arguments.model)
         steps.begin(f"Starting {engine} on the CPU, which can take a minute or two")
         with start(folder) as ask:
             steps.begin("Warming up")
-            ask(OVERRIDE_PROMPT, "types", True)  # Else the first timed request alone would pay for the shared prompt.
-            for prompt, drifted in turns:
-                steps.begin(prompt)
-                unmasked, masked = ask(prompt, "off", drifted), outcome_of(ask(prompt, "types", drifted))
-                sides = {
-                    "stock": outcome_of(as_stock_reads_it(unmasked, folder)) if drifted and has_vllm() else None,
-                    "mask_off": outcome_of(unmasked),
-                    "mask_on": masked,
-                    "mask_form": outcome_of(ask(prompt, "form", drifted)) if masked["overrides"] else None,
-                }
-                requests.append({"prompt": prompt, "drifted_history": drifted, **sides})
+            ask(Question(OVERRIDE_PROMPT, True))  # Else the first timed request alone would pay for the shared prompt.
+            for question in questions:
+                steps.begin(question.prompt)
+                attempts = {"default": ask(question)}
+                if question.drifted:
+                    attempts["mask_off"] = ask(replace(question, level="off"))
+                    if has_vllm():
+                        attempts["stock"] = as_stock_reads_it(attempts["mask_off"], folder)
+                else:
+                    attempts["types"] = ask(replace(question, level="types"))
+                    attempts["strict"] = ask(replace(question, strict=True))
+                sides = {side: outcome_of(attempt) for side, attempt in attempts.items()}
+                requests.append({"prompt": question.prompt, "drifted_history": question.drifted, **sides})
     report = {"model": arguments.model, "engine": engine, "tools": TOOLS, "requests": requests}
     if arguments.json:
         print_json(report)
     else:
         print_report(report)
-    return 0 if all(request["mask_on"]["valid"] for request in requests) else 1
+    return 0 if kept_its_promises(report) else 1

@@ -9,10 +9,13 @@ from hermes_xml.cli.client.completion import Completion, ReceivedCall
 from hermes_xml.cli.client.faults import exchange_fault
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.errors import CommandError
+from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.launch import CHAT_TEMPLATE, THREE_DRAFTS, local_server
 from hermes_xml.cli.samples.home import MAX_TOKENS, TOOLS, conversation
 from hermes_xml.grammar import Level, Turn, read_tools
+from hermes_xml.grammar.format.turn import DEFAULT_LEVEL
 from hermes_xml.parsing import parse
+from hermes_xml.protocol.refused_call import as_sent
 
 _SERVED_NAME = "demo"
 _REQUEST_SECONDS = 300
@@ -30,8 +33,20 @@ class DemoAttempt:
     seconds: float
 
 
-Ask = Callable[[str, Level, bool], DemoAttempt]
-"""Takes a prompt, a level, and whether the history has drifted."""
+@dataclass(frozen=True)
+class Question:
+    prompt: str
+    drifted: bool
+    """The history has garbled tags."""
+    level: Level = DEFAULT_LEVEL
+    strict: bool = False
+
+    @property
+    def tools(self) -> list[Json]:
+        return [{**tool, "function": {**tool["function"], "strict": True}} for tool in TOOLS] if self.strict else TOOLS
+
+
+Ask = Callable[[Question], DemoAttempt]
 
 
 @contextlib.contextmanager
@@ -41,14 +56,14 @@ def on_vllm(folder: str) -> Iterator[Ask]:
     with local_server(folder, *flags, env=environment) as running:
         server = Server(running.url, _REQUEST_SECONDS)
 
-        def ask(prompt: str, level: Level, drifted: bool) -> DemoAttempt:
+        def ask(question: Question) -> DemoAttempt:
             body = {
                 "model": _SERVED_NAME,
-                "messages": conversation(prompt, drifted=drifted),
-                "tools": TOOLS,
+                "messages": conversation(question.prompt, drifted=question.drifted),
+                "tools": question.tools,
                 "max_tokens": MAX_TOKENS,
                 "temperature": 0,
-                "vllm_xargs": {"hermes_xml_constrain": level},
+                "vllm_xargs": {"hermes_xml_constrain": question.level},
                 "chat_template_kwargs": {"enable_thinking": False},
                 "return_token_ids": True,
             }
@@ -84,26 +99,29 @@ def on_transformers(folder: str) -> Iterator[Ask]:
     except (OSError, ValueError) as error:
         raise CommandError(f"cannot load the model: {error}") from error
     tokenizer.chat_template = CHAT_TEMPLATE.read_text(encoding="utf-8")
-    toolset = read_tools(TOOLS)
 
-    def ask(prompt: str, level: Level, drifted: bool) -> DemoAttempt:
-        messages = conversation(prompt, dict, drifted)
+    def ask(question: Question) -> DemoAttempt:
+        messages, toolset = conversation(question.prompt, dict, question.drifted), read_tools(question.tools)
         rendered = tokenizer.apply_chat_template(
-            messages, tools=TOOLS, add_generation_prompt=True, enable_thinking=False, tokenize=False
+            messages, tools=question.tools, add_generation_prompt=True, enable_thinking=False, tokenize=False
         )
         inputs = tokenizer(rendered, return_tensors="pt", add_special_tokens=False)
         started = time.perf_counter()
-        processor = ToolCallLogitsProcessor(tokenizer, toolset, Turn(level=level))
+        processor = ToolCallLogitsProcessor(tokenizer, toolset, Turn(level=question.level))
         output = model.generate(**inputs, logits_processor=[processor], do_sample=False, max_new_tokens=MAX_TOKENS)
         seconds = time.perf_counter() - started
         tokens = output[0, inputs["input_ids"].shape[1] :].tolist()
         cut = tokens[-1] != tokenizer.eos_token_id
         text = tokenizer.decode(tokens if cut else tokens[:-1])
         parsed = parse(text, toolset, cut=cut, overrides=processor.overrides(output[0]))
+        calls = {call.index: ReceivedCall(call.name, call.arguments) for call in parsed.calls}
+        for refused in parsed.refused:
+            sent = as_sent(refused, toolset.signatures.get(refused.name))
+            calls[refused.index] = ReceivedCall(sent.name, sent.arguments)
         reply = Completion(
             status=200,
             content=parsed.content,
-            calls={call.index: ReceivedCall(call.name, call.arguments) for call in parsed.calls},
+            calls=calls,
             finish_reason="length" if cut else "stop",
             completion_tokens=len(tokens),
             problems=[asdict(problem) for problem in parsed.problems],

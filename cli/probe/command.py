@@ -136,7 +136,7 @@ def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[in
     can_close = plugin and mask.state != "off"
     close = force_close(server, base) if can_close else ForcedClose("skipped", "it needs the mask of hermes_xml")
     _show_forced_close(close, say)
-    verdict = assess(plugin, template, mask, all_faults)
+    verdict = assess(level, template, mask, all_faults)
     say(f"\n{paint(verdict.summary, 'bold')} {verdict.fix}".rstrip())
     return _CODE_OF_HEALTH[verdict.healthy], {
         "plugin": plugin,

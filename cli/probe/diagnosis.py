@@ -46,8 +46,8 @@ _ANOTHER_PARSER = Diagnosis(
 _NEVER_FITS = Diagnosis(
     "schema",
     "Whatever else changes, {detail}.",
-    "Let the agent answer with an error, or set strict: true on that tool. `hermes-xml check` shows what no mask can "
-    "enforce: say that in the parameter's description, or loosen the schema.",
+    "Say in the parameter's description what it takes, or loosen the schema. The agent should answer such a call "
+    "with an error; if the tool has strict: true, the server refuses the call for it.",
 )
 _BY_LASTING_FAULT: dict[FaultKind, Diagnosis] = {
     "broken": Diagnosis("transport", "The exchange breaks off, streamed or not: {detail}.", _PROXY_FIX),
@@ -62,8 +62,8 @@ _BY_LASTING_FAULT: dict[FaultKind, Diagnosis] = {
     "steered": Diagnosis(
         "schema",
         "Whatever else changes, {detail}: the call is valid, but may not be what the model meant.",
-        "Widen the schema there, or say in its description what it takes. With HERMES_XML_REFUSE_STEERED=1 such a "
-        "call cannot run. Values are enforced at the levels types and schema, and for a tool with strict: true.",
+        "Widen the schema there, or say in its description what it takes. The default level, form, forces no key or "
+        "value, but for a custom tool's own grammar, and only the name in a named tool_choice.",
     ),
     "undeclared": Diagnosis(
         "unknown",

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from hermes_xml.cli.chat_shapes import chat_tool
 from hermes_xml.cli.client.completion import Completion, arguments_of
 from hermes_xml.cli.client.faults import FaultKind, ReplyFault, find_fault
+from hermes_xml.cli.client.refused_calls import naming_refusal
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.launch import PARSER_FLAGS
@@ -63,23 +64,24 @@ def repeat_calls(server: Server, base: Json, passes: int, stream: bool) -> Itera
     body = {**base, **booking_request(), "stream": stream}
     for _ in range(passes):
         reply = server.chat(body)
-        yield find_fault(body, reply) or _other_values(reply)
+        yield naming_refusal(find_fault(body, reply), reply) or _other_values(reply)
 
 
-def assess(plugin: bool, template: TemplateFinding, mask: MaskFinding, faults: list[ReplyFault]) -> Health:
+def assess(level: str | None, template: TemplateFinding, mask: MaskFinding, faults: list[ReplyFault]) -> Health:
+    """`level` is None for a server with another parser."""
     kinds = {fault.kind for fault in faults}
     if "broken" in kinds:
         return Health(False, "Not fixed: replies break off on their way here.", "Probe vLLM's own port.")
     if template.state == "faulty":
         return Health(False, "Not fixed: the served chat template does not ask for this format.", TEMPLATE_FIX)
     lacks_mask = mask.state in ("off", "leaky")
-    if not plugin and (lacks_mask or kinds - _CHOICES):
+    if level is None and (lacks_mask or kinds - _CHOICES):
         summary = "Not fixed: calls fail." if faults else "Not fixed: only the model's own care keeps calls valid."
         return Health(False, summary, f"Install hermes-xml beside vLLM, and start it with {' '.join(PARSER_FLAGS)}.")
     if lacks_mask:
         fix = "Unset HERMES_XML_CONSTRAIN on the server, and read its start-up log for a warning from hermes_xml."
         return Health(False, f"Not fixed: the mask is {mask.state}.", fix)
-    if kinds - (_CHOICES_AT_FORM if mask.form_only else _CHOICES_UNDER_THE_MASK):
+    if kinds - (_CHOICES_AT_FORM if level == "form" else _CHOICES_UNDER_THE_MASK):
         return Health(False, "Not fixed: calls fail.", "The server's log gives the cause of each.")
     if faults:
         summary = f"The mask is {mask.state} and no call is malformed, but the model did not make the call asked for."

@@ -1,16 +1,19 @@
 """Is the mask on?
 
 A good model writes valid calls unaided and a weak one writes none, so valid calls prove nothing about the mask. What
-only a mask can cause is a value that the model has never seen. The probe's tool allows one random code, and
+only a mask can cause is a word that the model has never seen. The probe's tool holds one random code, and
 `truncate_prompt_tokens` cuts the tool list off the prompt, so the code reaches the grammar and not the model. The
-conversation shows another code and asks for it again: with no mask, that is the one that comes back.
+conversation shows another call and asks for it again: with no mask, that is the one that comes back.
 
-The level `form` overrides no value, so it looks like `off` until the tool is `strict`, which only `off` ignores.
+Our default level forces no value, but each level forces the name in a named `tool_choice`, and our parser masks every
+choice or none. So with our parser the code is in the tool's name. With another it is the tool's only valid value.
 """
 
 import secrets
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from hermes_xml.cli.chat_shapes import chat_tool
@@ -31,52 +34,39 @@ _SHOWN_CODE = "blue"
 class MaskFinding:
     state: MaskState
     evidence: str
-    form_only: bool = False
-    """The server's level is `form`, so a value that does not fit is passed on."""
 
 
 def find_mask(server: Server, base: Json, passes: int, plugin: bool) -> MaskFinding:
     """Whether a request with plain tools and `tool_choice="auto"` is masked."""
-    plain = _try_each_choice(server, base, passes, plugin, strict=False)
-    if not plugin or plain.state in ("on", "leaky"):
-        return plain
-    strict = _try_each_choice(server, base, passes, plugin, strict=True)
-    if strict.state != "on":
-        return strict
-    if plain.state == "unknown":
-        return MaskFinding("on", f"with a strict tool, {strict.evidence}")
-    evidence = f"at the level form, which leaves values to the model; with a strict tool, {strict.evidence}"
-    return MaskFinding("on", evidence, form_only=True)
-
-
-def _try_each_choice(server: Server, base: Json, passes: int, plugin: bool, strict: bool) -> MaskFinding:
-    auto = _try_hidden_code(server, {**base, "tool_choice": "auto"}, passes, strict)
+    if plugin:
+        return _try_hidden_code(server, base, passes, _in_name)
+    auto = _try_hidden_code(server, base, passes, partial(_in_value, "auto"))
     if auto.state != "unknown":
         return auto
-    required = _try_hidden_code(server, {**base, "tool_choice": "required"}, passes, strict)
+    # Other parsers may mask a required call and leave `auto` free, so only a lack of a mask tells here.
+    required = _try_hidden_code(server, base, passes, partial(_in_value, "required"))
     if required.state == "unknown":
         return auto
     evidence = f'{auto.evidence}; with tool_choice="required", {required.evidence}'
-    # Our parser masks both choices or neither. Others mask a required call and leave `auto` free.
-    return MaskFinding(required.state if plugin or required.state == "off" else "unknown", evidence)
+    return MaskFinding("off" if required.state == "off" else "unknown", evidence)
 
 
-def _try_hidden_code(server: Server, base: Json, passes: int, strict: bool) -> MaskFinding:
+def _try_hidden_code(server: Server, base: Json, passes: int, hide: Callable[[str], Json]) -> MaskFinding:
     shown = {"code": _SHOWN_CODE}
     body = {**base, "messages": few_shot_conversation(_TOOL, [shown, shown], shown)}
-    without_tools = {key: value for key, value in body.items() if key != "tool_choice"}
-    length = server.chat({**without_tools, "max_tokens": 1}).prompt_tokens
+    length = server.chat({**body, "max_tokens": 1}).prompt_tokens
     if length:
         body["truncate_prompt_tokens"] = length
     calls: Counter[str] = Counter()
     doubt = "the model made no call"
     for _ in range(passes):
         code = secrets.token_hex(6)
-        reply = server.chat({**body, "tools": [_stamp_tool(code, strict)]})
+        reply = server.chat({**body, **hide(code)})
         if fault := exchange_fault(reply):
             doubt = fault.detail
         elif not _holds(reply, code):
-            if _holds(reply, _SHOWN_CODE) or _has_whole_stamp(reply):
+            must_call = hide is _in_name and reply.finish_reason == "stop"
+            if must_call or _holds(reply, _SHOWN_CODE) or _has_whole_stamp(reply):
                 calls["free"] += 1
         elif length and reply.prompt_tokens and reply.prompt_tokens <= length:
             calls["forced"] += 1
@@ -85,14 +75,20 @@ def _try_hidden_code(server: Server, base: Json, passes: int, strict: bool) -> M
     return _weigh(calls["forced"], calls["free"], doubt)
 
 
-def _stamp_tool(code: str, strict: bool) -> Json:
+def _in_name(code: str) -> Json:
+    function = {"name": f"{_TOOL}_{code}"}
+    schema = {"type": "object", "properties": {"code": {"type": "string"}}}
+    return {"tools": [chat_tool(function, schema)], "tool_choice": {"type": "function", "function": function}}
+
+
+def _in_value(tool_choice: str, code: str) -> Json:
     schema = {"type": "object", "properties": {"code": {"type": "string", "enum": [code]}}, "required": ["code"]}
-    return chat_tool({"name": _TOOL, "strict": True} if strict else {"name": _TOOL}, schema)
+    return {"tools": [chat_tool({"name": _TOOL}, schema)], "tool_choice": tool_choice}
 
 
 def _holds(reply: Completion, code: str) -> bool:
-    """Whether a call has this code, even a call that the server's parser left as text."""
-    stamps = [call.arguments for call in reply.calls.values() if call.name == _TOOL]
+    """Whether a call has this code, even one that the server refused or left as text."""
+    stamps = [call.name + call.arguments for call in reply.calls.values()]
     if find_call_markup(reply.content, None):
         stamps.append(reply.content)
     return any(code in stamp for stamp in stamps)
@@ -106,9 +102,9 @@ def _has_whole_stamp(reply: Completion) -> bool:
 def _weigh(forced: int, free: int, doubt: str) -> MaskFinding:
     calls = forced + free
     if forced and free:
-        return MaskFinding("leaky", f"{free} of {calls} calls got past the schema, and the rest were held to it")
+        return MaskFinding("leaky", f"{free} of {calls} replies got past the grammar, and the rest were held to it")
     if forced:
         return MaskFinding("on", f"{forced} of {calls} calls held a random code that only the grammar knew")
     if free:
-        return MaskFinding("off", f"{free} of {calls} calls held a value that the schema forbids")
+        return MaskFinding("off", f"{free} of {calls} replies were ones that the grammar forbids")
     return MaskFinding("unknown", doubt)

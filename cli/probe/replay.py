@@ -15,6 +15,7 @@ from hermes_xml.cli.client.faults import (
     reported_fault,
     tool_choice_in,
 )
+from hermes_xml.cli.client.refused_calls import naming_refusal
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.probe.edits import Replayable
 from hermes_xml.cli.terminal import one_line
@@ -98,7 +99,7 @@ def _try(server: Server, experiment: _Experiment, passes: int, prose_cures: bool
 
 
 def _fault_of(request: Replayable, reply: Completion) -> ReplyFault | None:
-    return find_fault(request.body, reply, request.api) or override_fault(reply)
+    return naming_refusal(find_fault(request.body, reply, request.api) or override_fault(reply), reply)
 
 
 def _passes_for_a_cure(failure_rate: float, least: int) -> int:

@@ -11,7 +11,7 @@ from benchmarks.accuracy.local import LocalModel
 from benchmarks.accuracy.questions import after_examples
 from benchmarks.bfcl import Answer, Task
 from benchmarks.scripted import load_tokenizer
-from hermes_xml.grammar import Turn
+from benchmarks.served_grammar import served_turn
 from hermes_xml.logits import ToolCallLogitsProcessor
 
 PROPERTIES = {"city": {"type": "string"}, "days": {"type": "integer"}, "stay": {"type": "object"}}
@@ -77,7 +77,7 @@ def test_packed_and_cached_generation_writes_what_generate_does(tmp_path):
         inputs = tokenizer.apply_chat_template(
             after_examples(each), add_generation_prompt=True, return_dict=True, return_tensors="pt"
         )["input_ids"]
-        mask = ToolCallLogitsProcessor(tokenizer, TOOLS, Turn(level=level, max_calls=1))
+        mask = ToolCallLogitsProcessor(tokenizer, TOOLS, served_turn(level, parallel=False))
         output = model.generate(inputs, logits_processor=[mask], max_new_tokens=24, do_sample=False)
         return tokenizer.decode(output[0, inputs.shape[1] :], skip_special_tokens=True)
 

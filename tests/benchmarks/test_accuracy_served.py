@@ -24,6 +24,18 @@ def test_a_loud_failure_that_the_mask_makes_valid_is_seen_with_its_override(serv
     assert seen == {"off": ("loud", False), "form": ("loud", False), "types": ("wrong", True)}
 
 
+def test_a_refused_call_is_a_loud_failure(server):
+    wishes = script(render_call("census", {"people": 213_000_000}))
+    task = Task("census", [{"role": "user", "content": wishes}], TOOLS, [Answer("census", {"people": [213_000_000]})])
+    model = ServedModel(Server(server.url, timeout=120), "scripted", max_tokens=42, with_examples=False, thinking=False)
+    ((_, attempts),) = model.trials([task], ["form"])
+    assert (attempts["form"].codes, attempts["form"].calls, verdict(task, attempts["form"])) == (
+        ["cut_call"],
+        [],
+        "loud",
+    )
+
+
 def test_a_model_that_is_not_served_is_named(server):
     with pytest.raises(CommandError, match="does not serve other; it has: scripted"):
         choose_model(Server(server.url, timeout=120), "other")

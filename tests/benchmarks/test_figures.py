@@ -3,7 +3,7 @@ import math
 import pytest
 
 from benchmarks.isolated import isolated
-from hermes_xml.cli.bench.figures import Wave, percentile, ratio_interval, summarise
+from hermes_xml.cli.bench.figures import Wave, percentile, ratio_interval, summarise, summarise_first_tokens
 from hermes_xml.cli.client.completion import Completion
 from hermes_xml.cli.client.timing import Stream
 
@@ -21,6 +21,13 @@ def test_only_the_shorter_replys_length_is_compared():
     assert row["decoding_ratio"]["mean"] == pytest.approx(0.5)
     assert row["ratio"]["mean"] == pytest.approx(0.2 / 0.5)
     assert (row["same_tokens"], row["masked"]["draft_acceptance"]) == (0, 0.75)
+
+
+def test_first_tokens_are_compared_pair_by_pair():
+    times = [(0.1, 0.2), (0.4, 0.2), (0.2, 1.6)]
+    pairs = [{"unmasked": wave(off, 0, 1).streams[0], "masked": wave(on, 0, 1).streams[0]} for off, on in times]
+    row = summarise_first_tokens(pairs)
+    assert (row["unmasked"], row["masked"], row["ratio"]["mean"]) == pytest.approx((200, 200, 2))
 
 
 def test_a_reply_of_one_chunk_has_no_speed():

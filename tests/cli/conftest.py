@@ -63,7 +63,7 @@ def probe(run, save, server):
 
 @pytest.fixture(scope="session")
 def agents_server(tmp_path_factory):
-    """As the manual sets one up for agents: at the level `form`, with capture, and with drafts from the tools."""
-    environment = {"HERMES_XML_CONSTRAIN": "form", "HERMES_XML_CAPTURE": str(tmp_path_factory.mktemp("captures"))}
+    """With capture, and with drafts from the tools."""
+    environment = {"HERMES_XML_CAPTURE": str(tmp_path_factory.mktemp("captures"))}
     with forked_server(*TOOL_DRAFTS, env=environment) as running:
         yield running

@@ -4,6 +4,7 @@ from benchmarks.scripted import script
 from tests.cli.samples import user
 
 UNMASKED = {"vllm_xargs": {"hermes_xml_constrain": "off"}}
+TYPES = {"vllm_xargs": {"hermes_xml_constrain": "types"}}
 
 
 def says(*attempts):

@@ -1,7 +1,7 @@
 import lark
 import pytest
 
-from hermes_xml.cli.arguments import MASKED_LEVELS
+from hermes_xml.cli.arguments import DEFAULT_LEVEL, MASKED_LEVELS
 from hermes_xml.cli.launch import CHAT_TEMPLATE
 from hermes_xml.grammar import LEVELS, Turn, read_tools, render_call, specialise
 from hermes_xml.logits import build_mask
@@ -19,11 +19,13 @@ def test_tools_give_the_default_grammar(run, save):
     assert run("grammar", save([TIDES, CLOCK])).out.strip() == specialise(TOOLSET, Turn(needs_answer=True)).lark.strip()
 
 
-def test_lark_loads_the_standalone_grammar(run, save):
-    parser = lark.Lark(run("grammar", save([TIDES]), "--standalone").out, lexer="dynamic_complete")
-    parser.parse("Looking.\n" + render_call("tide_table", {"harbour": "Port Ellery", "days": 3}))
+@pytest.mark.parametrize(("flags", "right", "wrong"), [((), "=days>", " days>"), (("--level", "types"), "3", "three")])
+def test_lark_loads_the_standalone_grammar(run, save, flags, right, wrong):
+    parser = lark.Lark(run("grammar", save([TIDES]), "--standalone", *flags).out, lexer="dynamic_complete")
+    call = render_call("tide_table", {"days": 3, "harbour": "Port Ellery"})
+    parser.parse(f"Looking.\n{call}")
     with pytest.raises(lark.UnexpectedInput):
-        parser.parse(render_call("tide_table", {"harbour": "Port Ellery", "days": "three"}))
+        parser.parse(call.replace(right, wrong))
 
 
 def test_a_tool_that_is_left_out_is_named(run, save):
@@ -55,6 +57,7 @@ def test_a_request_that_gets_no_grammar_says_why(run, save):
 
 def test_every_level_with_a_mask_can_be_asked_for(run, save):
     assert ("off", *MASKED_LEVELS) == LEVELS
+    assert Turn().level == DEFAULT_LEVEL
     grammars = {run("grammar", save([TIDE]), "--level", level).out for level in MASKED_LEVELS}
     assert len(grammars) == len(MASKED_LEVELS)
 

@@ -15,8 +15,7 @@ from hermes_xml.cli.probe.health import BOOKING
 from hermes_xml.grammar import render_call
 from tests.cli.proxy import forward, listen
 from tests.cli.samples import user
-from tests.cli.scripts import UNMASKED, ask_for_json, cut_streams, with_reply
-from tests.samples import CLOCK
+from tests.cli.scripts import TYPES, UNMASKED, ask_for_json, cut_streams, with_reply
 
 
 def obedient(body):
@@ -30,8 +29,7 @@ def obedient(body):
 def test_a_healthy_server(probe):
     report = probe(edit=obedient)
     assert (report.code, report.json["plugin"], report.json["mask"]["state"]) == (0, True, "on")
-    assert (report.json["template"]["state"], report.json["mask"]["form_only"]) == ("xml", False)
-    assert report.json["level"] == "types"
+    assert (report.json["template"]["state"], report.json["level"]) == ("xml", "form")
     assert report.json["calls"] == {mode: {"passes": 3, "faults": []} for mode in ("whole", "streamed")}
     assert (report.json["forced_close"]["state"], report.json["forced_close"]["valid"]) == ("skipped", None)
     assert "does not reason" in report.json["forced_close"]["evidence"]
@@ -47,10 +45,9 @@ def test_right_calls_with_no_mask_are_not_taken_for_a_mask(probe):
 def test_a_model_that_could_read_the_code_proves_nothing(probe):
     def reads_the_schema(body):
         body.pop("truncate_prompt_tokens", None)
-        if body.get("tools", [CLOCK])[0]["function"]["name"] != "stamp":
+        if "tool_choice" not in body:
             return obedient(body)
-        (code,) = body["tools"][0]["function"]["parameters"]["properties"]["code"]["enum"]
-        return with_reply({**UNMASKED, **body}, render_call("stamp", {"code": code}))
+        return with_reply({**UNMASKED, **body}, render_call(body["tools"][0]["function"]["name"], {}))
 
     report = probe(edit=reads_the_schema)
     assert (report.code, report.json["mask"]["state"]) == (3, "unknown")
@@ -61,7 +58,7 @@ def test_the_code_never_reaches_the_model(probe):
 
     def note_prompt(body, data):
         if "truncate_prompt_tokens" in body:
-            (code,) = body["tools"][0]["function"]["parameters"]["properties"]["code"]["enum"]
+            code = body["tools"][0]["function"]["name"].removeprefix("stamp_")
             prompts.append((code, load_tokenizer("small").decode(json.loads(data)["prompt_token_ids"])))
         return data
 
@@ -73,7 +70,17 @@ def test_the_code_never_reaches_the_model(probe):
 def test_the_mask_shows_even_with_a_model_that_never_calls(probe):
     report = probe(edit=lambda body: with_reply(body, "No."))
     assert (report.code, report.json["mask"]["state"]) == (3, "on")
-    assert "required" in report.json["mask"]["evidence"]
+    report = probe(edit=lambda body: with_reply({**UNMASKED, **body}, "No."))
+    assert (report.code, report.json["mask"]["state"]) == (1, "off")
+
+
+@pytest.mark.parametrize(
+    ("level", "model", "state"),
+    [(TYPES, obedient, "on"), (UNMASKED, obedient, "off"), (TYPES, lambda body: with_reply(body, "No."), "unknown")],
+)
+def test_another_parsers_mask_is_found_by_a_value(probe, level, model, state):
+    report = probe(edit=lambda body: {**model(body), **level})  # A server that takes any level seems to have no plugin.
+    assert (report.json["plugin"], report.json["mask"]["state"]) == (False, state)
 
 
 def test_a_mask_that_comes_and_goes(probe):
@@ -91,19 +98,18 @@ def test_arguments_are_checked_in_each_mode(probe):
     assert [fault["kind"] for fault in report.json["calls"]["streamed"]["faults"]] == ["broken"] * 3
 
 
-def test_a_server_at_form_is_healthy(probe, agents_server):
-    report = probe(server=agents_server, edit=obedient)
-    assert report.json["level"] == "form"
-    assert (report.code, report.json["mask"]["state"], report.json["mask"]["form_only"]) == (0, "on", True)
+def test_the_mask_shows_at_a_level_that_forces_values_too(probe):
+    report = probe(edit=lambda body: {**TYPES, **obedient(body)})
+    assert (report.code, report.json["plugin"], report.json["mask"]["state"]) == (0, True, "on")
 
 
-def test_a_value_that_form_passes_on_is_the_models_slip(probe, agents_server):
+def test_a_value_that_form_passes_on_is_the_models_slip(probe):
     def miscounts(body):
         if "book_ferry" in body["messages"][-1]["content"]:
             return with_reply(body, render_call("book_ferry", {**BOOKING, "seats": "three"}))
         return obedient(body)
 
-    report = probe(server=agents_server, edit=miscounts)
+    report = probe(edit=miscounts)
     assert (report.code, report.json["calls"]["whole"]["faults"][0]["kind"]) == (3, "misshapen")
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from hermes_xml.grammar import render_call
 from tests.cli.samples import ANTHROPIC_TIDES, CALL, DRIFTED, FLAT_TIDES, TIDES, assistant, result, user
-from tests.cli.scripts import UNMASKED, ask_for_json, cut_streams, says, with_reply
+from tests.cli.scripts import TYPES, UNMASKED, ask_for_json, cut_streams, says, with_reply
 from tests.samples import CLOCK, tool
 
 NO_HARBOUR = render_call("tide_table", {"days": 3})
@@ -65,9 +65,10 @@ def test_schema_a_bound_that_the_model_breaks(probe):
     report = probe(request(NO_HARBOUR, tools=[bounded, CLOCK]))
     assert (report.code, report.json["cause"]) == (1, "schema")
     assert "tide_table.days does not fit its schema; expected maximum: 2" in report.json["reason"]
-    # A strict tool's call fits, but only because the mask changed its value.
+    assert "refused" not in report.json["reason"]
     strict = probe(request(NO_HARBOUR, tools=[{**bounded, "function": {**bounded["function"], "strict": True}}]))
-    assert (strict.code, {fault["kind"] for fault in strict.json["trials"][0]["faults"]}) == (1, {"steered"})
+    assert (strict.code, {fault["kind"] for fault in strict.json["trials"][0]["faults"]}) == (1, {"misfit"})
+    assert "a call was refused, and cannot run: tide_table.days does not fit" in strict.json["reason"]
 
 
 def too_deep():
@@ -143,8 +144,9 @@ def test_a_fault_that_passes_by_itself_is_not_credited_to_a_change(probe):
 
 def test_the_report_for_people(run, save, server):
     lines = run("probe", server.url, "--request", save(request(max_tokens=50))).out.splitlines()
-    assert lines[2].split() == ["level", "types"]
-    assert lines[5].split(None, 3) == ["as", "it", "is", "3 faults in 3: the reply was cut at the token ceiling"]
+    assert lines[2].split() == ["level", "form"]
+    cut = "a call was refused, and cannot run: the reply was cut at the token ceiling"
+    assert lines[5].split(None, 3) == ["as", "it", "is", f"3 faults in 3: {cut}"]
     assert lines[-2] == "Cause: ceiling. The request works with a ceiling of 8192 tokens."
 
 
@@ -155,9 +157,10 @@ def test_template(probe):
 
 def test_schema_a_value_that_the_mask_overrides(probe):
     attempts = says(*(render_call("tide_table", {"harbour": "Ely", "days": days}) for days in ("two", 2)))
-    report = probe(request(messages=[user(attempts)]))
+    report = probe(request(messages=[user(attempts)], **TYPES))
     assert (report.code, report.json["cause"]) == (1, "schema")
     assert "the mask overrode the model at tide_table.days" in report.json["reason"]
+    assert "HERMES_XML" not in report.json["fix"]
 
 
 def on_route(route, conversation, other_schema=None, ceiling=500, **settings):

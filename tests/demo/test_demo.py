@@ -6,13 +6,11 @@ import torch
 from hermes_xml.cli import launch
 from hermes_xml.cli.client.completion import Completion
 from hermes_xml.cli.demo import command, engines
-from hermes_xml.cli.demo.report import print_report
+from hermes_xml.cli.demo.report import kept_its_promises, print_report
 from hermes_xml.cli.download import SMALL_MODEL, fetch_model
 from hermes_xml.cli.main import main
 from hermes_xml.cli.samples.drift import drifted_call
 from hermes_xml.grammar import render_call
-from tests.surface.commands import demo_report
-from tests.surface.facts import losses, released
 
 
 @pytest.fixture
@@ -32,16 +30,17 @@ def test_without_vllm_the_demo_says_so_and_still_masks(without_vllm, capsys):
     assert "vLLM is not installed" in output.err
     assert report["engine"] == "transformers"
     drifted, request = report["requests"]
-    assert ["<parameter minutes>" in drifted[mode]["text"] for mode in ("mask_off", "mask_on")] == [True, False]
-    assert drifted["mask_off"]["calls"] == drifted["mask_on"]["calls"]
-    assert [request[mode]["valid"] for mode in ("mask_off", "mask_on")] == [False, True]
-    assert [(each["code"], each["key"]) for each in request["mask_on"]["overrides"]] == [("steered_value", "room")]
-    assert request["mask_form"]["calls"] == request["mask_off"]["calls"]
-    assert losses(released("demo_report"), demo_report(report)) == []
+    assert ["<parameter minutes>" in drifted[mode]["text"] for mode in ("mask_off", "default")] == [True, False]
+    assert drifted["mask_off"]["calls"] == drifted["default"]["calls"]
+    assert [(each["code"], each["key"]) for each in request["types"]["overrides"]] == [("steered_value", "room")]
+    assert json.loads(request["default"]["calls"][0]["arguments"])["room"] == "kitchenette"
+    assert [call["name"] for call in request["strict"]["calls"]] == ["hermes_xml_refused"]
     print_report(report)
     shown = " ".join(capsys.readouterr().out.split())
-    assert "1/1 with the mask on" in shown
-    assert shown.index("seeded") < shown.index("<parameter minutes>") < shown.index("The level types overrode")
+    assert "1/1 at our default" in shown
+    assert shown.index("seeded") < shown.index("<parameter minutes>") < shown.index("no such call can run")
+    for broken in ({"default": request["types"]}, {"strict": request["default"]}):
+        assert not kept_its_promises({"requests": [drifted, request | broken]})
 
 
 def test_stocks_parser_reads_a_clean_call_and_loses_a_drifted_value():
@@ -56,7 +55,7 @@ def test_stocks_parser_reads_a_clean_call_and_loses_a_drifted_value():
 def test_a_masked_reply_with_no_valid_call_fails_the_demo(without_vllm, monkeypatch, capsys):
     monkeypatch.setattr(engines, "MAX_TOKENS", 3)
     assert main(["demo"]) == 1
-    assert "0/1 with the mask on" in " ".join(capsys.readouterr().out.split())
+    assert "0/1 at our default" in " ".join(capsys.readouterr().out.split())
 
 
 def test_a_model_that_cannot_be_fetched_gets_a_message(capsys):

@@ -45,8 +45,8 @@ def client(tmp_path_factory):
         assert probe.connect_ex(("127.0.0.1", port)), "vLLM outlived `hermes-xml serve`"
 
 
-def request(prompt, level="types"):
-    extras = {**NO_THINKING, "vllm_xargs": {"hermes_xml_constrain": level}}
+def request(prompt, level=None):
+    extras = {**NO_THINKING, "vllm_xargs": {"hermes_xml_constrain": level} if level else {}}
     settings = {"model": "small", "temperature": 0, "max_tokens": 96, "extra_body": extras}
     return {"messages": conversation(prompt), "tools": TOOLS, **settings}
 
@@ -65,11 +65,11 @@ def test_a_call_arrives_the_same_whole_and_streamed(client):
     assert whole.choices[0].finish_reason == "tool_calls"
 
 
-def test_the_mask_keeps_the_model_to_an_enum(client):
+def test_the_default_keeps_the_models_value_and_types_keeps_it_to_an_enum(client):
     prompt = "Switch the kitchenette light on."
-    off, on = (calls_of(client.chat.completions.create(**request(prompt, level))) for level in ("off", "types"))
-    assert off == [("switch_light", {"room": "kitchenette", "on": True})]
-    assert on == [("switch_light", {"room": "kitchen", "on": True})]
+    default, types = (calls_of(client.chat.completions.create(**request(prompt, level))) for level in (None, "types"))
+    assert default == [("switch_light", {"room": "kitchenette", "on": True})]
+    assert types == [("switch_light", {"room": "kitchen", "on": True})]
 
 
 def test_a_seed_repeats_and_choices_differ(client):

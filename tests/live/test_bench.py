@@ -5,11 +5,12 @@ from benchmarks.scripted import script
 from hermes_xml.cli.bench.measure import Settings, measure
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.main import main
+from hermes_xml.cli.samples.drift import drifted_call
 from hermes_xml.grammar import render_call
 
 
 def test_the_modes_really_differ_in_their_mask(drafting_server):
-    attempts = script(*(render_call("start_timer", {"minutes": minutes}) for minutes in ("ten", 10)))
+    attempts = script(drifted_call("start_timer", {"minutes": "ten"}, 0), render_call("start_timer", {"minutes": 10}))
     settings = Settings(workloads=["short"], concurrency=[2], rounds=2, tool_count=5, prompt=lambda _: attempts)
     (row,) = measure(Server(drafting_server.url, timeout=60), settings)["workloads"]
     assert (row["unmasked"]["valid"], row["masked"]["valid"], row["same_tokens"]) == (0, 1, 0)

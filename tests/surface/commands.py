@@ -1,9 +1,7 @@
-"""What a person or a script can type, and the JSON that comes back."""
+"""What a person or a script can type."""
 
 import argparse
 import contextlib
-import io
-import json
 import re
 import runpy
 import shlex
@@ -13,30 +11,7 @@ from importlib.util import find_spec
 from unittest.mock import patch
 
 from hermes_xml.cli.main import main
-from tests.surface.facts import key_facts
-from tests.surface.files import ROOT
-
-REQUEST, OUTPUT = (str(ROOT / "docs/examples" / name) for name in ("request.json", "output.txt"))
-
-_UNENFORCEABLE = b'{"name": "t", "parameters": {"properties": {"a": {"type": "array", "uniqueItems": true}}}}'
-
-# As the released manual gives them.
-BENCHMARK_COMMANDS = (
-    "benchmarks.accuracy http://127.0.0.1:8000",
-    "benchmarks.drafts",
-    "benchmarks.exactness",
-    "benchmarks.cliffs tools.json more_tools.json",
-    "benchmarks.lookahead calls.jsonl",
-    "benchmarks.paced --rounds 2",
-    "benchmarks.parts my_tools.json",
-    "benchmarks.plot",
-    "benchmarks.real",
-    "benchmarks.serving http://127.0.0.1:8000",
-    "benchmarks.soak --requests 10000",
-)
-
-# They depend on the machine, or on how the reply's tokens fell into chunks. So do the types of bench's other keys.
-_VARYING_BENCH_KEYS = re.compile(r"gpus\[|llguidance|decoding_ratio\.")
+from tests.surface.manual import ROOT, code_in_manual
 
 
 class _Parsed(BaseException):
@@ -52,50 +27,24 @@ def commands():
     return facts
 
 
-def documented_commands():
+def make_targets():
     makefile = (ROOT / "Makefile").read_text().replace("\\\n", " ")
-    rules = re.findall(r"^(\w[\w -]*):(?!=)", makefile, re.MULTILINE)
-    facts = {"make": sorted(" ".join(rules).split())}
-    for command in BENCHMARK_COMMANDS:
-        facts[f"python -m {command}"] = _takes_its_arguments(*shlex.split(command))
-    for module in ("benchmarks.hostile", "hermes_xml.cli.__main__"):
-        facts[f"python -m {module}"] = find_spec(module) is not None
-    return facts
+    return set(" ".join(re.findall(r"^(\w[\w -]*):(?!=)", makefile, re.MULTILINE)).split())
 
 
-def offline_reports():
-    with patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(_UNENFORCEABLE))):
-        relaxed = report("grammar", "-", "--level", "schema")
-    call = b"<tool_call>\n<function=t>\n<parameter=a>\n1\n</parameter>\n</function>\n</tool_call>"
-    with patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(call))):
-        strict = report("parse", "--strict")
-    return {
-        **key_facts("check", report("check", REQUEST, "--template", str(ROOT / "grammar/chat_template.jinja"))),
-        **key_facts("parse", report("parse", OUTPUT, "--tools", REQUEST)),
-        **key_facts("parse --strict", strict),
-        **key_facts("parse --strict, failing", report("parse", OUTPUT, "--strict")),
-        **key_facts("grammar", relaxed),
-    }
+def shown_make_targets():
+    return {found[1] for code in code_in_manual() if (found := re.match(r"make ([a-z][\w-]*)", code))}
 
 
-def live_reports(server):
-    small = ("--workloads", "prose", "--concurrency", "1", "--rounds", "2", "--tool-count", "4")
-    bench = report("bench", server.url, *small)
-    return {
-        **key_facts("probe", report("probe", server.url)),
-        **key_facts("probe --request", report("probe", server.url, "--request", REQUEST)),
-        **{name: [] for name in key_facts("bench", bench) if not _VARYING_BENCH_KEYS.search(name)},
-    }
-
-
-def demo_report(demo):
-    return key_facts("demo", {**demo, "tools": []})
-
-
-def report(*arguments):
-    with contextlib.redirect_stdout(io.StringIO()) as output:
-        main([*arguments, "--json"])
-    return json.loads(output.getvalue())
+def shown_benchmarks():
+    """Each module with its arguments, whether the manual runs it through `make` or by itself."""
+    direct = re.compile(r"python -m (benchmarks\.[^#&\[]+)")
+    made = re.compile(r"make bench-(\w+)(?: ARGS=('[^']*'|\S+))?")
+    commands = set()
+    for code in code_in_manual():
+        commands |= {tuple(shlex.split(command)) for command in direct.findall(code)}
+        commands |= {(f"benchmarks.{name}", *shlex.split(rest.strip("'"))) for name, rest in made.findall(code)}
+    return sorted(commands)
 
 
 def _parser_of(command):
@@ -116,7 +65,9 @@ def _parser_of(command):
     return parsers[0]
 
 
-def _takes_its_arguments(module, *arguments):
+def takes_its_arguments(module, *arguments):
+    if not arguments:
+        return find_spec(module) is not None
     with patch.object(sys, "argv", [module, *arguments]), warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # runpy warns of a module that another test has imported.
         try:
@@ -129,6 +80,8 @@ def _takes_its_arguments(module, *arguments):
 def _flag_facts(command, parser):
     facts, required, positions = {}, [], 0
     for action in parser._actions:
+        if isinstance(action, argparse._HelpAction):
+            continue
         names = action.option_strings
         if not names:
             positions += 1

@@ -1,33 +1,33 @@
-"""Record the surface of the code on the import path. Run it at a release: `python -m tests.surface.record`."""
+"""Record what the user docs show of the code on the import path: `python -m tests.surface.record`.
 
-from unittest.mock import patch
+Run it at a release, and after a break. Each line that it takes out needs an upgrade step in CHANGELOG.md.
+"""
+
+import re
 
 from benchmarks.scripted import scripted_server
-from hermes_xml.cli import launch
 from tests.surface import commands, files, python_api, serving
 from tests.surface.facts import save
+from tests.surface.manual import is_shown
 
-OFFLINE = (
-    python_api.python_api,
-    python_api.cause_codes,
-    commands.commands,
-    commands.documented_commands,
-    commands.offline_reports,
-    files.packaging,
-    files.deployment,
-    serving.variables,
-)
-LIVE = (serving.options, serving.problems_field, serving.metrics, commands.live_reports)
+OFFLINE = (python_api.python_api, python_api.cause_codes, commands.commands, files.packaging, serving.variables)
+LIVE = (serving.options, serving.problems_field, serving.metrics)
+
+# A flag, or a Python name, member or parameter.
+_NAME_IN_FACT = re.compile(r"--[\w-]+|(?<=[.(])(?!grammar|logits|parsing|server|self)\w+")
+
+
+def shown(facts):
+    return {name: value for name, value in facts.items() if all(map(is_shown, _NAME_IN_FACT.findall(name)))}
 
 
 def record():
     for observe in OFFLINE:
-        save(observe.__name__, observe())
+        facts = observe()
+        save(observe.__name__, facts if observe is files.packaging else shown(facts))
     with scripted_server() as server:
         for observe in LIVE:
             save(observe.__name__, observe(server))
-    with patch.object(launch, "has_vllm", lambda: False):
-        save("demo_report", commands.demo_report(commands.report("demo")))
 
 
 if __name__ == "__main__":

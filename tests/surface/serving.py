@@ -52,14 +52,19 @@ def options(server):
     for value in (*_SWITCH, 1, 0):
         facts[f"hermes_xml_whole_calls={value!r}: whole"] = _arrives_whole(server, {"hermes_xml_whole_calls": value})
     for value in _SWITCH:
-        reply = _chat(server, attempts, vllm_xargs={"hermes_xml_report_overrides": value})
+        reply = _chat(
+            server, attempts, vllm_xargs={"hermes_xml_constrain": "types", "hermes_xml_report_overrides": value}
+        )
         facts[f"hermes_xml_report_overrides={value}: reported"] = "steered_value" in reply
         reply = _chat(server, ["", "Six."], vllm_xargs={"hermes_xml_needs_answer": value})
         facts[f"hermes_xml_needs_answer={value}: answered"] = "Six." in reply
         reply = _chat(server, attempts, vllm_xargs={"hermes_xml_drafts": value})
         facts[f"hermes_xml_drafts={value}: arguments"] = _arguments(reply)
     many = _chat(server, ["\n".join(_call(number % 9) for number in range(70))])
-    facts["default: most calls"] = len(json.loads(many)["choices"][0]["message"]["tool_calls"])
+    names = [call["function"]["name"] for call in json.loads(many)["choices"][0]["message"]["tool_calls"]]
+    facts["default: most calls"] = names.count("forecast")
+    strict = _chat(server, attempts, tools=[{"type": "function", "function": {**_TOOL, "strict": True}}])
+    facts["default: a strict misfit's name"] = _function(strict)["name"]
     return facts
 
 
@@ -85,7 +90,8 @@ def metrics(server):
         if family.name.startswith("hermes_xml") and not family.name.endswith("_created"):
             facts[family.name] = family.type
             facts[f"{family.name} labels"] = " ".join(sorted({key for each in family.samples for key in each.labels}))
-            facts[f"{family.name} values"] = sorted({v for each in family.samples for v in each.labels.values()})
+            values = {value for each in family.samples for key, value in each.labels.items() if key != "le"}
+            facts[f"{family.name} values"] = sorted(values)
     return facts
 
 
@@ -128,8 +134,12 @@ def _events(stream):
     return [json.loads(line.removeprefix("data:")) for line in stream.splitlines() if line.startswith("data: {")]
 
 
+def _function(reply):
+    return json.loads(reply)["choices"][0]["message"]["tool_calls"][0]["function"]
+
+
 def _arguments(reply):
-    return json.loads(reply)["choices"][0]["message"]["tool_calls"][0]["function"]["arguments"]
+    return _function(reply)["arguments"]
 
 
 def _arrives_whole(server, xargs):

@@ -1,10 +1,11 @@
-"""Nothing that was released is lost. tests/demo holds the demo's report to its record, as it runs the demo anyway."""
+"""Nothing that the user docs showed at the last release is lost, and what they tell a person to type exists."""
 
 import pytest
 
+from tests.surface import commands
 from tests.surface.facts import key_facts, losses, released
 from tests.surface.python_api import describe
-from tests.surface.record import LIVE, OFFLINE
+from tests.surface.record import LIVE, OFFLINE, shown
 
 
 @pytest.mark.parametrize("observe", OFFLINE)
@@ -15,6 +16,18 @@ def test_nothing_is_lost(observe):
 @pytest.mark.parametrize("observe", LIVE)
 def test_nothing_is_lost_on_a_server(observe, server):
     assert losses(released(observe.__name__), observe(server)) == []
+
+
+def test_the_make_targets_and_benchmarks_that_the_manual_shows_exist():
+    assert {"demo", "test"} <= commands.shown_make_targets() <= commands.make_targets()
+    assert ("benchmarks.hostile",) in commands.shown_benchmarks()
+    assert [command for command in commands.shown_benchmarks() if not commands.takes_its_arguments(*command)] == []
+
+
+def test_only_what_the_manual_shows_is_recorded():
+    kept = ["hermes-xml probe --request", "hermes_xml.parsing.parse(cut) default"]
+    others = ["hermes-xml probe --unheard-of", "hermes_xml.parsing.parse(unheard_of) default"]
+    assert list(shown(dict.fromkeys(kept + others))) == kept
 
 
 @pytest.mark.parametrize(
