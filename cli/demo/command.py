@@ -20,7 +20,7 @@ def add_parser(subparsers: Subparsers) -> None:
         "In the last the model writes a value that the tool does not take, and no other is run in its place.\n"
         "Where vLLM is not installed, plain transformers runs the model.",
         epilog="example:\n  hermes-xml demo\n\n"
-        "The exit code is 1 if the default level leaves a drifted call invalid, changes a value, or passes on a strict misfit.",
+        "The exit code is 1 if the default leaves a drifted call invalid, changes a value or lets a strict misfit run.",
     )
     parser.add_argument("--model", default=SMALL_MODEL, help="a ChatML model, by name or folder (default: %(default)s)")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
