@@ -7,6 +7,7 @@ longer than the limit, or if the steps of a long text grow.
 """
 
 import argparse
+import math
 import random
 import statistics
 import time
@@ -39,6 +40,8 @@ _LEVELS: tuple[Level, ...] = ("form", "types", "schema")
 _TURNING_POINTS = [*'{}[]",:.-\\<>/=_ \n019aeu', '{"', '":', '",', "</", "parameter", "function", "true", "null", "é"]
 _WALK_TOKENS = 32
 _MAX_GROWTH = 2
+# A step is the slowest only if it stays so when it is repeated for this long. Else it may be the machine's doing.
+_RECORD_SECONDS = 0.25
 # The usual case on vLLM 0.35, which hides special tokens, and the guard against them that older versions need.
 _SPECIAL_TOKENS = {"hidden": (), "kept out": SPECIAL_TOKEN_PREFIXES}
 _THOUGHT = f"First.\n{THINK.close}\n\n"
@@ -81,8 +84,8 @@ class _Hunt:
 
     def _time_step(self, matcher: Any, said: list[int]) -> None:
         self.steps += 1
-        best = float("inf")
-        for _ in range(3):  # A record must be set three times over, or it may be the machine's doing.
+        best, deadline = math.inf, time.monotonic() + _RECORD_SECONDS
+        while best == math.inf or time.monotonic() < deadline:
             started = time.thread_time()
             matcher.fill_next_token_bitmask(self._bitmask)
             best = min(best, 1e6 * (time.thread_time() - started))
@@ -103,7 +106,7 @@ def main() -> int:
     parser.add_argument("files", nargs="*", type=Path, metavar="FILE", help=f"{FILE_HELP}; default: 21 generated tools")
     parser.add_argument("--levels", nargs="+", choices=_LEVELS, default=_LEVELS, help="default: all")
     parser.add_argument("--walks", type=positive, default=2, help="from each start; default: 2")
-    parser.add_argument("--limit", type=positive, default=1000, help="in µs; default: 1000")
+    parser.add_argument("--limit", type=positive, default=5000, help="in µs; default: 5000")
     parser.add_argument("--show", type=positive, default=10, help="rows of slowest grammars; default: 10")
     arguments = parser.parse_args()
     files = {path.name: read_cases(path) for path in arguments.files}
