@@ -1,4 +1,4 @@
-# Carnice-V2-27b on two RTX 3090s, for agents: the level `form`, and the prefix cache in place of MTP.
+# Carnice-V2-27b on two RTX 3090s, for agents: the prefix cache in place of MTP.
 # Not run on a GPU: docs/deployment.md says how to confirm it.
 #   docker compose -f deploy/agents.yaml up --build
 name: hermes-xml
@@ -28,9 +28,6 @@ services:
       - '--default-chat-template-kwargs={"enable_thinking":false}'
       - '--override-generation-config={"temperature":0.6}'
       - --host=0.0.0.0
-    environment:
-      - HERMES_XML_CONSTRAIN=${HERMES_XML_CONSTRAIN:-form}
-      - HERMES_XML_REFUSE_STEERED=${HERMES_XML_REFUSE_STEERED:-1}
 
 volumes:
   compiled:

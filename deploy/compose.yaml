@@ -37,10 +37,6 @@ services:
       # This machine only. Set VLLM_API_KEY before you open it to others.
       - 127.0.0.1:8000:8000
     environment:
-      # The level is `types` unless you set this. Agents want `form`, as agents.yaml has it.
-      - HERMES_XML_CONSTRAIN
-      # Set this to 1, and a call that the mask has changed fails instead of running.
-      - HERMES_XML_REFUSE_STEERED
       # To save each failed turn, set this to /captures.
       - HERMES_XML_CAPTURE
       - HF_TOKEN

@@ -28,9 +28,6 @@ services:
       - '--default-chat-template-kwargs={"enable_thinking":false}'
       - '--override-generation-config={"temperature":0.6}'
       - --host=0.0.0.0
-    environment:
-      - HERMES_XML_CONSTRAIN=${HERMES_XML_CONSTRAIN:-form}
-      - HERMES_XML_REFUSE_STEERED=${HERMES_XML_REFUSE_STEERED:-1}
 
 volumes:
   compiled:

@@ -32,9 +32,6 @@ services:
       - '--default-chat-template-kwargs={"enable_thinking":true,"reasoning_effort":"medium"}'
       - '--override-generation-config={"temperature":1.0,"top_p":0.95,"top_k":20}'
       - --host=0.0.0.0
-    environment:
-      - HERMES_XML_CONSTRAIN=${HERMES_XML_CONSTRAIN:-form}
-      - HERMES_XML_REFUSE_STEERED=${HERMES_XML_REFUSE_STEERED:-1}
 
 volumes:
   compiled:

@@ -23,7 +23,8 @@ class Recipe:
 def read_recipe(path):
     service = yaml.safe_load(re.sub(r"\$\{\w+:-([^}]*)\}", r"\1", path.read_text()))["services"]["vllm"]
     base = read_recipe(path.with_name(service["extends"]["file"])) if "extends" in service else Recipe([], {}, "")
-    environment = {name: value or None for name, _, value in (line.partition("=") for line in service["environment"])}
+    settings = (line.partition("=") for line in service.get("environment", ()))
+    environment = {name: value or None for name, _, value in settings}
     vllm = service["build"]["args"]["VLLM_VERSION"] if "build" in service else base.vllm
     return Recipe(service["command"], base.environment | environment, vllm)
 

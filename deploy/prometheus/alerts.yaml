@@ -3,11 +3,12 @@
 groups:
   - name: hermes-xml
     rules:
+      # Only a named tool_choice, a custom tool's grammar and the levels `types` and `schema` can steer a call.
       - alert: HermesXmlSteeredCalls
         expr: sum by (job, instance) (increase(hermes_xml_problems_total{cause=~"steered_value|steered_key"}[1h])) > 0
         labels: {severity: warning}
         annotations:
-          summary: The mask changed a key or a value. Unless HERMES_XML_REFUSE_STEERED is on, that call ran.
+          summary: The mask changed a name, a key or a value, so a call may have run that the model did not mean.
           description: Run `hermes-xml report` on the log, for the tool and the key.
 
       - alert: HermesXmlCallsFail
@@ -17,7 +18,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Over a tenth of the calls are cut or do not fit their tools.
+          summary: Over a tenth of the calls are cut, are refused or do not fit their tools.
           description: Run `hermes-xml report` on the log. If all tools fail, run `hermes-xml probe`.
 
       - alert: HermesXmlTurnsLost

@@ -46,7 +46,6 @@ def test_the_table_of_recipes_says_what_each_file_does(name):
         recipe.flag("tensor-parallel-size") or "1",
         recipe.flag("served-model-name"),
         recipe.flag("max-model-len"),
-        recipe.environment["HERMES_XML_CONSTRAIN"] or "types",
         "MTP" if recipe.flag("speculative-config") else "prefix cache",
         recipe.vllm,
     ]
@@ -59,6 +58,12 @@ def test_a_recipe_suits_every_agent_and_is_marked_as_not_run(name):
     assert "Not run on a GPU" in (ROOT / "deploy" / name).read_text()
 
 
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_runs_on_the_plugins_defaults(name):
+    ours = {key: value for key, value in RECIPES[name].environment.items() if key.startswith("HERMES_XML")}
+    assert ours == {"HERMES_XML_CAPTURE": None}
+
+
 def test_the_matrix_has_each_vllm_that_a_recipe_names():
     tested = {path.stem.removeprefix("vllm-") for path in ROOT.glob("constraints/vllm-*.txt")}
     assert {recipe.vllm for recipe in RECIPES.values()} <= tested
@@ -68,7 +73,6 @@ def test_the_matrix_has_each_vllm_that_a_recipe_names():
 def test_a_page_opens_with_the_one_command_for_agents(name):
     first_block = re.search(r"```sh\n(.*?)\n```", page(name), re.DOTALL)[1]
     assert first_block == f"docker compose -f deploy/{FIRST} up --build"
-    assert RECIPES[FIRST].environment["HERMES_XML_CONSTRAIN"] == "form"
 
 
 def test_the_bare_command_has_the_first_recipes_variables():
