@@ -4,6 +4,8 @@ import json
 import secrets
 from pathlib import Path
 
+import pytest
+
 from benchmarks.scripted import MODEL
 from tests.samples import call
 
@@ -34,6 +36,7 @@ class Agent:
     """`command` writes the settings, and returns the command line and its variables. The others return calls."""
 
     takes_parallel_calls = True
+    survives_unknown_tool = True
 
     def command(self, installed, url, home):
         raise NotImplementedError
@@ -233,8 +236,8 @@ class Library(Agent):
 
 
 class LangChain(Library):
-    def __init__(self, route, tools="typed"):
-        self.arguments = route, tools
+    def __init__(self, route, strictness="lax"):
+        self.arguments = route, strictness
 
     def command(self, installed, url, home):
         program = Path(__file__).with_name("langchain_agent.py")
@@ -247,6 +250,18 @@ class PydanticAI(Library):
         return [installed / "pydantic-ai/bin/python", "-I", program, url, MODEL, TASK], {}
 
 
+class OpenAIAgents(Library):
+    survives_unknown_tool = False
+
+    def __init__(self, route, delivery, shape="alone"):
+        self.arguments = route, delivery, shape
+
+    def command(self, installed, url, home):
+        program = Path(__file__).with_name("openai_agent.py")
+        return [installed / "openai-agents/bin/python", "-I", program, url, MODEL, *self.arguments, TASK], {}
+
+
+SDK_MODES = [(route, delivery) for route in ("chat", "responses") for delivery in ("whole", "streamed")]
 AGENTS = {
     "opencode": Opencode(),
     "qwen-code": QwenCode(),
@@ -259,4 +274,13 @@ AGENTS = {
     "langchain-responses": LangChain("responses"),
     "langchain-messages": LangChain("messages"),
     "pydantic-ai": PydanticAI(),
+    **{f"openai-agents-{route}-{delivery}": OpenAIAgents(route, delivery) for route, delivery in SDK_MODES},
 }
+# One agent for each route.
+_BEHIND_LITELLM = ("opencode", "codex", "claude-code")
+
+on_every_agent = pytest.mark.parametrize(
+    ("name", "server"),
+    [*((name, "agents_server") for name in AGENTS), *((name, "litellm") for name in _BEHIND_LITELLM)],
+    indirect=["server"],
+)

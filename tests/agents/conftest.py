@@ -6,10 +6,12 @@ import pytest
 
 from benchmarks.scripted import MODEL, THREE_DRAFTS, scripted_server
 from tests.agents.install import FOLDER_VARIABLE
+from tests.agents.job import SOURCE, Outcome
 from tests.agents.litellm_proxy import litellm_proxy
+from tests.agents.processes import running
+from tests.agents.prompter import prompter
 from tests.agents.rereading import report
 from tests.live.prompts import LOG_FLAGS, LOG_VARIABLES
-from tests.recipes import FIRST, RECIPES
 
 # Only `make test-agents` runs these.
 collect_ignore_glob = [] if os.environ.get(FOLDER_VARIABLE) else ["*"]
@@ -33,25 +35,66 @@ def flags(installed):
 
 
 @pytest.fixture(scope="session")
-def agents_server(flags, tmp_path_factory):
-    """With Qwen3.6's vocabulary, and the settings of the first recipe."""
-    environment = {name: value for name, value in RECIPES[FIRST].environment.items() if name.startswith("HERMES_XML")}
-    environment["HERMES_XML_CAPTURE"] = str(tmp_path_factory.mktemp("captures"))
-    with scripted_server(*flags, *THREE_DRAFTS, env=environment | LOG_VARIABLES, vocabulary="qwen") as running:
-        yield running
+def agents_server(flags):
+    """With Qwen3.6's vocabulary, and none of the plugin's variables."""
+    assert [name for name in os.environ if name.startswith("HERMES_XML")] == []
+    with scripted_server(*flags, *THREE_DRAFTS, env=LOG_VARIABLES, vocabulary="qwen") as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def steering_server(flags):
+    settings = {"HERMES_XML_CONSTRAIN": "types", "HERMES_XML_REFUSE_STEERED": "1"}
+    with scripted_server(*flags, env=settings | LOG_VARIABLES, vocabulary="qwen") as started:
+        yield started
 
 
 @pytest.fixture(scope="session")
 def stock_server(flags):
     parsers = ("--tool-call-parser", "qwen3_coder", "--reasoning-parser", "qwen3")
-    with scripted_server(*flags, *parsers, env=LOG_VARIABLES, vocabulary="qwen") as running:
-        yield running
+    with scripted_server(*flags, *parsers, env=LOG_VARIABLES, vocabulary="qwen") as started:
+        yield started
 
 
 @pytest.fixture(scope="session")
 def litellm(installed, agents_server, tmp_path_factory):
-    with litellm_proxy(installed, agents_server, tmp_path_factory.mktemp("litellm")) as running:
-        yield running
+    with litellm_proxy(installed, agents_server, tmp_path_factory.mktemp("litellm")) as started:
+        yield started
+
+
+@pytest.fixture
+def work(tmp_path):
+    folder = tmp_path / "work"
+    folder.mkdir()
+    (folder / "a.py").write_text(SOURCE)
+    return folder
+
+
+@pytest.fixture
+def server(request):
+    return request.getfixturevalue(getattr(request, "param", "agents_server"))
+
+
+@pytest.fixture
+def run(server, installed, work, tmp_path):
+    """Runs an agent through a script, and checks that no request gets an error."""
+
+    def run(agent, *steps):
+        home, log = tmp_path / "home", tmp_path / "agent.log"
+        home.mkdir()
+        with prompter(server.url, steps) as score, log.open("w") as output:
+            command, variables = agent.command(installed, score.url, home)
+            basics = {"PATH": f"{installed}/node/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "SHELL": "/bin/bash"}
+            environment = {**basics, **variables, "HOME": str(home), "PWD": str(work), "NO_COLOR": "1"}
+            with running(command, environment, work, output) as process:
+                exit_code = process.wait(600)
+        printed = log.read_text(errors="replace")
+        print(printed[-4000:])
+        assert score.errors == []
+        files = {path.name: path.read_bytes().decode() for path in work.iterdir() if path.is_file()}
+        return Outcome(exit_code, printed, score.turns, files, score.requests)
+
+    return run
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ _ENVIRONMENTS = {
     "hermes": ("hermes-agent==0.19.0",),
     "langchain": ("langchain==1.7.1", "langchain-openai==1.8.11", "langchain-anthropic==1.9.3"),
     "pydantic-ai": ("pydantic-ai-slim[openai]==2.82.0",),
+    "openai-agents": ("openai-agents==0.28.0", "openai==3.76.1"),
     "litellm": ("litellm[proxy]==1.108.22",),
 }
 _TEMPLATES = "trl==1.20.0"

@@ -1,13 +1,14 @@
-"""A streaming LangChain agent, run in its own environment: langchain_agent.py URL MODEL ROUTE TOOLS TASK."""
+"""A streaming LangChain agent, run in its own environment: langchain_agent.py URL MODEL ROUTE STRICTNESS TASK."""
 
 import subprocess
 import sys
 from pathlib import Path
 
 from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
 from langchain_core.tools import StructuredTool, tool
 
-url, model_name, route, kind_of_tools, task = sys.argv[1:]
+url, model_name, route, strictness, task = sys.argv[1:]
 
 
 @tool
@@ -19,7 +20,7 @@ def read(path: str, limit: int = 100) -> str:
 @tool
 def edit(path: str, old: str, new: str) -> str:
     """Replace text in a file."""
-    return write_typed.func(path, Path(path).read_text().replace(old, new))
+    return write_anything(path=path, content=Path(path).read_text().replace(old, new))
 
 
 @tool
@@ -28,28 +29,20 @@ def shell(command: str) -> str:
     return subprocess.getoutput(command)
 
 
-@tool("write")
-def write_typed(path: str, content: str) -> str:
-    """Write a file."""
-    Path(path).write_text(content)
-    return "Written."
-
-
-@tool("write")
-def write_optional(path: str = "a.py", content: str = "") -> str:
-    """Write a file. No key is required."""
-    return write_typed.func(path, content)
-
-
 def write_anything(**arguments):
-    with open(arguments.get("path") or "a.py", "w") as file:
-        file.write(str(arguments.get("content")))
+    """Whatever it is given, it leaves a file."""
+    Path(str(arguments.get("path"))).write_text(str(arguments.get("content")))
     return "Written."
+
+
+@wrap_model_call
+def strict_tools(request, handler):
+    return handler(request.override(model_settings={"strict": True}))
 
 
 # LangChain checks no argument of a tool that is given by a JSON Schema.
 schema = {"type": "object", "properties": {"path": {"type": "string"}, "content": {"type": "string"}}}
-write_unchecked = StructuredTool(name="write", description="Write a file.", args_schema=schema, func=write_anything)
+write = StructuredTool(name="write", description="Write a file.", args_schema=schema, func=write_anything)
 
 if route == "messages":
     from langchain_anthropic import ChatAnthropic
@@ -61,6 +54,6 @@ else:
     options = {"use_responses_api": route == "responses", "streaming": True}
     model = ChatOpenAI(model=model_name, base_url=f"{url}/v1", api_key="unused", **options)
 
-write = {"typed": write_typed, "optional": write_optional, "unchecked": write_unchecked}[kind_of_tools]
-for message in create_agent(model, [read, write, edit, shell]).invoke({"messages": [("user", task)]})["messages"]:
+agent = create_agent(model, [read, write, edit, shell], middleware=[strict_tools] if strictness == "strict" else [])
+for message in agent.invoke({"messages": [("user", task)]})["messages"]:
     print(message.type, repr(message.content)[:600])

@@ -12,7 +12,6 @@ from urllib.parse import urlsplit
 from benchmarks.scripted import load_tokenizer, script
 from hermes_xml.protocol.routes import RESPONSES, ROUTES
 
-_OFF_SCRIPT = "Hm.\n</think>\n\nNothing more."
 _OWN_HEADERS = ("content-length", "host", "accept-encoding")
 
 
@@ -22,10 +21,22 @@ class Step:
     """The model says the first that the mask allows."""
     cut_before: str | None = None
     """The token limit ends the turn where its text comes to this."""
+    break_at: str | None = None
+    """The connection closes where the reply comes to this word."""
+    break_is_silent: bool = True
+    """Whether HTTP gives no sign that anything is missing, as behind a proxy that ends the reply in good order."""
+    options: dict | None = None
+    """The request's `vllm_xargs`."""
+
+    def delivered(self, chunk):
+        return b"".join(chunk.partition(self.break_at.encode())[:2]) if self.break_at else chunk
 
     @property
     def limit(self):
         return len(_tokenizer().encode(self.texts[-1].partition(self.cut_before)[0]).ids)
+
+
+_OFF_SCRIPT = Step(("Hm.\n</think>\n\nNothing more.",))
 
 
 @dataclass
@@ -51,15 +62,16 @@ def prompter(server_url, steps):
         def do_POST(self):
             route = urlsplit(self.path).path
             body = self.rfile.read(int(self.headers.get("content-length", 0)))
-            is_turn = False
+            is_turn, step = False, _OFF_SCRIPT
             if route in ROUTES:
                 request = json.loads(body)
                 is_turn = _has_tools(request)
                 if is_turn:
                     score.requests.append((route, body))
-                _add_step(request, route, next(remaining, None) if is_turn else None)
+                    step = next(remaining, _OFF_SCRIPT)
+                _add_step(request, route, step)
                 body = json.dumps(request).encode()
-            status, reply = self._pass_on(body)
+            status, reply = self._pass_on(body, step)
             if is_turn:
                 score.turns.append(reply)
             # Agents also ask for paths that other servers have.
@@ -68,7 +80,7 @@ def prompter(server_url, steps):
 
         do_GET = do_HEAD = do_POST
 
-        def _pass_on(self, body):
+        def _pass_on(self, body, step):
             headers = {name: value for name, value in self.headers.items() if name.lower() not in _OWN_HEADERS}
             with contextlib.closing(HTTPConnection(urlsplit(server_url).netloc, timeout=600)) as connection:
                 connection.request(self.command, self.path, body or None, headers)
@@ -76,10 +88,14 @@ def prompter(server_url, steps):
                 with contextlib.suppress(ConnectionError):  # An agent may hang up once it has the last event.
                     self.send_response(response.status)
                     self.send_header("content-type", response.getheader("content-type", "text/plain"))
+                    if not step.break_is_silent:
+                        self.send_header("content-length", 2**30)
                     self.end_headers()
                     while chunk := response.read1():
-                        chunks.append(chunk)
-                        self.wfile.write(chunk)
+                        chunks.append(step.delivered(chunk))
+                        self.wfile.write(chunks[-1])
+                        if chunks[-1] != chunk:
+                            break
             return response.status, b"".join(chunks).decode()
 
         def log_message(self, *args):
@@ -102,16 +118,15 @@ def _has_tools(request):
 
 
 def _add_step(request, route, step):
-    step = step or Step((_OFF_SCRIPT,))
+    """The script goes with the task, as the server replaces the result of a refused call."""
     items = request["input" if route == RESPONSES else "messages"]
-    last = [item for item in items if item.get("role") not in ("system", "developer")][-1]
-    key, marker = "output" if "output" in last else "content", script(*step.texts)
-    if last.get("type") == "tool_search_output":
-        items.append({"role": "user", "content": marker})
-    elif isinstance(last.get(key), list):
-        last[key].append({"type": "input_text" if route == RESPONSES else "text", "text": marker})
+    task, marker = next(item for item in items if item.get("role") == "user"), script(*step.texts)
+    if isinstance(task["content"], list):
+        task["content"].append({"type": "input_text" if route == RESPONSES else "text", "text": marker})
     else:
-        last[key] = (last.get(key) or "") + marker
+        task["content"] += marker
+    if step.options:
+        request["vllm_xargs"] = step.options
     if step.cut_before:
         request.pop("max_completion_tokens", None)
         request["max_output_tokens" if route == RESPONSES else "max_tokens"] = step.limit
