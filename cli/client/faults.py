@@ -7,6 +7,7 @@ from hermes_xml.cli.client.apis import CHAT, Api
 from hermes_xml.cli.client.completion import Completion, ReceivedCall, arguments_of
 from hermes_xml.cli.inputs.view import view_request
 from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.loops import ends_in_loop
 from hermes_xml.cli.markup import find_call_markup
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import ToolError, Toolset, read_tools
@@ -21,12 +22,15 @@ ReportedOnly = Literal[
 ]
 """The problems that a turn's text does not show: only the server, with the tokens and the history, finds them."""
 REPORTED_ONLY: tuple[ReportedOnly, ...] = get_args(ReportedOnly)
+ENDED_LOOPS: tuple[ReportedOnly, ...] = ("answer_loop", "value_loop", "call_cycle")
+"""The mask ended the turn for these, so whatever else is wrong with it follows from them."""
 
 FaultKind = Literal[
     "broken",
     "refused",
     "server_error",
     "cut",
+    "loop",
     "not_json",
     "undeclared",
     "misshapen",
@@ -60,6 +64,8 @@ def find_fault(request: Json, reply: Completion, api: Api = CHAT) -> ReplyFault 
     sent = zip(reply.calls.values(), refusals, strict=True)
     calls = [ReceivedCall(**refusal.function) if refusal else call for call, refusal in sent]
     if _was_cut(reply, api.ceiling_of(request)):
+        if any(map(ends_in_loop, (reply.reasoning, reply.content, *(call.arguments for call in calls)))):
+            return ReplyFault("loop", "the reply repeats itself up to the token ceiling")
         tool_in_text = markup.tool if markup else None
         return ReplyFault("cut", "the reply was cut at the token ceiling", calls[-1].name if calls else tool_in_text)
     for call in calls:
@@ -95,7 +101,8 @@ def override_fault(reply: Completion) -> ReplyFault | None:
 
 def reported_fault(reply: Completion) -> ReplyFault | None:
     codes = [problem.get("code") for problem in reply.problems]
-    return next((ReplyFault(code, f"the server reported {code}") for code in REPORTED_ONLY if code in codes), None)
+    reported = (code for code in (*ENDED_LOOPS, *REPORTED_ONLY) if code in codes)
+    return next((ReplyFault(code, f"the server reported {code}") for code in reported), None)
 
 
 def tool_choice_in(request: Json, api: Api) -> ToolChoice:

@@ -8,6 +8,7 @@ from hermes_xml.cli.client.faults import REPORTED_ONLY
 from hermes_xml.cli.inputs.files import TextFile
 from hermes_xml.cli.inputs.outputs import SavedOutput
 from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.loops import LOOP_MEANING, LOOP_REMEDY, ends_in_loop
 from hermes_xml.cli.parse.caret import point
 from hermes_xml.cli.terminal import count, describe_wanted, one_line, paint, print_json, printable
 from hermes_xml.grammar import Toolset
@@ -25,13 +26,17 @@ def show_reply(output: SavedOutput, toolset: Toolset, cut: bool, as_json: bool) 
     if captured:
         found = {problem.code for problem in reply.problems}
         reply.problems.extend(problem for problem in _reported_only(captured) if problem.code not in found)
-    ok = all(problem.repaired for problem in reply.problems)
+    may_be_cut = captured.cut if captured else not reply.calls
+    loops = may_be_cut and ends_in_loop(output.file.text)
+    ok = not loops and all(problem.repaired for problem in reply.problems)
     if as_json:
-        print_json({"ok": ok, **_report(reply)})
+        print_json({"ok": ok, **_report(reply), "ends_in_loop": loops})
     else:
         if output.capture and captured:
             _print_origin(output.capture, captured, reply)
         _print_reply(output.file, reply, captured)
+        if loops:
+            print(f"\n{paint('loop:', 'red')} {LOOP_MEANING}\n  {LOOP_REMEDY}")
     return 0 if ok else 1
 
 

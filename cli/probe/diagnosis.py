@@ -10,12 +10,13 @@ from typing import Literal
 
 from hermes_xml.cli.check.finding import CheckFinding
 from hermes_xml.cli.client.faults import REPORTED_ONLY, FaultKind, ReportedOnly
+from hermes_xml.cli.loops import LOOP_MEANING, LOOP_REMEDY
 from hermes_xml.cli.probe.replay import Change, Trial
 from hermes_xml.cli.probe.template import TEMPLATE_FIX, TemplateFinding
 from hermes_xml.parsing import CAUSES
 
 RootCause = Literal[
-    "schema", "ceiling", "history", "transport", "prefix_cache", "template", ReportedOnly, "none", "unknown"
+    "schema", "ceiling", "loop", "history", "transport", "prefix_cache", "template", ReportedOnly, "none", "unknown"
 ]
 
 _PROXY_FIX = (
@@ -54,8 +55,7 @@ _BY_LASTING_FAULT: dict[FaultKind, Diagnosis] = {
     "cut": Diagnosis(
         "ceiling",
         "Every reply is cut, whatever the request allows.",
-        "Raise the server's --max-model-len, and any max_new_tokens in its generation config. If the model is "
-        "repeating itself, no ceiling will do: look at the output.",
+        "Raise the server's --max-model-len, and any max_new_tokens in its generation config.",
     ),
     "misfit": _NEVER_FITS,
     "misshapen": _NEVER_FITS,
@@ -113,6 +113,8 @@ def _by_trials(trials: list[Trial], known: Circumstances) -> Diagnosis:
     for code in REPORTED_ONLY:
         if code == original.faults[0].kind:
             return Diagnosis(code, CAUSES[code].meaning, CAUSES[code].remedy)
+    if original.faults[0].kind == "loop":
+        return Diagnosis("loop", LOOP_MEANING, LOOP_REMEDY)
     cures = {trial.change: trial for trial in changes if trial.clean}
     if original.faults[0].kind == "prose" and not _may_have_lost_a_call(cures, known):
         return Diagnosis(

@@ -7,6 +7,7 @@ from typing import Literal
 
 from hermes_xml.cli.client.completion import Completion
 from hermes_xml.cli.client.faults import (
+    ENDED_LOOPS,
     REPORTED_ONLY,
     ReplyFault,
     exchange_fault,
@@ -58,9 +59,10 @@ def replay(server: Server, request: Replayable, passes: int, tool: str | None) -
     replies = [server.ask(request.api, request.body) for _ in range(passes)]
     shown = [fault for reply in replies if (fault := _fault_of(request, reply))]
     reported = list(filter(None, map(reported_fault, replies)))
-    faults = [fault for fault in shown if fault.kind != "prose"] or reported or shown
+    loops = [fault for fault in (*reported, *shown) if fault.kind in (*ENDED_LOOPS, "loop")]
+    faults = loops or [fault for fault in shown if fault.kind != "prose"] or reported or shown
     yield Trial("none", "as it is", passes, faults)
-    if not faults or faults[0].kind in REPORTED_ONLY:  # The server has named the cause.
+    if not faults or loops or faults[0].kind in REPORTED_ONLY:  # The cause is plain already.
         return
     needed = _passes_for_a_cure(len(faults) / passes, passes)
     for experiment in _experiments(server, request, faults, tool):

@@ -7,6 +7,7 @@ from hermes_xml.grammar import Level
 
 # Causes that no problem stands for.
 CUT_TURN = "cut_turn"
+LOOP_TO_LIMIT = "loop_to_limit"
 ENGINE_ERROR = "engine_error"
 REFUSED_REQUEST = "refused_request"
 SERVER_ERROR = "server_error"

@@ -8,9 +8,11 @@ from datetime import datetime
 from typing import Literal, NamedTuple, cast, get_args
 
 from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.loops import LOOP_MEANING, LOOP_REMEDY
 from hermes_xml.cli.report.incident import (
     CUT_TURN,
     ENGINE_ERROR,
+    LOOP_TO_LIMIT,
     REFUSED_REQUEST,
     SERVER_ERROR,
     SERVER_WARNING,
@@ -36,6 +38,7 @@ _OTHER_CAUSES = {
         "The token limit ended the turn in its reasoning or its answer.",
         "Raise `max_tokens` in the client, or the server's `--max-model-len`.",
     ),
+    LOOP_TO_LIMIT: Cause(False, LOOP_MEANING, LOOP_REMEDY),
     ENGINE_ERROR: Cause(False, "The engine ended the turn with an error.", "Read vLLM's own lines at that time."),
     REFUSED_REQUEST: Cause(
         False,

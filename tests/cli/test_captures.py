@@ -67,7 +67,7 @@ def test_an_override_on_messages_is_not_called_healthy(run, capture_of, agents_s
 
 
 SAME_CALL = [assistant("", ("a", '{"harbour": "Ely", "days": 2}')), result("a", says(RIGHT))]
-LOOP = script("Wait, let me check that again.\n" * 45 + "</think>\n\nAt noon.")
+LOOP = script("Wait, let me check that again.\n" * 75 + "</think>\n\nAt noon.")
 
 
 @pytest.mark.parametrize(
@@ -75,11 +75,35 @@ LOOP = script("Wait, let me check that again.\n" * 45 + "</think>\n\nAt noon.")
     [("reasoning_loop", [user(LOOP)], 0), ("repeated_turn", [user(), *SAME_CALL, *SAME_CALL], 1)],
 )
 def test_what_only_the_server_can_find_is_shown(run, capture_of, code, messages, exit_code):
-    capture = capture_of(CHAT, request(CHAT, RIGHT, messages=messages, ceiling=2000))
+    capture = capture_of(CHAT, request(CHAT, RIGHT, messages=messages, ceiling=3000))
     assert run("parse", capture, "--json").json["problems"] == json.loads(capture.read_text())["turn"]["problems"]
     shown = run("parse", capture)
     assert shown.code == exit_code
     assert all(text in shown.out for text in (f"[{code}]", CAUSES[code].meaning, CAUSES[code].remedy))
+
+
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [
+        ("answer_loop", "It is at noon.\n" * 200),
+        ("value_loop", render_call("tide_table", {"harbour": "Ely and " * 600})),
+        ("call_cycle", "\n".join([CALL] * 9)),
+    ],
+    ids=["answer", "value", "calls"],
+)
+def test_each_command_names_a_loop_that_the_mask_ended(run, capture_of, agents_server, code, text):
+    capture = capture_of(CHAT, request(CHAT, text, ceiling=6000))
+    assert code in codes(run("parse", capture, "--json").json["problems"])
+    assert code in [group["cause"] for group in run("report", capture, "--json").json["groups"]]
+    assert "Raise `max_tokens`" not in run("parse", capture).out + run("report", capture).out
+    assert run("probe", agents_server.url, "--request", capture, "--json").json["cause"] == code
+
+
+def test_each_command_names_a_loop_that_ran_into_the_limit(run, capture_of, agents_server):
+    capture = capture_of(CHAT, request(CHAT, "a b c\n" * 400, ceiling=1400))
+    assert run("parse", capture, "--json").json["ends_in_loop"]
+    assert [group["cause"] for group in run("report", capture, "--json").json["groups"]] == ["loop_to_limit"]
+    assert run("probe", agents_server.url, "--request", capture, "--json").json["cause"] == "loop"
 
 
 def test_a_runaway_that_does_not_come_again_is_not_called_healthy(run, save, capture_of, agents_server):

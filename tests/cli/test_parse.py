@@ -51,6 +51,12 @@ def test_a_cut_call_is_no_call(parse):
     assert "cut_call" in [problem["code"] for problem in report.json["problems"]]
 
 
+def test_an_output_that_ends_in_a_loop_is_named_and_a_long_one_is_not(parse):
+    looping, counting = (parse("".join(f"Step {n * step} is next.\n" for n in range(200))) for step in (0, 1))
+    assert (looping.code, "\nloop: The model repeats itself" in looping.out) == (1, True)
+    assert (counting.code, "loop" in counting.out) == (0, False)
+
+
 @pytest.mark.parametrize("opener", ["", "<think>\n"])
 def test_reasoning_is_found_with_or_without_its_opener(parse, opener):
     report = parse(f"{opener}Tides, then.\n</think>\n\n{CALL}", "--json")

@@ -48,7 +48,7 @@ def test_each_choice_is_closed_counted_and_logged_by_itself(drafting_server):
     choices = ask(drafting_server, [LOOP + ENDING], n=2, vllm_xargs={"hermes_xml_report_overrides": 0})
     assert [(each.calls, each.problems) for each in choices] == [([GOOD_CALL], ["reasoning_loop"])] * 2
     assert metrics(drafting_server)["problems_total", "reasoning_loop"] == before + 2
-    assert "".join(lines_with(drafting_server, choices[0].raw.id)).count("reasoning_loop (repaired)") == 2
+    assert "".join(lines_with(drafting_server, choices[0].raw.id)).count('"code": "reasoning_loop"') == 2
 
 
 @pytest.mark.parametrize(("code", "switch"), [("reasoning_loop", "close_loops"), ("reasoning_limit", "close_at_limit")])
