@@ -11,7 +11,7 @@ from hermes_xml.grammar import ReasoningState
 from hermes_xml.grammar.format.override import CloseReason
 from hermes_xml.grammar.format.tags import CALL, THINK
 from hermes_xml.logits.loops import CALL_WINDOW, LONGEST_CYCLE, PROSE_WINDOW, LoopDetector, ends_in_cycle
-from hermes_xml.logits.zones import Zone, ends_in_character, ends_in_tag, zones_after
+from hermes_xml.logits.zones import Zone, ends_in_character, ends_in_tag, has_named_a_tool, zones_after
 
 CLOSING_SENTENCE = "That is enough thinking. I will act on what I have."
 """A model answers better after a sentence than after a bare closer."""
@@ -103,6 +103,8 @@ class _State(NamedTuple):
     call: _Text
     calls: tuple[int, ...] = ()
     """A hash of each of the last calls in this part of the turn."""
+    call_start: int = 0
+    """Where the text begins that tells the last call from others."""
     cycles: bool = False
     due: _Due | None = None
     choices: tuple[Tokens, ...] = ()
@@ -167,7 +169,7 @@ class TurnWatch:
         for first, *rest in last.choices:
             if first == tokens[0]:
                 return state._replace(due=last.due, choices=(tuple(rest),)) if rest else state._replace(due=None)
-        if state.zone == last.zone and self._limits.close_loops:
+        if state.zone.is_same_stretch(last.zone) and self._limits.close_loops:
             if state.zone.is_call:
                 state = state._replace(call=state.call.extended(tokens))
             else:
@@ -176,10 +178,16 @@ class TurnWatch:
 
     def _in_zone(self, state: _State, read: int) -> _State:
         for zone in zones_after(state.zone, self._text, read):
+            if zone.is_same_stretch(state.zone):
+                state = state._replace(zone=zone)
+                continue
+            if zone.is_call:  # Steps that each show the same example in a fence differ by their prose.
+                may_be_example = self._text.find(b"```", state.zone.start, zone.start) >= 0
+                state = state._replace(call_start=state.zone.start if may_be_example else zone.start)
             if zone.part != state.zone.part:
                 state = state._replace(prose=_new_text(PROSE_WINDOW), calls=(), cycles=False, due=None)
             elif zone.follows_call and self._limits.close_loops:
-                calls = (*state.calls[-_KEPT_CALLS:], hash(bytes(self._text[state.zone.start : zone.start])))
+                calls = (*state.calls[-_KEPT_CALLS:], hash(bytes(self._text[state.call_start : zone.start])))
                 state = state._replace(calls=calls, cycles=ends_in_cycle(calls))
             elif zone.part == "answer":  # The model has left its loop for a call.
                 state = state._replace(due=None)
@@ -196,8 +204,10 @@ class TurnWatch:
             if state.prose.loops or state.call.loops or state.cycles:
                 return _Due(state.length, "reasoning_loop")
             return self._deadline if self._deadline and state.length >= self._deadline.length else None
-        if zone.is_call and (state.call.loops or state.cycles):
-            return _Due(state.length, "value_loop" if state.call.loops else "call_cycle")
+        if zone.is_call and state.call.loops:
+            return _Due(state.length, "value_loop")
+        if state.cycles and has_named_a_tool(zone, self._text):
+            return _Due(state.length, "call_cycle")
         return _Due(state.length, "answer_loop") if state.prose.loops and not zone.is_call else None
 
     def _choices(self, state: _State, due: _Due) -> tuple[Tokens, ...]:

@@ -46,8 +46,9 @@ def _object(value: str, form: Schema, root: Schema, depth: int) -> str:
 
 
 def _takes_null(schema: Schema) -> bool:
-    kind = schema.get("type")
-    return kind == "null" or (isinstance(kind, list) and "null" in kind) or schema.get("nullable") is True
+    kind, choices = schema.get("type"), schema.get("enum", [schema.get("const", False)])
+    is_null_type = kind == "null" or (isinstance(kind, list) and "null" in kind) or schema.get("nullable") is True
+    return is_null_type or (isinstance(choices, list) and None in choices)
 
 
 def _branches(schema: Any, root: Schema) -> Iterator[Schema]:

@@ -16,10 +16,12 @@ from hermes_xml.parsing.cursor import AnyOf, Cursor, Reads
 from hermes_xml.parsing.events import Code
 
 _DRIFTED: tuple[Code, ...] = ("drifted_opener", "child_tag", "steered_markup")
-_NEXT_CALL = (f"{CALL.open}\n<", f"{CALL.open}\n{{", f"\n{FUNCTION.open}")
+_NEXT_CALL = (f"{CALL.open}\n<", f"{CALL.open}\n{{", CALL.open + FUNCTION.open, f"\n{FUNCTION.open}")
 _CLOSER_LINE = f"\n{PARAMETER.close.removesuffix('>')}"
-_CLOSER_THEN_CALL_END = VALUE_END + FUNCTION.close
+_CLOSER_THEN_TAG = (VALUE_END + FUNCTION.close, VALUE_END + PARAMETER.open)
 _ARGUMENT_STARTS = ("<param", "{")
+_CALLS_PAST_PROSE = 4
+"""Prose after a call may be more of its string, and the next few calls examples inside that."""
 
 
 class Boundary(NamedTuple):
@@ -53,7 +55,17 @@ class Boundary(NamedTuple):
     @property
     def next_may_be_text(self) -> bool:
         """Whether the call would fit without the next parameter, and that is no number, flag or JSON."""
-        return not self.call.requires(self.next_key) and self.call.string_of(self.next_key) is not None
+        may_be_left_out = not self.call.requires(self.next_key) or self.call.default_of(self.next_key) is not None
+        return may_be_left_out and self.call.string_of(self.next_key) is not None
+
+    @property
+    def closer_has_opener_in_string(self) -> bool:
+        text = self.call.string_of(self.key) or ""
+        return text.count(PARAMETER.stem) > text.count(PARAMETER.close)
+
+    @property
+    def next_has_spare_closer(self) -> bool:
+        return self.call.has_finding(self.next_key, "closer_in_value")
 
     @property
     def has_several_lines(self) -> bool:
@@ -72,7 +84,7 @@ RULES = (
         "unclosed_then_misfit",
         "What follows a string with no closer is more likely its text than an argument that does not fit.",
         lambda at: at.is_unclosed and at.next_misfits,
-        "x\n<parameter=n>\nmore\n</parameter>",
+        "x\n<parameter=n>\n1.5\n</parameter>",
     ),
     Rule(
         "unclosed_then_text",
@@ -98,6 +110,24 @@ RULES = (
         lambda at: at.begins_drift and at.next_is_foreign,
         'x\n</parameter>\n<parameter name="c">\ny\n</parameter>',
     ),
+    Rule(
+        "inner_element_then_drift",
+        "The closer may end an element that the string opened, and the garbled opener begin its sibling.",
+        lambda at: at.begins_drift and at.closer_has_opener_in_string,
+        '<parameter name="c">\nx\n</parameter>\n<parameter name="b">\ny\n</parameter>',
+    ),
+    Rule(
+        "drift_then_spare_closer",
+        "If the garbled opener is the string's own text, each closer has a use.",
+        lambda at: at.begins_drift and at.next_has_spare_closer,
+        "x\n</parameter>\n<parameter b>\ny\n</parameter>\n</c>\n</parameter>",
+    ),
+    Rule(
+        "earlier_key_again",
+        "The model gave that key before the string, so these lines are as likely the string's as a correction.",
+        lambda at: at.call.has_finding(at.next_key, "repeated_key") and at.next_key != at.key,
+        "x\n</parameter>\n<parameter=b>\ny\n</parameter>\n<parameter=a>\nz\n</parameter>",
+    ),
 )
 
 
@@ -113,17 +143,35 @@ def doubts_inside(call: Call) -> Iterator[Finding]:
 
 
 def note_if_value_goes_on(cursor: Cursor, call: Call) -> Reads[None]:
-    """Look past the call's end, up to the next call. A closer there may be the real end of its last string."""
+    """Look past the call's end, since that may be text inside its last string."""
     key = call.keys_in_order[-1] if call.keys_in_order else None
     if key is None or not call.takes_text(key) or not cursor.may_reread:
         return
     end = cursor.offset
-    # Where the string had its closer, one more is not enough, and an opener shows a call that has lost its head.
-    is_unclosed = call.has_finding(key, "missing_closer")
-    sign, *stops = (_CLOSER_LINE,) if is_unclosed else (_CLOSER_THEN_CALL_END, f"\n{PARAMETER.open}")
-    found = yield from cursor.skip_to(AnyOf(sign, *stops, *_NEXT_CALL))
-    if found in _NEXT_CALL:  # which may be more of the string too, until it has an argument
-        found = yield from cursor.skip_to(AnyOf(sign, *_ARGUMENT_STARTS))
-    if found == sign:
-        call.note("doubtful_call", end, f"no {PARAMETER.close} after the call's end", key)
+    if (yield from _value_may_go_on(cursor, call, key)):
+        call.note("doubtful_call", end, f"one end of the call, straight after {PARAMETER.close}", key)
     cursor.seek(end)
+
+
+def _value_may_go_on(cursor: Cursor, call: Call, key: str) -> Reads[bool]:
+    is_unclosed = call.has_finding(key, "missing_closer")
+    lacks_a_closer = any(finding.code == "missing_closer" and finding.key in (key, None) for finding in call.findings)
+    # Where the string had its closer, one more is not enough, and an opener shows a call that has lost its head.
+    signs, stops = ((_CLOSER_LINE,), ()) if is_unclosed else (_CLOSER_THEN_TAG, (f"\n{PARAMETER.open}",))
+    end = cursor.offset
+    found = yield from cursor.skip_to(AnyOf(*signs, *stops, *_NEXT_CALL))
+    has_prose = bool(cursor.since(end).strip())
+    if found is None:  # The real closer may have been yet to come.
+        return cursor.cut and (is_unclosed or (lacks_a_closer and has_prose))
+    if found not in _NEXT_CALL:
+        return found in signs
+    if is_unclosed and has_prose:
+        return True
+    for _ in range(_CALLS_PAST_PROSE if has_prose else 1):
+        found = yield from cursor.skip_to(AnyOf(*signs, *_ARGUMENT_STARTS))  # It is no call until it has an argument.
+        if has_prose and found in _ARGUMENT_STARTS:
+            yield from cursor.skip_to(AnyOf(FUNCTION.close, CALL.close))
+            found = yield from cursor.skip_to(AnyOf(*signs, *stops, *_NEXT_CALL))
+        if found not in _NEXT_CALL:
+            break
+    return found in signs

@@ -57,6 +57,7 @@ class Parser:
         self._cursor = Cursor(self._source, 0)
         self._prose: ProseReader | None = None
         self._closed_at: int | None = None
+        self._answer_loop_at: int | None = None
         self._steps = self._turn(reasoning)
         self._broken = False
 
@@ -69,7 +70,9 @@ class Parser:
         if close.reason in ("value_loop", "call_cycle"):
             self._answer.forced_end = Finding(close.reason, close.offset, _INSTEAD[close.reason])
             return
-        if close.reason != "answer_loop":
+        if close.reason == "answer_loop":
+            self._answer_loop_at = close.offset
+        else:
             self._closed_at = close.offset
         if close.reason != "thinking_budget":  # which is the client's own wish
             self._answer.closes.append(Finding(close.reason, close.offset, _INSTEAD.get(close.reason, THINK.close)))
@@ -91,7 +94,8 @@ class Parser:
 
     def finish(self, cut: bool = False) -> list[Event]:
         """End the turn. `cut` says that it did not end by the model's own stop token."""
-        self._cursor.ended, self._cursor.cut = True, cut or self._answer.forced_end is not None
+        was_ended_by_mask = self._answer.forced_end is not None or self._answer_loop_at == self._source.length
+        self._cursor.ended, self._cursor.cut = True, cut or was_ended_by_mask
         return self._resume()
 
     def _resume(self) -> list[Event]:

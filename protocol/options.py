@@ -59,7 +59,7 @@ class Options:
             level=self.level,
             required=tool_choice.required,
             tool=tool_choice.named,
-            max_calls=self.max_calls if parallel else 1,
+            max_calls=self.max_calls if parallel and tool_choice.named is None else 1,
             needs_answer=self.needs_answer,
         )
 

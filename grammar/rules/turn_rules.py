@@ -67,7 +67,7 @@ def _reasoning_rules(turn: Turn, formatted_answer: bool, unfinished: list[str]) 
     answer = "filled_answer" if allows_prose and turn.needs_answer else "answer"
     endings = [f"reasoning {_CLOSE} {answer}"]
     if turn.needs_answer or not allows_prose:
-        endings.append(f"reasoning final_call ({_CLOSE} gap)?")
+        endings.append(f"reasoning call_then_end ({_CLOSE} gap)?")
     else:
         endings.append("reasoning unmasked_call?" if turn.markup_only else "reasoning")
     if unfinished:

@@ -3,7 +3,7 @@
 import re
 from enum import Enum, auto
 
-from hermes_xml.grammar.format.tags import CALL, CALL_START, FUNCTION, PARAMETER, RESULT
+from hermes_xml.grammar.format.tags import CALL, CALL_START, FUNCTION, PARAMETER, RESULT, THINK
 from hermes_xml.parsing.call import Call, Tools, Zone
 from hermes_xml.parsing.calls.faults import A_FUNCTION, ONE_LINE_BREAK, Cut, Unreadable
 from hermes_xml.parsing.calls.function import read_function
@@ -45,13 +45,16 @@ class BlockReader:
     held, and is a call only if it is whole, fits its tool, and its sentence does not go on after it.
     """
 
-    def __init__(self, cursor: Cursor, tools: Tools, output: Output, setting: Setting, prose_start: int | None) -> None:
+    def __init__(
+        self, cursor: Cursor, tools: Tools, output: Output, setting: Setting, prose_start: int | None, in_thought: bool
+    ) -> None:
         """A lost head is looked for from `prose_start` on. That is None straight after another block."""
         self._cursor = cursor
         self._tools = tools
         self._output = output
         self._setting = setting
         self._prose_start = prose_start
+        self._in_thought = in_thought
         self._start = cursor.offset
         self._mention_end = cursor.offset + 1
         self._wrapped = False
@@ -71,13 +74,23 @@ class BlockReader:
         except Unreadable as error:
             return (yield from self._after_unreadable(str(error)))
         block = Block(self._start, self._cursor.offset, self._calls)
-        if self._certain or ((yield from self._ends_sentence()) and self._may_run()):
+        is_call = self._certain or ((yield from self._ends_sentence()) and self._may_run())
+        if is_call and not (yield from self._is_only_a_thought()):
             if self._output.runs_calls:
                 yield from note_if_value_goes_on(self._cursor, self._calls[-1])
             self._output.block(block)
             return True
         self._output.mentioned(block)
         return False
+
+    def _is_only_a_thought(self) -> Reads[bool]:
+        """Whether it stands in a later <think> block that the model closes, or may have been about to."""
+        cursor, end = self._cursor, self._cursor.offset
+        if not (self._in_thought and cursor.may_reread):
+            return False
+        closer = yield from cursor.skip_to(AnyOf(THINK.close))
+        cursor.seek(end)
+        return closer is not None or cursor.cut
 
     def _may_run(self) -> bool:
         """The mask may have taken an uncertain block for a mention, so here it must pass the same check."""
@@ -286,7 +299,8 @@ class BlockReader:
         return name is not None
 
     def _begin(self, name: str, offset: int, repairs: _Repairs, drifted: bool) -> Call:
-        call = self._reading = Call(self._tools, name, offset, self._output.send if self._certain else None)
+        may_stream = self._certain and not self._in_thought
+        call = self._reading = Call(self._tools, name, offset, self._output.send if may_stream else None)
         for code, expected in repairs:
             call.note(code, self._start, expected)
         if drifted:

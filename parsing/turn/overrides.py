@@ -99,6 +99,8 @@ def _is_prose(wanted: str, call: Call) -> bool:
     word = wanted.strip().lower()
     if not word or word[0] in _MARKS:
         return not wanted
+    if FUNCTION.name.startswith(word):
+        return False
     names = (name.lower() for name in (*_WORDS_OF_CALL, *call.tools.signatures, *call.declared))
     return not any(word == name or (len(word) > 2 and name.startswith(word)) for name in names)
 

@@ -83,6 +83,8 @@ class ProseReader:
         self._output = output
         self._after_reasoning = after_reasoning
         self._lead = _Lead()
+        self._in_thought = False
+        """The answer has opened a <think> block of its own."""
         self._last_block: int | None = None
         """Where the last block began, while nothing but white space has followed it."""
         self._last_closer = self._prose_start = cursor.offset
@@ -112,6 +114,7 @@ class ProseReader:
 
     def _bracket(self) -> Reads[None]:
         cursor, start = self._cursor, self._cursor.offset
+        yield from self._follow_think_tags()
         if self._after_reasoning and (yield from self._second_think_closer()):
             self.passed_on = cursor.offset
             return
@@ -123,6 +126,14 @@ class ProseReader:
         if cursor.offset == start:
             cursor.index += 1
         self._text(cursor.since(start))
+
+    def _follow_think_tags(self) -> Reads[None]:
+        setting = self._lead.setting
+        if not (self._tools and self._output.runs_calls) or setting is Setting.QUOTED:
+            return
+        opener = THINK.open if setting is Setting.LINE_START else f"{THINK.open}\n"
+        if (yield from self._cursor.sees(THINK.close if self._in_thought else opener)):
+            self._in_thought = not self._in_thought
 
     def _second_think_closer(self) -> Reads[bool]:
         """Drop a </think> on a line of its own, unless it is in a code block or the answer has opened another."""
@@ -158,9 +169,9 @@ class ProseReader:
             yield from self._remark_if_example(tools)
             return False
         prose_start = max(self._prose_start, start - _MAX_REMEMBERED) if self._last_block is None else None
-        if (yield from BlockReader(cursor, tools, self._output, setting, prose_start).read()):
+        if (yield from BlockReader(cursor, tools, self._output, setting, prose_start, self._in_thought).read()):
             return True
-        if setting is Setting.LINE_START:
+        if setting is Setting.LINE_START and not self._in_thought:
             yield from self._remark_if_stray(start)
         return False
 

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from hermes_xml.grammar.schema.absence import ABSENT_SPELLINGS
 from hermes_xml.grammar.schema.shapes import Array, Constant, Number, Object, Option, Shape, String
 from hermes_xml.parsing.loose_json import LooseJson, escape_text, loads, read_whole
 
 _LAST_BRACKETS = re.compile(r"(?:[\]})]\s{0,64}){1,4}\Z")
 # With a space or a comma, bare text may be a list of its own.
 _ONE_WORD = re.compile(r"""[^\s,;\[\]{}()"'<>]+""")
+_NO_ITEM = ("", "none", "null", "nil", "n/a", "undefined", "empty", "false", "-")
+"""These more likely say that the array has no item."""
 
 
 def repaired_container(raw: str, parsed: str | None, shapes: Sequence[Shape]) -> str | None:
@@ -59,10 +60,10 @@ def _one_bracket_changed(text: str) -> Iterator[str]:
 
 
 def _as_only_item(text: str, value: str | None, options: list[Option]) -> str | None:
-    if text in ABSENT_SPELLINGS:
-        return None
     arrays = [option for option in options if isinstance(option, Array) and not option.prefix]
     item_options = [option for array in arrays for option in array.items.options]
+    if text.lower() in _NO_ITEM and Constant(text) not in item_options:
+        return None
     is_word = _ONE_WORD.fullmatch(text) is not None or Constant(text) in item_options
     is_list_in_quotes = value is not None and value.startswith('"') and any(mark in value for mark in ",[")
     readings = (None if is_list_in_quotes else value, f'"{escape_text(text)}"' if is_word else None)

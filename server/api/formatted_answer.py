@@ -17,7 +17,9 @@ from vllm.sampling_params import StructuredOutputsParams
 
 from hermes_xml.parsing import parse
 from hermes_xml.server.context import RequestContext
-from hermes_xml.server.extra_args import without_instructions
+from hermes_xml.server.extra_args import instruct, instruction, without_instructions
+from hermes_xml.server.overrides import REPORT
+from hermes_xml.server.reasoning.api import close_masked_turn
 from hermes_xml.server.request.plan import Plan
 
 Results = AsyncGenerator[Any, None]
@@ -75,6 +77,9 @@ def _under_format(first: Any, plan: Plan, spent: int) -> Any:
     params = first.clone()
     params.structured_outputs = StructuredOutputsParams(grammar=plan.answer_format)
     params.extra_args = without_instructions(first)
+    close_masked_turn(params, plan.options)
+    if instruction(first, REPORT) is not None:
+        instruct(params, REPORT, "")  # Only the end of a loop: to be led into the format is no override.
     params.max_tokens, params.min_tokens = first.max_tokens - spent, 0
     params.thinking_token_budget = params.prompt_logprobs = None
     return params

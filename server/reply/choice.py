@@ -58,6 +58,7 @@ class ChoiceReader:
         self._lead = Lead() if plan.answer_format else None
         self._length = 0
         self._answer_start: int | None = None
+        self._loop_in_answer: Finding | None = None
         self._last_delta_at: float | None = None
         self.watched_tokens = 0
         """For how many tokens a worker has said whether the mask overrode the model."""
@@ -70,7 +71,9 @@ class ChoiceReader:
 
     def add_forced_token(self, close: ForcedClose) -> None:
         """Likewise. A close begins at the first token that is forced for its reason."""
-        if not self._closes or self._closes[-1].reason != close.reason:
+        if self._answer_start is not None:  # The parser does not read a second pass.
+            self._loop_in_answer = Finding("answer_loop", self._answer_start + close.offset, "the answer's end")
+        elif not self._closes or self._closes[-1].reason != close.reason:
             self._closes.append(close)
             self._parser.forced(close)
 
@@ -143,6 +146,8 @@ class ChoiceReader:
         for name, _ in self._plan.toolset.skipped if self._plan.toolset else ():
             finding = Finding("unwritable_tool", 0, "a name and required keys that can stand in a tag", name)
             reply.problems.append(finding.locate(source, 0))
+        if self._loop_in_answer:
+            reply.problems.append(self._loop_in_answer.locate(source, source.length))
         if repeat := self._repeated_turn(reply, ending.text):
             reply.problems.append(repeat.locate(source, source.length, reply.calls[0].index))
         self.turn = FinishedTurn(

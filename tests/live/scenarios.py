@@ -185,6 +185,12 @@ ON_CHAT = {
         causes="steered_markup",
         reasoning=f"Hm.\n{CLOCK_TEXT}\nNo.",
     ),
+    "a named tool, and then another": Scenario(
+        answer(f"{call('tide', port='a </function> b')}\n{CLOCK_TEXT}"),
+        [("tide", {"port": "a </function> b"})],
+        {"choice": "tide"},
+        causes="surplus_call",
+    ),
     "a dropped draft, one call only": Scenario(
         [f"Hm.\n{CLOCK_TEXT}\nNo.\n</think>\n\n{GOOD}"], [GOOD_CALL], {"parallel_tool_calls": False}, reasoning=None
     ),

@@ -135,6 +135,14 @@ def test_both_passes_share_the_token_limit_and_the_usage(server, stream):
         assert (cut.finish, cut.raw.usage.completion_tokens) == ("length", limit)
 
 
+@streamed_and_not
+def test_a_loop_in_the_second_pass_is_ended(server, stream):
+    looping = '{"why": "' + "and again " * 400
+    texts = answer("Yes.", looping)
+    got = ask(server, texts, stream=stream, limit=3900, response_format={"type": "json_object"})
+    assert (got.cut, got.problems, got.content[:19]) == (False, ["answer_loop"], looping[:19])
+
+
 @pytest.mark.parametrize("fields", [{"n": 2}, {"n": 1, **TYPES}])
 def test_with_no_second_pass_the_mask_allows_only_calls_or_the_answer(server, fields):
     choices = ask(server, answer("Yes.", '{"safe": true}'), temperature=1, **FORMATS["chat"], **fields)

@@ -41,7 +41,7 @@ def write(processor, tokens, wishes=None):
 
 
 def test_a_steered_value_reaches_the_parser_at_its_character():
-    processor, tokens = ToolCallLogitsProcessor(TOKENIZER, TOOLS), TOKENIZER.encode(CALL)
+    processor, tokens = ToolCallLogitsProcessor(TOKENIZER, TOOLS, Turn(level="types")), TOKENIZER.encode(CALL)
     before = CALL[: CALL.index("213") + 3]
     write(processor, tokens, {len(TOKENIZER.encode(before)): "k"})
     overrides = processor.overrides(PROMPT + tokens)

@@ -339,3 +339,27 @@ def test_a_cycle_of_calls_ends_after_a_few_rounds(drafts, words, runs):
     matcher, reply = until_forced("".join(f"{render_call('note', {'text': word})}\n" for word in words) * 20, drafts)
     assert (allowed(matcher), len(reply.calls)) == ([END], runs)
     assert [call.cause for call in reply.refused] == ["call_cycle"]
+
+
+@pytest.mark.parametrize("call", [render_call("clock", {}), CALL.partition("\n")[2].removesuffix("\n</tool_call>")])
+def test_a_cycle_of_calls_with_no_parameter_or_no_wrapper_ends_too(call):
+    _, reply = until_forced(f"{call}\n" * 40)
+    assert len(reply.calls) <= 7 and "call_cycle" in codes(reply)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        render_call("note", {"text": "".join(f"Case {number}:\n{CALL}\n" for number in range(9))}),
+        render_call("note", {"text": f"{CALL}\n{LOOP[:3600]}"}),
+        "".join(f"Step {number}:\n```\n{CALL}\n```\n" for number in range(9)),
+    ],
+    ids=["in a file", "before rows", "in fences"],
+)
+def test_calls_that_are_only_quoted_are_no_cycle_and_end_no_value(text):
+    assert written(text, reasoning="closed", level="form") == (text, None)
+
+
+def test_a_value_that_loops_after_quoting_a_calls_end_is_refused():
+    _, reply = until_forced(render_call("note", {"text": f"x\n</function>\n</tool_call>\n{LOOP}"}))
+    assert (reply.calls, codes(reply)[-1]) == ([], "answer_loop")

@@ -309,7 +309,9 @@ def test_a_lone_drifted_opener_is_text_only_if_its_key_is_given_elsewhere():
 )
 def test_nothing_moves_from_one_call_into_another(ending, between, second):
     reply = read(f"<tool_call><function=save>\n<parameter=path>\nold{ending}{between}{second}", TOOLS)
-    assert calls(reply) == [("save", {"path": "old"}), ("save", ARGUMENTS)]
+    may_all_be_the_string = between.strip() and "</parameter>" not in ending
+    read_so = [(name, arguments) for name, arguments, _ in refused(reply)] if may_all_be_the_string else calls(reply)
+    assert read_so == [("save", {"path": "old"}), ("save", ARGUMENTS)]
 
 
 def test_a_later_call_does_not_change_how_an_earlier_one_is_read():

@@ -61,6 +61,7 @@ def test_a_stream_begins_no_call_that_it_may_have_to_refuse_by_name():
     [
         f"<tool_call>\n<parameter=line>\ncd scratch\n{END}",
         f"<parameter=line>\ncd scratch\n{END}",
+        f"cd scratch\n{END}",
         'So: <tool_call>shell(line="cd scratch")</tool_call>',
         '<tool_call>\n{"name": "shell" "arguments": {}}\n</tool_call>',
     ],
@@ -85,6 +86,39 @@ def test_the_example_of_a_doubt_runs_only_without_its_rule(rule, monkeypatch):
 def test_a_string_that_holds_a_calls_end_does_not_run_in_part(ending, rest):
     reply = read(call("shell", line=f"A call ends so:\n{ending}{rest}") + f"\n{REMOVE}", TOOLS)
     assert (reply.calls, reply.refused[0].cause) == ([], "doubtful_call")
+
+
+@pytest.mark.parametrize(
+    "ending", ["</function>\n</tool_call>", "</parameter>\n</function>", "</parameter>\n</tool_call>"]
+)
+def test_nor_if_the_turn_is_cut_before_its_real_closer(ending):
+    text = call("shell", line=f"A call ends so:\n{ending}\nNothing may follow.").partition(" follow")[0]
+    assert read(text, TOOLS, cut=True).calls == []
+    assert len(read(f"{REMOVE}\nNow I", TOOLS, cut=True).calls) == 1
+
+
+@pytest.mark.parametrize("ending", ["</function>\n</tool_call>", END])
+@pytest.mark.parametrize("examples", [1, 2])
+def test_nor_if_it_goes_on_to_quote_whole_calls(ending, examples):
+    text = call("shell", line=f"A call ends so:\n{ending}\n" + f"As in:\n{REMOVE}\n" * examples + "That is all.")
+    assert read(text, TOOLS).calls == []
+    assert len(read(f"{REMOVE}\nAnd then:\n" * 3 + KITCHEN, TOOLS).calls) == 4
+
+
+def test_nor_if_another_parameter_follows_it():
+    assert read(call("shell", line=f"a\n{END}\nmore", mode="fast"), TOOLS).calls == []
+
+
+def test_a_strict_tools_key_with_a_default_may_be_text_as_an_optional_one_may():
+    strict = tool("shell", {"line": TEXT, "mode": TEXT | {"default": "w"}}, ["line", "mode"], strict=True)
+    assert read(call("shell", line="x\n<parameter mode>\nfast"), [strict]).calls == []
+
+
+@pytest.mark.parametrize("lead", ["<think>\n</think>\n<think>\n", "Hm <think>\n", "Hm.\n<think>"])
+def test_nor_is_a_call_returned_from_a_later_think_block(lead):
+    reply = read(f"{lead}{REMOVE}\nNo.\n</think>\n{KITCHEN}", TOOLS)
+    assert ([name for name, _ in calls(reply)], codes(reply)[0]) == (["light"], "withheld_example")
+    assert len(read(f"{lead}{REMOVE}", TOOLS).calls) == 1
 
 
 def test_the_model_is_told_of_a_cap_once():
