@@ -1,6 +1,7 @@
 """Fetch from the Hugging Face Hub, so that a failure has one clear message."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from hermes_xml.cli.errors import CommandError
@@ -20,10 +21,15 @@ def fetch_model(name: str) -> str:
 
 def fetch_files(repository: str, patterns: Sequence[str], failure: str) -> str:
     """The cache's folder for a repository, with the files that match. `failure` opens the error's message."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download
+    from huggingface_hub.utils import filter_repo_objects  # type: ignore[attr-defined]
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     disable_progress_bars()  # They would write across the caller's own.
+    # A mirror may list only a branch, where `snapshot_download` asks for a commit. It then serves from the cache.
+    with suppress(Exception):  # Whatever else is wrong comes up again below.
+        for name in filter_repo_objects(list_repo_files(repository), allow_patterns=list(patterns)):
+            hf_hub_download(repository, name)
     try:
         return str(snapshot_download(repository, allow_patterns=list(patterns)))
     except Exception as error:  # The hub's errors, and its HTTP library's, differ from version to version.
