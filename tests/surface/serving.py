@@ -60,7 +60,7 @@ def options(server):
         facts[f"hermes_xml_needs_answer={value}: answered"] = "Six." in reply
         reply = _chat(server, attempts, vllm_xargs={"hermes_xml_drafts": value})
         facts[f"hermes_xml_drafts={value}: arguments"] = _arguments(reply)
-    many = _chat(server, ["\n".join(_call(number % 9) for number in range(70))])
+    many = _chat(server, ["\n".join(_call(number) for number in range(70))])
     names = [call["function"]["name"] for call in json.loads(many)["choices"][0]["message"]["tool_calls"]]
     facts["default: most calls"] = names.count("forecast")
     strict = _chat(server, attempts, tools=[{"type": "function", "function": {**_TOOL, "strict": True}}])
