@@ -12,6 +12,7 @@ from hermes_xml.cli.client.faults import exchange_fault, find_fault, override_fa
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.probe.health import booking_request
+from hermes_xml.logits.watch import CLOSING_SENTENCE
 
 _BUDGET = 64
 # Well past the budget, and the mask's wait for the end of a line.
@@ -52,7 +53,7 @@ def force_close(server: Server, base: Json) -> ForcedClose:
     return ForcedClose(
         "closed",
         f"the mask ended the reasoning at a thinking_token_budget of {_BUDGET}",
-        reasoning_end=reply.reasoning.strip()[-_SHOWN_CHARACTERS:],
+        reasoning_end=reply.reasoning.strip().removesuffix(CLOSING_SENTENCE).rstrip()[-_SHOWN_CHARACTERS:],
         content=reply.content.strip(),
         calls=list(reply.calls.values()),
         valid=detail is None,

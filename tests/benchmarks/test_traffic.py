@@ -13,9 +13,9 @@ from hermes_xml.grammar import render_call
 from tests.samples import tool
 
 # The small vocabulary has a token for each byte.
-LIMIT = 4096
+LIMIT = 6000
 TOOLS = [tool("tide", {"days": {"type": "integer"}})]
-LOOP = "Wait, let me check that again.\n" * 140
+LOOP = "Wait, let me check that again.\n" * 200
 RAMBLE = "".join(random.Random(0).choices("abcdefgh \n", k=LIMIT))
 RESULT = {"role": "tool", "content": "Six."}
 
@@ -47,15 +47,20 @@ def test_runaways_are_told_from_long_turns_that_ended_well(measure):
     result = measure(
         looping=[raw(LOOP[:LIMIT], raw_starts_in_reasoning=True)],
         rambling=[{"role": "assistant", "reasoning": RAMBLE}],
-        recovering=[calling(1, reasoning=LOOP[:1860]), calling(2, reasoning=RAMBLE[:1860]), raw(LOOP[:3000])],
+        recovering=[calling(1, reasoning=LOOP[:2790]), calling(2, reasoning=RAMBLE[:2790])],
+        chanting=[raw(LOOP[:LIMIT])],
     )
-    looping, rambling, recovering = result["models"].values()
-    assert (looping["runaways"], looping["caught by reasoning_loop"]) == (1, 1)
-    assert LIMIT - 1200 < looping["saved tokens"] < LIMIT - 1000
-    assert (rambling["runaways"], rambling["caught by reasoning_limit"], rambling["saved tokens"]) == (1, 1, 0)
-    assert (recovering["runaways"], recovering["touched turns"], recovering["equal calls"]) == (0, 1, 2)
-    assert 660 < recovering["lost tokens"] < 860
-    assert result["step"]["tokens"] > LIMIT
+    looping, rambling, recovering, chanting = result["models"].values()
+    assert (looping["runaways"], looping["caught by reasoning_loop"], chanting["caught by answer_loop"]) == (1, 1, 1)
+    assert LIMIT - 2300 < looping["saved by reasoning_loop"] < LIMIT - 2000
+    assert (rambling["runaways"], rambling["caught by reasoning_limit"], rambling["saved by reasoning_limit"]) == (
+        1,
+        1,
+        0,
+    )
+    assert (recovering["runaways"], recovering["touched by reasoning_loop"], recovering["equal calls"]) == (0, 1, 2)
+    assert 500 < recovering["lost by reasoning_loop"] < 800
+    assert [step["text"] for step in result["steps"]] == ["prose", "code"] and result["memory"]["megabytes"] > 0
     assert "| recovering | 0        | 0.0% " in traffic.report(result)
 
 

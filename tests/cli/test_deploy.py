@@ -85,7 +85,8 @@ def test_each_agents_settings_ask_for_what_the_first_recipe_serves():
     recipe = RECIPES[FIRST]
     settings = "".join(re.findall(r"^```\w+\n(.*?)^```", page("agents.md"), re.DOTALL | re.MULTILINE))
     names = re.findall(
-        r"""(?:[mM]odel|MODEL|model_name|models|default)"? ?[:=] ?\{?"?(?:\w*vllm/)?(?!Chat)([\w.-]+)""", settings
+        r"""(?:[mM]odel|MODEL|model_name|models|default)"? ?[:=] ?\{?"?(?:\w*vllm/)?(?!Chat|OpenAI)([\w.-]+)""",
+        settings,
     )
     assert len(names) >= 10 and set(names) == {recipe.flag("served-model-name")}
     contexts = re.findall(r"(?i)context\w*\W+(\d+)", settings)

@@ -10,7 +10,7 @@ from benchmarks.versions import vllm_before
 from hermes_xml.cli.launch import CHAT_TEMPLATE
 from hermes_xml.protocol.refused_call import REFUSED_NAME
 from tests.live.clients import ROUTES, ask, lines_with
-from tests.live.scenarios import NO_THINKING, SLIPS, level
+from tests.live.scenarios import DRIFTED, NO_THINKING, SLIPS, level
 from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, call
 from tests.servers import forked_server
 
@@ -82,7 +82,7 @@ class TestBesideQwen3:
 
     def test_values_reach_the_log_escaped(self, server):
         ask(server, [call("tide", port="Ely", days="\x1b[2Jsecret")], **level("off"))
-        assert r"\x1b[2Jsecret" in server.log_path.read_text()
+        assert r"\u001b[2Jsecret" in server.log_path.read_text()
 
     def test_the_wanted_token_is_given_as_values_are(self, server):
         got = ask(server, [WRONG_TYPE, GOOD])
@@ -104,19 +104,17 @@ class TestWithNoReasoningParser:
     @pytest.mark.parametrize("route", ROUTES)
     def test_reasoning_stays_in_the_content_and_a_draft_is_no_call(self, server, route, stream):
         lead = f"Hm.\n{call('clock')}\nNo.\n</think>\n\n"
-        got = ask(server, [lead + WRONG_TYPE, lead + GOOD], route, stream)
+        got = ask(server, [lead + DRIFTED, lead + GOOD], route, stream)
         assert (got.reasoning, got.content.strip(), got.calls) == ("", lead.strip(), [GOOD_CALL])
+        assert got.problems == ["steered_markup"]
 
     @streamed_and_not
     def test_a_template_that_always_closes_the_reasoning(self, server, stream):
         template = CHAT_TEMPLATE.read_text().replace("enable_thinking is defined and enable_thinking is false", "true")
-        got = ask(
-            server, ["No.", WRONG_TYPE, GOOD], stream=stream, choice="required", chat_template=template, **THINKING
-        )
+        got = ask(server, ["No.", GOOD], stream=stream, choice="required", chat_template=template, **THINKING)
         assert (got.content, got.calls) == ("", [GOOD_CALL])
 
     @pytest.mark.parametrize("rank", ["0", "1"])
     def test_each_engine_masks(self, server, rank):
-        assert ask(server, [WRONG_TYPE, GOOD], headers={"X-data-parallel-rank": rank}, **NO_THINKING).calls == [
-            GOOD_CALL
-        ]
+        got = ask(server, [DRIFTED, GOOD], headers={"X-data-parallel-rank": rank}, **NO_THINKING)
+        assert (got.calls, got.problems) == ([GOOD_CALL], ["steered_markup"])

@@ -8,9 +8,11 @@ import pytest
 from benchmarks.scripted import MODEL, PACE_VARIABLE, load_tokenizer, write_model
 from benchmarks.scripted.vocabulary import write_tokenizer
 from benchmarks.versions import vllm_before
+from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.launch import CHAT_TEMPLATE, local_server
 from tests.live.clients import lines_with
 from tests.samples import TOOLS
+from tests.servers import forked_server
 
 LACKS_LLAVA = vllm_before("0.28") and not vllm_before("0.27")
 pytestmark = [
@@ -57,7 +59,7 @@ def server(tmp_path_factory, pytestconfig):
         *("--worker-cls", "benchmarks.scripted.worker.ScriptedWorker", "--served-model-name", MODEL),
         *("--tokenizer", str(base), "--default-chat-template-kwargs", '{"tool_call_format": "json"}'),
     )
-    environment = {PACE_VARIABLE: "0", "HERMES_XML_CONSTRAINT": "form"}
+    environment = {PACE_VARIABLE: "0", "HERMES_XML_CONSTRAINT": "form", "HERMES_XML_CONSTRAIN": "off"}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(pytestconfig.rootpath), prepend=":")
         with local_server(str(tuned), *flags, env=environment) as running:
@@ -79,6 +81,12 @@ def test_every_request_gets_the_tokenizers_template(server, tools):
 def test_start_up_names_the_default_that_chooses_json(server):
     (line,) = lines_with(server, "(template_teaches_json)")
     assert "the template's option tool_call_format='json' does that" in line
+
+
+def test_with_the_mask_on_a_template_that_teaches_json_stops_the_start(tmp_path):
+    (template := tmp_path / "json.jinja").write_text(JSON_CALLS)
+    with pytest.raises(CommandError, match="refuses to start"), forked_server("--chat-template", str(template)):
+        pass
 
 
 def test_start_up_checks_the_template_for_requests_with_no_tools(server):

@@ -51,7 +51,7 @@ def test_a_draft_cannot_carry_a_wrong_value_past_the_mask(server):
     """`suffix` drafts the first call's string for the second call's integer, and the model would take it."""
     first = call("tide", port="1 or two")
     wrong, right = (f"{first}\n{call('tide', port='Ely', days=days)}" for days in ("1 or two", "1"))
-    assert calls_of(ask(server, wrong, right))[1] == ("tide", {"port": "Ely", "days": 1})
+    assert calls_of(ask(server, wrong, right, hermes_xml_constrain="types"))[1] == ("tide", {"port": "Ely", "days": 1})
 
 
 def test_a_call_gains_as_much_beside_another_request(server):

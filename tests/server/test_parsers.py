@@ -7,6 +7,7 @@ import pytest
 import xgrammar
 from vllm.tool_parsers import ToolParserManager
 
+from hermes_xml.protocol.refused_call import REFUSED_NAME
 from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, THOUGHT, call, costly_tool
 from tests.server.parsers import (
     CLOSED_PROMPT,
@@ -21,7 +22,7 @@ from tests.server.parsers import (
     tokenizer,
 )
 
-WRONG = call("tide", port="Ely", days="x")
+WRONG = GOOD.replace("<parameter=port>", "<parameter port>")
 each_way = pytest.mark.parametrize("read", [read_whole, read_streamed, partial(read_streamed, step=1000)])
 
 
@@ -105,7 +106,8 @@ def test_the_grammars_budget_can_be_turned_off(monkeypatch, setting, passes):
     monkeypatch.setenv("HERMES_XML_COST_LIMIT", setting)
     tools = [costly_tool()]
     key = next(iter(tools[0]["function"]["parameters"]["properties"]))
-    assert accepts(adjusted(parser_class(), CLOSED_PROMPT, tools=tools), call("costly", **{key: "x"})) == passes
+    request = adjusted(parser_class(), CLOSED_PROMPT, tools=tools, vllm_xargs={"hermes_xml_constrain": "types"})
+    assert accepts(request, call("costly", **{key: "x"})) == passes
 
 
 def test_an_answer_format_that_cannot_be_enforced_is_named():
@@ -149,10 +151,10 @@ def test_beside_a_reasoning_parser_with_other_tags_vllm_does_the_splitting(read)
 @pytest.mark.parametrize("reasoning", ["hermes_xml", "glm45"])
 def test_a_call_that_lacks_its_end_is_delivered_only_if_the_model_ended_the_turn(read, reasoning):
     cls = parser_class(reasoning=reasoning)
-    request = adjusted(cls, vllm_xargs={"hermes_xml_whole_calls": True})
+    request = adjusted(cls)
     text = THOUGHT + GOOD.replace("</parameter>\n</function>\n</tool_call>", "</function>")
     assert read(cls, request, text)[2] == [GOOD_CALL]
-    assert read(cls, request, text, ended=False)[2] == []
+    assert [name for name, _ in read(cls, request, text, ended=False)[2]] == [REFUSED_NAME]
 
 
 def test_the_tool_parser_works_alone():
