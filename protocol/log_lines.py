@@ -8,7 +8,15 @@ REFUSAL_EVENT = "refused_request"
 
 _LONGEST_REASON = 300
 # vLLM's and xgrammar's errors go on to quote the request, which may hold a conversation, a key or an enum.
-_QUOTED_INPUT = re.compile(r"""(?:, 'input': |\[type=\w+, input_value=|,? ?\(?\bvalue=|\{"|\n\s*File ").*""", re.DOTALL)
+_QUOTE_STARTS = (
+    r", 'input': ",
+    r"\[type=\w+, input_value=",
+    r",? ?\(?\bvalue=",
+    r"""\{\s*"|\[\s*["']""",
+    r"Final message to continue",
+    r'\n\s*File "',
+)
+_QUOTED_INPUT = re.compile(rf"(?:{'|'.join(_QUOTE_STARTS)}).*", re.DOTALL)
 _ADDRESS = re.compile(r"\b\w+://\S+")
 
 

@@ -37,6 +37,8 @@ class Record(NamedTuple):
     """It is a turn, from a log that has a line for every turn."""
     capture: str | None = None
     """The name of the file that the line points to."""
+    spoils_total: bool = False
+    """It could not be read, or is from a version that logged no clean turn. A total would leave turns out."""
 
 
 def cause_of_cut(finish_reason: str | None) -> str:

@@ -18,7 +18,16 @@ _LOG_LEVEL = re.compile(r"\b(DEBUG|INFO|WARNING|ERROR|CRITICAL)\b", re.IGNORECAS
 _CAUSES = {"WARNING": SERVER_WARNING, "ERROR": SERVER_ERROR, "CRITICAL": SERVER_ERROR}
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_MARGIN = " │"
+_UNREAD = Record([], spoils_total=True)
+
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_JOURNAL_BYTES = re.compile(r'("MESSAGE" ?: ?)(\[[\d, ]+\])')
+"""journalctl writes a message so if it holds a control character."""
+_REFUSAL_TO_START = re.compile(r"""hermes-xml(?<!["']hermes-xml) (?=refuses to start)""")
+"""It is an exception's message. The quoted one is a traceback's line of source."""
+_REQUEST_LOG = re.compile(r"\bprompt: |Received request |Generated response |JSON body|request \{|Messages Response: ")
+"""vLLM's lines that quote a request or a reply, which may hold anything."""
 _JSON_MESSAGE_KEYS = ("log", "message", "MESSAGE", "msg")
 _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(?:[.,]\d+)?(Z|[+-]\d\d:?\d\d)?")
 _VLLM_TIME = re.compile(r"\b\d\d-\d\d \d\d:\d\d:\d\d")
@@ -36,22 +45,29 @@ class LogReader:
         self._written = written
 
     def records(self, lines: Iterable[str]) -> Iterator[Record]:
-        last_end = ""
-        for number, line in enumerate(lines, start=1):
-            is_name_wrapped = _NAME in last_end + line[: len(_NAME) - 1]
+        last_end, number = "", 1
+        for raw in lines:
+            line = _with_plain_name(raw)
+            is_name_wrapped = _NAME in last_end + line.lstrip(_MARGIN)[: len(_NAME) - 1]
             last_end = line.rstrip()[1 - len(_NAME) :]
-            self.unread += is_name_wrapped
-            self.has_our_lines |= is_name_wrapped
-            if _NAME not in line:
-                continue
-            prefix, name, message = _COLOUR.sub("", _plain(line)).partition(_NAME)
-            if not name or any(quote in prefix for quote in "'\""):  # It is inside a logged prompt.
-                continue
-            self.has_our_lines = True
-            try:
-                yield _record(prefix, message.strip(), Incident(self._time(prefix), f"{self._name}:{number}"))
-            except _MALFORMED:
-                self.unread += 1
+            record = self._read(line, number) if _NAME in line else _UNREAD if is_name_wrapped else None
+            number += raw.endswith("\n")  # A progress bar's carriage returns start no line for an editor.
+            if record:
+                self.has_our_lines = True
+                self.unread += record is _UNREAD
+                yield record
+
+    def _read(self, line: str, number: int) -> Record | None:
+        before, name, message = _TERMINAL_CODE.sub("", _plain(line)).partition(_NAME)
+        prefix = before.rpartition("\r")[2]
+        if not name or _REQUEST_LOG.search(prefix):
+            return None
+        if any(quote in prefix for quote in "'\""):  # A log shipper has wrapped it in a form that we do not know.
+            return _UNREAD
+        try:
+            return _record(prefix, message.strip(), Incident(self._time(prefix), f"{self._name}:{number}"))
+        except _MALFORMED:
+            return _UNREAD
 
     def _time(self, prefix: str) -> datetime | None:
         if stamp := _ISO_TIME.search(prefix):
@@ -62,6 +78,17 @@ class LogReader:
             times = (local_time(f"{year}-{stamp[0]}") for year in years)
             return next((time for time in times if time and time <= latest), None)
         return None
+
+
+def _with_plain_name(line: str) -> str:
+    """The line, such that it holds `hermes-xml:` if it is ours."""
+    with suppress(ValueError):
+        line = _JOURNAL_BYTES.sub(lambda match: match[1] + json.dumps(_decoded(match[2])), line)
+    return _REFUSAL_TO_START.sub(f"ERROR {MARK}it ", _TERMINAL_CODE.sub("", line))
+
+
+def _decoded(numbers: str) -> str:
+    return bytes(json.loads(numbers)).decode(errors="replace")
 
 
 def _plain(line: str) -> str:
@@ -81,7 +108,7 @@ def _record(prefix: str, message: str, seen: Incident) -> Record:
         event = json.loads(message)
         return _event_record(event, seen)._replace(is_counted_turn=event["event"] == TURN_EVENT)
     if sentences.starts_like_an_event(message):
-        return _event_record(sentences.as_event(message), seen)
+        return _event_record(sentences.as_event(message), seen)._replace(spoils_total=True)
     cause = _CAUSES.get(_LOG_LEVEL.findall(prefix)[-1].upper())
     return Record([seen._replace(cause=cause, detail=message)] if cause else [])
 

@@ -100,9 +100,8 @@ def _is_capture(file: Path) -> bool:
 def _lines(stream: io.BufferedReader) -> Iterator[str]:
     """The start of each line. A log that was truncated in use begins with zeros, which are no sign of an encoding."""
     encoding = json.detect_encoding(stream.peek(4)[:4].lstrip(b"\0"))
-    text = io.TextIOWrapper(stream, encoding, errors="replace", newline="\n")
+    text = io.TextIOWrapper(stream, encoding, errors="replace", newline="")
     starts_line = True
     for piece in iter(partial(text.readline, _LONGEST_LINE), ""):
-        if starts_line:
-            yield piece
-        starts_line = piece.endswith("\n")
+        yield piece if starts_line else piece[-1:]  # That may be the line's end, which is counted.
+        starts_line = piece.endswith(("\n", "\r"))

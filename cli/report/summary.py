@@ -92,7 +92,9 @@ class _Group:
 def summarise(records: Iterable[Record]) -> Json:
     groups: dict[_GroupKey, _Group] = {}
     turns = clean = failed = 0
+    is_spoiled = False
     for record in records:
+        is_spoiled |= record.spoils_total
         keys = {_add(groups, incident) for incident in record.incidents}
         if record.is_counted_turn:
             turns += 1
@@ -101,7 +103,7 @@ def summarise(records: Iterable[Record]) -> Json:
             for key in keys:
                 groups[key].turns += 1
     hours = sorted({hour for group in groups.values() for hour in group.by_hour})
-    counts_turns = clean > 0  # A log that was cut down to its warnings has no clean turn, and so no total.
+    counts_turns = clean > 0 and not is_spoiled  # A log that was cut down to its warnings has no clean turn.
     described = sorted((_described(key, group, hours, counts_turns) for key, group in groups.items()), key=_rank)
     first, last = (_stamp(hours[0]), _stamp(hours[-1])) if hours else (None, None)
     totals = {"turns": turns, "failed_turns": failed} if counts_turns else {"turns": None, "failed_turns": None}

@@ -1,5 +1,6 @@
 """`hermes-xml report`, on a real server's log and captures, and on files as people save them."""
 
+import gc
 import gzip
 import json
 import os
@@ -103,12 +104,42 @@ def test_the_trend_is_by_hour(run, save):
         ("binary.log", b"ab\xff\xfe\x00" + b"\r#" * 2**20 + b"\n" + line().encode()),
         ("truncated.log", b"\0" * 5000 + line().encode()),
         ("vllm.json", ("vllm-1 | " + json.dumps({"level": "WARNING", "message": line()}) + "\n").encode()),
+        ("cr.log", (CLEAN + line()).replace("\n", "\r").encode()),
+        ("bar.log", ("Loading 'model': 50%\r" + line()).encode()),
+        ("docker-bar.log", json.dumps({"log": "Loading 'model': 50%\r" + line()}).encode()),
+        ("grep.log", line().replace("hermes-xml", "\x1b[01;31m\x1b[Khermes-xml\x1b[m\x1b[K").encode()),
+        ("journal.log", json.dumps({"MESSAGE": list(f"\x1b[1m{line()}".encode())}).encode()),
+        ("body.log", (f"DEBUG Received messages request {json.dumps({'text': line()})}\n" + line()).encode()),
         ("prompts.log", (f"INFO [logger.py:1] prompt: {line()!r}\n" + line()).encode()),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_log_is_read_however_it_was_saved(run, save, name, content):
-    assert counts(run("report", save(content, name), "--json").json) == [("read", "limit", "wrong_type", 1)]
+    report = run("report", save(content, name), "--json").json
+    assert (counts(report), report["unread_lines"]) == ([("read", "limit", "wrong_type", 1)], 0)
+
+
+def test_a_progress_bar_is_one_line(run, save):
+    (group,) = run("report", save(f"1%\r2%\r{'#' * 2**21}\n{line()}", "log"), "--json").json["groups"]
+    assert group["example"]["place"].endswith("log:2")
+
+
+@pytest.mark.parametrize(
+    "text", [f"time=1 msg={json.dumps(line())}\n", "│ERROR hermes-\n│xml: the parser failed\n"], ids=["logfmt", "pane"]
+)
+def test_a_line_in_an_unknown_wrapping_is_counted(run, save, text):
+    assert run("report", save(CLEAN + text, "log"), "--json").json["unread_lines"] == 1
+
+
+def test_a_refusal_to_start_is_an_error(run, save):
+    log = '    f"hermes-xml refuses to start: {why}"\nRuntimeError: hermes-xml refuses to start: no patch fits\n'
+    report = run("report", save(log, "log"), "--json").json
+    assert (counts(report), report["unread_lines"]) == ([(None, None, "server_error", 1)], 0)
+
+
+@pytest.mark.parametrize("rest", [f"{line()[:120]}\n{line()[120:]}", SENTENCES.read_text()], ids=["wrapped", "older"])
+def test_no_total_is_given_that_leaves_turns_out(run, save, rest):
+    assert " turns" not in run("report", save(CLEAN * 9 + line() + rest, "log")).out
 
 
 def test_a_count_has_its_total_of_turns(run, save):
@@ -188,6 +219,9 @@ def test_a_turn_that_is_cut_in_its_reasoning_counts_once(run, save):
         "No image (parameter=image_url, value=secret)",
         "Cannot fetch https://me:secret@host/a?sig=secret now",
         'Bad schema {"enum": ["secret"]}',
+        'Schema should be an object, but got ["ann@secret.example"]',
+        "Not one of ['secret']",
+        "continue_final_message is set.Final message to continue: secret",
     ],
 )
 def test_a_reason_quotes_no_value_or_address(message):
@@ -234,8 +268,12 @@ def test_memory_does_not_grow_with_the_log(run, save):
         tracemalloc.stop()
         return most
 
-    peak(1)
-    assert peak(7500) < peak(2500) + 100_000  # by then the interpreter's lists of free tuples are full
+    gc.disable()  # A collection empties the interpreter's lists of free tuples, which would then seem to grow.
+    try:
+        peak(2500)
+        assert peak(7500) < peak(2500) + 100_000
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize(
