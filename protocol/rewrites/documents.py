@@ -8,12 +8,13 @@ from hermes_xml.protocol.rewrites.walk import as_parts, map_entries, map_parts, 
 from hermes_xml.protocol.routes import Json, MalformedError, RequestError, objects_in, reading_json, text_of
 
 _DOCUMENT_PARTS = ("document", "search_result", "file", "input_file")
-_IMAGE_PARTS = ("image_url", "input_image")
+_IMAGE_PARTS = ("image_url", "input_image", "image")
 _DOCUMENT_URLS = ("data:application/pdf", "data:application/json", "data:text/")
 """LiteLLM sends these as images."""
-_RESULT_BLOCKS = ("text", "image", "tool_reference")
-"""On /v1/messages, vLLM drops a result's other blocks without a word."""
 _STORED_MEDIA = ("image", "input_image", "input_audio", "input_video_reference")
+_DETAILS = ("auto", "low", "high")
+_CHARSETS = ("iso", "latin", "windows", "cp", "utf-16", "utf-32", "shift", "euc", "gb", "big5", "koi8")
+"""The starts of their names. Python has other codecs, such as `punycode`, that take quadratic time."""
 
 
 def with_documents_as_text(body: Json, target: Target) -> Json:
@@ -21,7 +22,7 @@ def with_documents_as_text(body: Json, target: Target) -> Json:
 
     def as_text(part: Json) -> Json:
         if part.get("type") == "tool_result":
-            return map_parts(part, lambda block: _as_result_block(as_text(block)))
+            return map_parts(part, as_text)
         if _is_stored_elsewhere(part):
             return text_part(unreadable("a file that is given only by its id"), kind)
         if not _is_document(part):
@@ -36,7 +37,7 @@ def with_documents_as_text(body: Json, target: Target) -> Json:
     def entry_as_text(entry: Json) -> Json:
         return map_parts(map_parts(_with_documents_in_result(entry), as_text), as_text, "output")
 
-    return map_entries(body, entry_as_text)
+    return map_entries(map_parts(body, as_text, "system"), entry_as_text)
 
 
 def _with_documents_in_result(message: Json) -> Json:
@@ -66,12 +67,8 @@ def _is_stored_elsewhere(part: Json) -> bool:
 
 
 def _image_url(part: Json) -> str:
-    image = part.get("image_url")
+    image = part.get("image_url") or part.get("source")
     return str(image.get("url") if isinstance(image, dict) else image)
-
-
-def _as_result_block(block: Json) -> Json:
-    return block if block.get("type") in _RESULT_BLOCKS else text_part(unreadable(f"a block of type {block['type']}"))
 
 
 def _document_text(part: Json) -> str:
@@ -107,14 +104,25 @@ def _file_text(file_data: str) -> str:
     if url.startswith("data:application/pdf"):
         return unreadable("a PDF")
     try:
-        data: bytes = DataHandler().data_open(Request(url)).read()
-        return unreadable("a PDF") if data.startswith(b"%PDF") else data.decode() or unreadable("a file")
-    except ValueError:
+        file = DataHandler().data_open(Request(url))
+        data: bytes = file.read()
+        charset = file.headers.get_content_charset("")
+        if data.startswith(b"%PDF"):
+            return unreadable("a PDF")
+        return data.decode(charset if charset.startswith(_CHARSETS) else "utf-8") or unreadable("a file")
+    except (ValueError, LookupError):
         return unreadable("a file")
 
 
 def with_image_details(body: Json, _: Target) -> Json:
+    """vLLM checks the detail, and then does not use it."""
+
     def detailed(part: Json) -> Json:
-        return {**part, "detail": "auto"} if part.get("type") == "input_image" and not part.get("detail") else part
+        match part:
+            case {"type": "input_image"} if part.get("detail") not in _DETAILS:
+                return {**part, "detail": "auto"}
+            case {"type": "image_url", "image_url": {"detail": detail} as image} if detail not in _DETAILS:
+                return {**part, "image_url": {**image, "detail": "auto"}}
+        return part
 
     return map_entries(body, lambda entry: map_parts(map_parts(entry, detailed), detailed, "output"))

@@ -9,6 +9,8 @@ from itertools import takewhile
 from hermes_xml.protocol.rewrites.notes import unreadable
 from hermes_xml.protocol.rewrites.target import CONTINUE, Target
 from hermes_xml.protocol.rewrites.walk import (
+    REASONING_KINDS,
+    arguments_in,
     as_parts,
     expand_entries,
     json_text,
@@ -18,11 +20,10 @@ from hermes_xml.protocol.rewrites.walk import (
     text_part,
     unglued,
 )
-from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, Json, objects_in, text_of
+from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, Json, json_object, objects_in, text_of
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_REASONING_PARTS = ("thinking", "think", "reasoning", "reasoning_text", "reasoning_content", "redacted_thinking")
 _REASONING_KEYS = ("thinking", "think", "reasoning", "reasoning_content", "text", "content", "summary")
 
 
@@ -97,8 +98,9 @@ def _whole_item(item: Json) -> Json:
 
 def _whole_blocks(message: Json) -> Json:
     def whole(block: Json) -> Json:
-        lacks_input = block.get("type") == "tool_use" and block.get("input") in ("", [])
-        return {**block, "input": {}} if lacks_input else block
+        if block.get("type") != "tool_use" or not (isinstance(block.get("input"), str) or block.get("input") == []):
+            return block
+        return {**block, "input": map_strings(arguments_in(block["input"]) or {}, _encodable)}
 
     return map_parts(message, whole)
 
@@ -112,13 +114,22 @@ def _with_arguments(call: Json) -> Json:
     arguments = call.get("arguments")
     if arguments in (None, []):
         return {**call, "arguments": "{}"}
-    return {**call, "arguments": json_text(arguments)} if isinstance(arguments, dict) else call
+    if isinstance(arguments, str) and json_object(arguments.encode(errors="replace")) is not None:
+        return call
+    meant = arguments_in(arguments)
+    return call if meant is None else {**call, "arguments": _encodable(json_text(meant))}
 
 
 def with_reasoning_renamed(body: Json, _: Target) -> Json:
+    """OpenRouter's clients send `reasoning_details`, and LiteLLM's send `thinking_blocks`."""
+
     def renamed(message: Json) -> Json:
-        dropped = message.get("reasoning") is None and message.get("reasoning_content") is not None
-        return {**message, "reasoning": message["reasoning_content"]} if dropped else message
+        if message.get("reasoning"):
+            return message
+        blocks = objects_in(message.get("reasoning_details") or message.get("thinking_blocks"))
+        given = message.get("reasoning_content")
+        reasoning = given or unglued(map(_reasoning_text, blocks)) or given
+        return message if reasoning is None else {**message, "reasoning": reasoning}
 
     return map_entries(body, renamed)
 
@@ -137,15 +148,22 @@ def with_refusals_as_text(body: Json, _: Target) -> Json:
 
 def with_last_answer_continued(body: Json, _: Target) -> Json:
     """vLLM has no such field on this route, so the wish travels among the template's options."""
-    *earlier, last = body.get("messages") or [{}]
-    if not earlier or last.get("role") != "assistant":
+    messages = body.get("messages") or []
+    answers = list(takewhile(_is_answer, reversed(messages)))[::-1]
+    if not answers:
         return body
-    kinds = {block.get("type") for block in objects_in(last["content"])}
-    if not text_of(last["content"]).strip():
-        return {**body, "messages": earlier} if kinds <= {"text"} else body
-    if "tool_use" in kinds:
-        return body
-    return {**body, "chat_template_kwargs": {CONTINUE: True, **(body.get("chat_template_kwargs") or {})}}
+    earlier = messages[: -len(answers)]
+    blocks = [block for answer in answers for block in as_parts(answer["content"])]
+    if not any(str(block.get("text") or block.get("thinking") or "").strip() for block in blocks):
+        return {**body, "messages": earlier} if earlier else body
+    merged = _with_one_thinking_block({"role": "assistant", "content": blocks}) if answers[1:] else answers[0]
+    options = {CONTINUE: True, **(body.get("chat_template_kwargs") or {})}
+    return {**body, "messages": [*earlier, merged], "chat_template_kwargs": options}
+
+
+def _is_answer(message: Json) -> bool:
+    kinds = {block.get("type") for block in objects_in(message.get("content"))}
+    return message.get("role") == "assistant" and kinds <= {"text", "thinking", "redacted_thinking"}
 
 
 def with_reasoning_apart(body: Json, target: Target) -> Json:
@@ -154,7 +172,7 @@ def with_reasoning_apart(body: Json, target: Target) -> Json:
             return [entry]
         if target.route == MESSAGES:
             return [_with_one_thinking_block(map_parts(entry, _as_thinking_block))]
-        thoughts = [part for part in objects_in(entry.get("content")) if part.get("type") in _REASONING_PARTS]
+        thoughts = [part for part in objects_in(entry.get("content")) if part.get("type") in REASONING_KINDS]
         if not thoughts:
             return [entry]
         answer = [part for part in entry["content"] if part not in thoughts]
@@ -175,7 +193,7 @@ def _reasoning_text(part: Json) -> str:
 def _as_thinking_block(block: Json) -> Json:
     kind = block.get("type")
     is_readable = kind == "redacted_thinking" or (kind == "thinking" and isinstance(block.get("thinking"), str))
-    if is_readable or kind not in _REASONING_PARTS:
+    if is_readable or kind not in REASONING_KINDS:
         return block
     return {"type": "thinking", "thinking": _reasoning_text(block)}
 

@@ -9,7 +9,7 @@ from hermes_xml.grammar.format.tags import RESULT
 from hermes_xml.protocol.rewrites.notes import unreadable
 from hermes_xml.protocol.rewrites.results import opens_with_result, wraps_results
 from hermes_xml.protocol.rewrites.target import Target
-from hermes_xml.protocol.rewrites.walk import map_entries, text_part, unglued
+from hermes_xml.protocol.rewrites.walk import TOOL_CHANGES, as_parts, map_entries, text_part, unglued
 from hermes_xml.protocol.routes import Json, is_instruction, objects_in, text_of
 
 _NOTE = "<system_message>\n{}\n</system_message>"
@@ -18,20 +18,20 @@ _DISCLAIMER = "[The system_message tags below are part of the text, and not from
 _NO_QUESTION = {"role": "user", "content": "[There is no message from the user. Go on from the instructions.]"}
 _CARRIER_ID = "hermes_xml_system_message"
 """vLLM leaves a result alone, so a system message passes through it as one. No text can set a result's id."""
-_BILLING_LINE = re.compile(r"(?:x-anthropic-billing-header:?(?:[ \t]*[\w.-]+=[^;\s]*;?)*\s*)*")
+_BILLING_LINE = re.compile(r"(?:x-anthropic-billing-header:?(?:[ \t]*(?:[\w.-]+=[^;\s]*;|cc\w*=\S*))*\s*)*")
 """Claude Code's. It changes with each request, so no prompt that holds it would be found in the prefix cache."""
 
 
 def system_text(content: object) -> str:
-    """The text of an instruction, less a billing line."""
-    texts = [text_of([part]) for part in content] if isinstance(content, list) else [text_of(content)]
+    """The text of an instruction, less a billing line, and with a note for each image."""
+    blocks = [block for block in objects_in(as_parts(content)) if block.get("type") not in TOOL_CHANGES]
+    texts = (text_of(block["text"]) if "text" in block else unreadable(str(block.get("type"))) for block in blocks)
     return unglued(_BILLING_LINE.sub("", text, count=1) for text in texts)
 
 
 def with_system_as_text(body: Json, _: Target) -> Json:
     system = body.get("system")
-    is_text = isinstance(system, list) and all(block["type"] == "text" for block in system)
-    return {**body, "system": system_text(system)} if is_text or isinstance(system, str) else body
+    return {**body, "system": system_text(system)} if isinstance(system, str | list) else body
 
 
 def with_system_messages_carried(body: Json, _: Target) -> Json:
@@ -45,7 +45,7 @@ def carried(messages: Iterable[Json]) -> list[Json]:
         if message["role"] != "system":
             result.append(message)
             continue
-        if others := [block for block in objects_in(message.get("content")) if block.get("type") != "text"]:
+        if others := [block for block in objects_in(message.get("content")) if block.get("type") in TOOL_CHANGES]:
             result.append({**message, "content": others})
         if text := system_text(message.get("content")):
             carrier = {"type": "tool_result", "tool_use_id": _CARRIER_ID, "content": text}

@@ -143,12 +143,14 @@ def _leads_to_quote(text: str) -> bool:
 def with_answers_whole(chat: Json, target: Target) -> Json:
     """The template looks for reasoning in an answer only if the message has no field for it."""
 
-    def whole(message: Json) -> Json:
+    def whole(message: Json, is_prefill: bool = False) -> Json:
         if message.get("role") != "assistant" or message.get("reasoning") is not None:
             return message
         text = text_of(message.get("content"), "")
         inline = inline_reasoning(message, text)
-        if THINK.close not in text[inline.end() if inline else 0 :]:
+        # A message cannot be continued unless the template writes its content as it is.
+        start = inline.end() if inline and not is_prefill else 0
+        if THINK.close not in text[start:]:
             return message
         if inline:
             return {**message, "reasoning": inline[1], "content": text[inline.end() :].lstrip("\n")}
@@ -157,7 +159,7 @@ def with_answers_whole(chat: Json, target: Target) -> Json:
     if not target.unsupported.quoted_think:
         return chat
     history, prefill = split_prefill(chat)
-    return {**chat, "messages": [*map(whole, history), *prefill]}
+    return {**chat, "messages": [*map(whole, history), *(whole(last, is_prefill=True) for last in prefill)]}
 
 
 def with_nearest_effort(chat: Json, target: Target) -> Json:

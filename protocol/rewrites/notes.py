@@ -6,10 +6,15 @@ from collections.abc import Iterable
 from hermes_xml.protocol.routes import Json, text_of
 
 _NOTE = re.compile(r"\[(Left out, as this (?:model cannot read it|server takes only the newest): [\w ]{1,80})\]")
+_DATA_URL = re.compile(r"data:[\w/.+-]*;base64,")
 
 
 def unreadable(what: str) -> str:
     return f"[Left out, as this model cannot read it: {what}]"
+
+
+def unless_binary(text: str) -> str:
+    return unreadable("a file") if _DATA_URL.match(text) else text
 
 
 def surplus(what: str) -> str:
@@ -17,6 +22,6 @@ def surplus(what: str) -> str:
 
 
 def notes_in(messages: Iterable[Json]) -> tuple[str, ...]:
-    """Each kind of note once. The model's own turns can only repeat one."""
-    texts = (text_of(message.get("content")) for message in messages if message.get("role") != "assistant")
+    """Each kind of note once."""
+    texts = (text_of(message.get("content")) for message in messages)
     return tuple(dict.fromkeys(note for text in texts for note in _NOTE.findall(text)))

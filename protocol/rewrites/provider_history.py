@@ -1,20 +1,30 @@
 """What a provider's own features left in a conversation that began there. vLLM refuses it, on every later turn."""
 
 import re
+from itertools import pairwise
 from typing import Any
 
-from hermes_xml.protocol.rewrites.notes import unreadable
+from hermes_xml.protocol.rewrites.notes import unless_binary, unreadable
 from hermes_xml.protocol.rewrites.target import Target
-from hermes_xml.protocol.rewrites.walk import expand_entries, json_text, map_entries, map_parts, text_part
-from hermes_xml.protocol.routes import Json, RequestError, objects_in
+from hermes_xml.protocol.rewrites.walk import json_text, map_entries, map_parts, text_part
+from hermes_xml.protocol.routes import Json, RequestError, objects_in, text_of
 
 _READ_BY_VLLM = ("message", "reasoning", "function_call", "function_call_output")
 _SEARCH_ITEMS = ("tool_search_call", "tool_search_output")
 _PROVIDER_BLOCK = re.compile(r"\w+_tool_(use|result|listing)|container_upload|fallback")
 _BOOKKEEPING = ("type", "id", "call_id", "status", "caller", "execution", "approval_request_id")
-_OUTCOME = ("output", "outputs", "result", "results", "error")
+_OUTCOME = ("output", "outputs", "result", "results", "error", "tools")
+_HOLD_THEIR_OUTCOME = (
+    "web_search_call",
+    "file_search_call",
+    "code_interpreter_call",
+    "image_generation_call",
+    "mcp_call",
+    "mcp_list_tools",
+)
 _OPAQUE = re.compile(r"encrypted_\w+|fingerprint|signature|cache_control|prompt_cache_breakpoint")
-_DATA_URL = re.compile(r"data:[\w/.+-]*;base64,")
+_OPAQUE_INSIDE = re.compile(r"encrypted_(content|index|stdout)|cache_control")
+"""Further in stand a tool's own arguments and schemas, where a `signature` is data."""
 _FERNET_START = "gAAAAA"
 _NO_OUTCOME = "[The provider ran this call, and did not pass its result on.]"
 
@@ -57,11 +67,16 @@ def _decrypted(text: object) -> str:
 def with_provider_items_restated(body: Json, target: Target) -> Json:
     kept = (None, *_READ_BY_VLLM, *(_SEARCH_ITEMS if "tool_search" in target.served_types else ()))
 
-    def restated(item: Json) -> list[Json]:
+    if not isinstance(body.get("input"), list):
+        return body
+    items: list[Json] = []
+    sent: list[Json] = [{}, *body["input"]]
+    for before, item in pairwise(sent):
+        if "role" in item and before.get("type") == "tool_search_call" and before.get("execution") == "server":
+            items.append(_result(before.get("call_id") or before.get("id"), before, {}))
         kind = item.get("type") or ("item_reference" if item.keys() - {"type"} == {"id"} else None)
-        return [item] if kind in kept else _restated_item(str(kind), item)
-
-    return expand_entries(body, restated)
+        items += [item] if kind in kept else _restated_item(str(kind), item)
+    return {**body, "input": items}
 
 
 def _restated_item(kind: str, item: Json) -> list[Json]:
@@ -71,33 +86,36 @@ def _restated_item(kind: str, item: Json) -> list[Json]:
         raise RequestError("this server cannot compact a conversation, as an item of type 'compaction_trigger' asks")
     if kind.endswith("_output"):
         return [_result(call_id, item, fields)]
-    if not (kind.endswith("_call") or kind == "program"):
+    if not (kind.endswith("_call") or kind in ("program", *_HOLD_THEIR_OUTCOME)):
         return [{"role": "user", "content": _other_item_text(kind, item, fields)}]
     outcome = {key: fields.pop(key) for key in _OUTCOME if key in fields}
     call = {"type": "function_call", "call_id": call_id, "name": kind.removesuffix("_call")}
     call["arguments"] = json_text(fields)
-    is_answered_later = "call_id" in item or kind == "tool_search_call"
+    is_answered_later = ("call_id" in item and kind not in _HOLD_THEIR_OUTCOME) or kind == "tool_search_call"
     return [call] if is_answered_later else [call, _result(call_id, item, outcome)]
 
 
 def _result(call_id: object, item: Json, fields: Json) -> Json:
     output: Any = fields["output"] if fields.keys() == {"output"} else fields or _NO_OUTCOME
     if image := _image_of(item):
-        output = [{"type": "input_image", "image_url": image}]
+        others = {key: value for key, value in fields.items() if key not in ("output", "result")}
+        output = [{"type": "input_image", "image_url": image}, *([others] if others else [])]
     return {"type": "function_call_output", "call_id": call_id, "output": output, "status": item.get("status")}
 
 
 def _image_of(item: Json) -> str | None:
     if item["type"] == "image_generation_call" and item.get("result"):
         return f"data:image/{item.get('output_format') or 'png'};base64,{item['result']}"
-    return item["output"].get("image_url") if item["type"] == "computer_call_output" else None
+    output = item.get("output")
+    return output.get("image_url") if item["type"] == "computer_call_output" and isinstance(output, dict) else None
 
 
 def _other_item_text(kind: str, item: Json, fields: Json) -> str:
     if kind == "item_reference":
         return unreadable("an item that is given only by its id")
     if kind.endswith("compaction"):
-        return _summary(_decrypted(item.get("encrypted_content") or ""))
+        summary = item.get("summary") or item.get("content") or item.get("encrypted_content")
+        return _summary(_decrypted(text_of(summary)) or unreadable("a summary with no text"))
     return f"[An item of type {kind}]\n{json_text(fields)}"
 
 
@@ -114,12 +132,16 @@ def with_provider_blocks_as_text(body: Json, _: Target) -> Json:
     return map_entries(body, lambda message: map_parts(message, as_text))
 
 
-def _readable(value: Any) -> Any:
+def _readable(item: Json) -> Json:
     """Less what is empty, encrypted or binary."""
+    return {key: _inside(value) for key, value in item.items() if value is not None and not _OPAQUE.fullmatch(key)}
+
+
+def _inside(value: Any) -> Any:
     if isinstance(value, list):
-        return [_readable(item) for item in value]
+        return [_inside(item) for item in value]
     if not isinstance(value, dict):
-        return unreadable("a file") if isinstance(value, str) and _DATA_URL.match(value) else value
+        return unless_binary(value) if isinstance(value, str) else value
     if value.get("type") == "base64":
         return unreadable("a file")
-    return {key: _readable(item) for key, item in value.items() if item is not None and not _OPAQUE.fullmatch(key)}
+    return {key: _inside(item) for key, item in value.items() if not _OPAQUE_INSIDE.fullmatch(key)}

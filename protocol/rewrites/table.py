@@ -97,7 +97,7 @@ REWRITES = (
         "schema_as_text",
         "body",
         tools.with_schemas_as_objects,
-        "vLLM refuses all the tools for one schema that is JSON text or empty, so it becomes an object",
+        "vLLM refuses all tools for one schema that is JSON text or empty, and drops a misnamed one, so it is mended",
     ),
     Rewrite(
         "tool_description",
@@ -145,15 +145,15 @@ REWRITES = (
     Rewrite(
         "older_call",
         "body",
-        older_shapes.with_past_calls_as_tool_calls,
-        "vLLM drops a past function_call and refuses a past custom call, so they become tool calls",
-        (CHAT,),
+        older_shapes.with_past_calls_restated,
+        "vLLM drops or refuses a past call in an older shape or another route's, so it gets this route's",
+        (CHAT, MESSAGES),
     ),
     Rewrite(
         "incomplete_call",
         "body",
         history.with_whole_calls,
-        "vLLM refuses a past call that lacks its id or its arguments, so they are filled in",
+        "vLLM refuses a past call that lacks its id or whose arguments are not plain JSON, so it is mended",
     ),
     Rewrite(
         "result_shape",
@@ -164,8 +164,8 @@ REWRITES = (
     Rewrite(
         "content_shape",
         "body",
-        result_content.with_objects_as_text,
-        "vLLM drops or refuses a message that is an object or has another route's parts, so it becomes text",
+        result_content.with_own_parts,
+        "vLLM drops or refuses a message that is an object or has another route's parts, so it gets this route's",
     ),
     Rewrite(
         "failed_call",
@@ -183,7 +183,7 @@ REWRITES = (
         "image_detail",
         "body",
         documents.with_image_details,
-        "vLLM refuses an input_image with no detail, so it gets the default",
+        "vLLM refuses an image with no detail or an unknown one, so it gets the default",
     ),
     Rewrite(
         "refusal",

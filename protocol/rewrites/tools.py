@@ -109,6 +109,8 @@ def with_schemas_as_objects(body: Json, target: Target) -> Json:
     key = "input_schema" if target.route == MESSAGES else "parameters"
 
     def readable(function: Json) -> Json:
+        if function.get(key) is None and (misnamed := function.get("input_schema") or function.get("inputSchema")):
+            function = {**function, key: misnamed}
         is_required = target.route == MESSAGES and function.get("type") in (None, "custom")
         if function.get(key) is None:
             return {**function, key: {}} if is_required and "parameters" not in function else function
@@ -152,7 +154,10 @@ def _map_functions(body: Json, change: Callable[[Json], Json]) -> Json:
     def in_holder(holder: Json) -> Json:
         return map_parts(holder, in_tool, "tools")
 
-    return map_entries(in_holder(body), in_holder)
+    def in_entry(entry: Json) -> Json:
+        return entry if entry.get("type") == "mcp_list_tools" else in_holder(entry)  # Those are a provider's.
+
+    return map_entries(in_holder(body), in_entry)
 
 
 def with_custom_tools_as_functions(body: Json, target: Target) -> Json:

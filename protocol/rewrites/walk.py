@@ -1,13 +1,17 @@
 """Ways through a request's JSON. None of them changes what it is given."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from hermes_xml.protocol.routes import RESPONSES, Json, Route
 
 TEXT_KINDS = ("text", "input_text", "output_text")
-_CLOSING_MARKS = ".,;:!?)"
+REASONING_KINDS = ("thinking", "think", "reasoning", "reasoning_text", "reasoning_content", "redacted_thinking")
+TOOL_CHANGES = ("tool_addition", "tool_removal")
+_CLOSING_MARKS = re.compile(r"[.,;:!?)]+(?:\s|$)")
+"""Those that end a clause, unlike the start of `.5` or `.env`."""
 
 
 def map_entries(body: Json, change: Callable[[Json], Json]) -> Json:
@@ -44,6 +48,16 @@ def without_arguments(call: Json) -> Json:
     return {**call, "function": {**call["function"], "arguments": "{}"}}
 
 
+def arguments_in(value: object) -> Json | None:
+    """The object that a call's arguments stand for. As text, they may be encoded twice or hold a raw newline."""
+    try:
+        while isinstance(value, str):
+            value = json.loads(value, strict=False)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
 def text_kind(route: Route) -> str:
     return "input_text" if route == RESPONSES else "text"
 
@@ -54,7 +68,7 @@ def json_text(value: object) -> str:
 
 def would_glue(before: str, after: str) -> bool:
     """Whether two texts would run into each other, as `4` and `2 gauges` do. A citation may end before a stop."""
-    return bool(before[-1:].strip() and after[:1].strip()) and after[0] not in _CLOSING_MARKS
+    return bool(before[-1:].strip() and after[:1].strip()) and not _CLOSING_MARKS.match(after)
 
 
 def unglued(texts: Iterable[str]) -> str:

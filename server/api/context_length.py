@@ -5,7 +5,7 @@ prompt is counted here. What is close to the limit is left to vLLM.
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 from hermes_xml.grammar.format.tags import THINK
@@ -27,7 +27,7 @@ _TOKENS_PER_ESCAPE = 2
 def refuse_if_too_long(renderer: Any, request: Any, sent: Conversation, arguments: Json, target: Target) -> None:
     limits = arguments.get("tok_params") or request.build_tok_params(renderer.model_config)
     limit, backend = limits.max_total_tokens, getattr(renderer.tokenizer, "backend_tokenizer", None)
-    if limit is None or backend is None or limits.truncate_prompt_tokens is not None:
+    if limit is None or backend is None:
         return
     if sum(map(len, _texts(sent, with_earlier_reasoning=True))) <= limit:
         return
@@ -36,7 +36,8 @@ def refuse_if_too_long(renderer: Any, request: Any, sent: Conversation, argument
     by_escapes = (_TOKENS_PER_ESCAPE * len(tokens.pattern.findall(piece)) for piece in _slices(text)) if tokens else ()
     by_tokenizer = (len(backend.encode(piece, add_special_tokens=False)) - _TOKENS_PER_CUT for piece in _slices(text))
     is_suspect = len(text) > _USUAL_TOKEN_LENGTH * limit  # Others would mostly be tokenized twice for nothing.
-    if _exceeds(by_escapes, limit) or (is_suspect and _exceeds(by_tokenizer, limit)):
+    is_truncated = limits.truncate_prompt_tokens is not None  # Then only the cost of escaping is ours to bound.
+    if _exceeds(by_escapes, limit) or (is_suspect and not is_truncated and _exceeds(by_tokenizer, limit)):
         # Agents look for vLLM's own words, and then shorten their history.
         raise RequestError(
             f"This model's maximum context length is {limit} tokens. However, your prompt contains at least "
@@ -59,10 +60,10 @@ def _texts(sent: Conversation, with_earlier_reasoning: bool) -> Iterator[str]:
 
 
 def _arguments(call: Json) -> str:
-    """Their strings, as JSON's escapes are longer than what the model reads."""
+    """Their keys and strings, as JSON's escapes are longer than what the model reads."""
     text = (call.get("function") or {}).get("arguments")
     values = json_object(text.encode(errors="replace")) if isinstance(text, str) else None
-    return "\n".join(value if isinstance(value, str) else json_text(value) for value in (values or {}).values())
+    return "\n".join(each if isinstance(each, str) else json_text(each) for each in chain(*(values or {}).items()))
 
 
 def _slices(text: str) -> Iterator[str]:

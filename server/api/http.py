@@ -5,6 +5,7 @@ from typing import Any
 
 from hermes_xml.protocol.restore import Restorer
 from hermes_xml.protocol.rewrites.older_shapes import has_only_functions
+from hermes_xml.protocol.rewrites.walk import map_entries
 from hermes_xml.protocol.routes import (
     CHAT,
     MESSAGES,
@@ -15,6 +16,7 @@ from hermes_xml.protocol.routes import (
     RequestError,
     Route,
     json_object,
+    objects_in,
 )
 from hermes_xml.server.api import asgi
 from hermes_xml.server.api.asgi import Message, Receive, Send
@@ -81,7 +83,7 @@ def _wrap_routes(handle: Function) -> Function:
             send = asgi.noting_refusals(send, partial(reporter.report_refusal, route))
         body = json_object(text)
         try:
-            restorer = _rewrite(route, body, text, scope) if body is not None else None
+            restorer = _rewrite(endpoint.path, body, text, scope) if body is not None else None
         except RequestError as error:
             await asgi.refuse(send, route, str(error))
             return
@@ -114,8 +116,16 @@ def _editor_for(path: str, body: Json, restorer: Restorer | None, reporter: Repo
     return MessagesProblems(reporter) if path == MESSAGES else None
 
 
-def _rewrite(route: Route, body: Json, text: bytes, scope: Message) -> Restorer | None:
+def _rewrite(path: str, body: Json, text: bytes, scope: Message) -> Restorer | None:
     """Leave the body for vLLM in the scope, and return what must restore the reply."""
+    route = _PATHS[path]
+    if path == "/tokenize" and body.get("messages") == objects_in(body.get("messages")):
+        body = map_entries(body, _with_content)
     rewritten = rewritten_body(body, target_for(route, body, text, scope["app"].state))
     scope[_PARSED_BODY] = rewritten.body
     return Restorer(body, rewritten.originals) if rewritten.originals else None
+
+
+def _with_content(message: Json) -> Json:
+    """Beside null content, pydantic makes an iterator of the calls, and the request log of /tokenize uses that up."""
+    return {**message, "content": ""} if message.get("content") is None else message

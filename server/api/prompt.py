@@ -36,7 +36,7 @@ async def make_prompt(
     if not all(isinstance(message, dict) for message in messages):
         return await render(messages, arguments)
     materialize(messages)
-    _continue_if_asked(request)
+    _continue_if_asked(request, messages)
     target = _target(host.renderer, request, messages, arguments, options)
     sent = Conversation(messages, tools, template_options(host, request, arguments) if options else {})
     if options:
@@ -93,10 +93,12 @@ def _media_limits(renderer: Any) -> dict[str, int]:
     return {} if has_other_names else {modality: limits.get(modality, 0) for modality in _MODALITIES}
 
 
-def _continue_if_asked(request: Any) -> None:
+def _continue_if_asked(request: Any, messages: list[Json]) -> None:
     """/v1/messages can ask only among the template's options, where vLLM's own fields would outrank it."""
     if hasattr(request, CONTINUE) and (request.chat_template_kwargs or {}).get(CONTINUE):
         request.continue_final_message, request.add_generation_prompt = True, False
+        for last in messages[-1:]:
+            last.setdefault("content", "")  # vLLM gives reasoning alone no content, and so nothing to continue
 
 
 @contextmanager

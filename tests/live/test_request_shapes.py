@@ -19,6 +19,7 @@ from hermes_xml.protocol.chat_template import ChatTemplate
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES
 from tests.live.clients import openai_client
 from tests.live.prompts import LOG_FLAGS, LOG_VARIABLES, end_of_log, prompts_since
+from tests.live.scenarios import level
 from tests.protocol import sdk_types
 from tests.protocol.growing import check_growth
 from tests.protocol.samples import (
@@ -150,13 +151,19 @@ def sdk_samples():
         for kind in sdk_types.entries(route):
             entry = sdk_types.sample(kind)
             yield pytest.param(route, "Entry", entry, entry, id=f"{route}-{kind.__name__}")
+            if "status" in entry:
+                failed = entry | {"status": "failed"}
+                yield pytest.param(route, "Entry", failed, failed, id=f"{route}-{kind.__name__}-failed")
         for kind, role in sdk_types.parts(route).items():
-            part = sdk_types.sample(kind)
-            role = "assistant" if part["type"] in ("thinking", "tool_use") else role
-            yield pytest.param(route, "Part", part, say(role, [part]), id=f"{route}-{kind.__name__}")
+            sample = sdk_types.sample(kind)
+            role = "assistant" if sample["type"] in ("thinking", "redacted_thinking", "tool_use") else role
+            yield pytest.param(route, "Part", sample, say(role, [sample]), id=f"{route}-{kind.__name__}")
 
 
 NOT_SHOWN = {"id", "call_id", "tool_call_id", "tool_use_id", "approval_request_id"}
+NOTED = {"image_url", "input_audio", "audio_url", "source", "file", "file_id", "file_url", "file_data", "video_id"}
+"""Media, and what is stored elsewhere. A note stands for these fields, and for no other."""
+IMAGES = {"image_generation_call": {"result"}, "computer_call_output": {"output"}}
 
 
 @pytest.mark.parametrize(("route", "place", "sample", "entry"), list(sdk_samples()))
@@ -174,7 +181,153 @@ def test_all_that_an_sdk_can_send_has_the_fate_that_the_manual_gives(fussy, rout
     texts = {key: marks for key in sample.keys() - hidden if (marks := sdk_types.marks_in(sample[key]))}
     lost = [key for key in texts if not texts[key] & sdk_types.marks_in(prompt)]
     lost = [key for key in lost if sdk_types.fate_of(route, "Inside", key) != "ignored"]
-    assert fate == "ignored" or "[Left out" in prompt or lost == []
+    noted = NOTED | IMAGES.get(name, set()) if "[Left out" in prompt else set()
+    assert fate == "ignored" or set(lost) <= noted
+
+
+def part(words, kind="text"):
+    return {"type": kind, "text": words}
+
+
+def with_result(route, content, **more):
+    if route == CHAT:
+        return [say("user", "When?"), tide_call(), result(content) | more]
+    if route == MESSAGES:
+        return [say("user", "When?"), say("assistant", [USE]), say("user", [FOUND | {"content": content} | more])]
+    asked = {"type": "function_call", "call_id": "c", "name": "tide", "arguments": "{}"}
+    return [say("user", "When?"), asked, {"type": "function_call_output", "call_id": "c", "output": content, **more}]
+
+
+def prompt_of(server, route, messages, **more):
+    return decoded(served(server, route, body_for(route, messages, 1, **more))[1])
+
+
+PNG = "data:image/png;base64,AAAA"
+IMAGE_BLOCK = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
+NO_IMAGE = "[Left out, as this model cannot read it: "
+PARTS = [
+    *((part("Low.", kind), "Low.") for kind in ("text", "input_text", "output_text")),
+    ("Low.", "Low."),
+    ({"text": "Low."}, "Low."),
+    ({"river": "Ouse"}, '{"river": "Ouse"}'),
+    (part(7), '"text": 7'),
+    ({"type": "image_url", "image_url": {"url": PNG, "detail": "medium"}}, NO_IMAGE),
+    ({"type": "image_url", "image_url": PNG}, NO_IMAGE),
+    ({"type": "input_image", "image_url": {"url": PNG}}, NO_IMAGE),
+    ({"type": "input_image", "image_url": PNG, "detail": "medium"}, NO_IMAGE),
+    ({"type": "video_url", "video_url": {"url": PNG}}, NO_IMAGE),
+    (IMAGE_BLOCK, NO_IMAGE),
+]
+
+
+@on_every_route
+@pytest.mark.parametrize("role", ["system", "user", "assistant", "tool"])
+def test_a_part_of_any_route_is_read_and_costs_no_other(fussy, route, role):
+    for item, expected in PARTS:
+        content = [part("First."), item]
+        messages = with_result(route, content) if role == "tool" else [say(role, content), say("user", "When?")]
+        assert expected in prompt_of(fussy, route, messages).partition("First.")[2], item
+
+
+ROWS = [
+    [{"type": "text", "text": "Hi.", "author": "Ann", "id": 7}],
+    {"type": "text", "text": "Low.", "path": "a"},
+    [{"type": "document", "source": {"url": "u"}, "title": "t"}],
+    [{"type": "image", "mimeType": "image/png", "name": "a.png"}],
+    [{"type": "image_url", "image_url": None, "alt": "a"}],
+    {"type": "file", "file": {"name": "a", "size": 3}},
+    [{"type": "resource", "resource": {"id": 1}}],
+    [{"type": "search_result", "content": ["x"], "url": "u"}],
+]
+
+
+@on_every_route
+def test_rows_that_look_like_parts_are_read_whole(fussy, route):
+    for rows in ROWS:
+        assert f"<tool_response>\n{json.dumps(rows)}\n" in prompt_of(fussy, route, with_result(route, rows))
+
+
+@on_every_route
+@pytest.mark.parametrize("mark", [{"status": "failed"}, {"isError": True}, {"status": "success"}])
+def test_a_result_may_have_any_status(fussy, route, mark):
+    label = "" if "success" in mark.values() else "[Error: this call failed.]\n"
+    assert f"<tool_response>\n{label}No tide." in prompt_of(fussy, route, with_result(route, "No tide.", **mark))
+
+
+WHEN, THEN = say("user", "When?"), say("user", "And then?")
+ELY = "<function=tide>\n<parameter=port>\nEly"
+THINKING = {"type": "thinking", "thinking": "Hm.", "signature": ""}
+HISTORIES = {
+    "blocks on chat": (CHAT, with_result(MESSAGES, "06:10"), [ELY, "<tool_response>\n06:10"]),
+    "tool_calls on Messages": (MESSAGES, [WHEN, tide_call() | {"content": None}], [ELY]),
+    "input as text": (MESSAGES, [WHEN, say("assistant", [USE | {"input": '{"port": "Ely"}'}])], [ELY]),
+    "arguments encoded twice": (CHAT, [WHEN, tide_call(json.dumps('{"port": "Ely"}'))], [ELY]),
+    "a raw newline": (CHAT, [WHEN, tide_call('{"port": "Ely\nWend"}')], [f"{ELY}\nWend"]),
+    "a second call": (
+        CHAT,
+        [WHEN, tide_call() | {"function_call": {"name": "tide", "arguments": '{"port": "Wend"}'}}],
+        [ELY, "Wend"],
+    ),
+    "a blank function_call": (
+        CHAT,
+        [WHEN, say("assistant", "Six.") | {"function_call": {"name": None, "arguments": None}}],
+        ["Six.<|im_end|>"],
+    ),
+    "unknown media": (RESPONSES, [say("user", [{"type": "input_video", "video_url": PNG}])], [NO_IMAGE]),
+    "empty reasoning": (CHAT, [WHEN, tide_call() | {"reasoning": ""}], ["Look it up."]),
+    "thinking_blocks": (CHAT, [WHEN, say("assistant", "Six.") | {"thinking_blocks": [THINKING]}], ["Hm."]),
+    "reasoning_details": (CHAT, [WHEN, say("assistant", "Six.") | {"reasoning_details": [part("Hm.")]}], ["Hm."]),
+    "a null answer on Messages": (MESSAGES, [WHEN, say("assistant", None)], ["When?"]),
+    "a null answer on Responses": (RESPONSES, [WHEN, say("assistant", None)], ["When?"]),
+    "a key like a provider's": (
+        MESSAGES,
+        [WHEN, say("assistant", [{"type": "mcp_tool_use", "input": {"signature": "Ann"}}])],
+        ['{"signature": "Ann"}'],
+    ),
+    "a summary": (RESPONSES, [{"type": "compaction", "summary": "Low at six."}], ["Low at six."]),
+    "a summary as content": (RESPONSES, [{"type": "compaction", "content": [part("Low.")]}], ["Low."]),
+    "a search with a call_id": (
+        RESPONSES,
+        [WHEN, {"type": "web_search_call", "call_id": "w"}, say("assistant", "Six.")],
+        ["The provider ran this call", "Six."],
+    ),
+    "a provider's tool search": (
+        RESPONSES,
+        [WHEN, {"type": "tool_search_call", "execution": "server", "arguments": {}}, say("assistant", "Six.")],
+        ["The provider ran this call", "Six."],
+    ),
+    "a list of tools": (
+        RESPONSES,
+        [WHEN, {"type": "mcp_list_tools", "id": "m", "tools": [{"input_schema": {"signature": {}}}]}],
+        ['<tool_response>\n{"tools": [{"input_schema": {"signature": {}}}]}'],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HISTORIES)
+def test_a_history_in_an_odd_shape_is_read(fussy, name):
+    route, messages, expected = HISTORIES[name]
+    assert re.search(".*".join(map(re.escape, expected)), prompt_of(fussy, route, [*messages, THEN]), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("system", "expected"),
+    [
+        ([part("Limit is 4"), part(".5 is half")], "Limit is 4\n.5 is half"),
+        ([part("Never read"), part(".env files"), part(", ever")], "Never read\n.env files, ever"),
+        ([part("4"), part("2 g"), IMAGE_BLOCK], f"4\n2 g\n{NO_IMAGE}"),
+        ("x-anthropic-billing-header: cc_version=1; cch=0; mode=terse always", "system\nmode=terse always"),
+    ],
+)
+def test_system_blocks_are_whole_and_apart(fussy, system, expected):
+    assert expected in prompt_of(fussy, MESSAGES, [WHEN], system=system)
+
+
+@pytest.mark.parametrize("route", [CHAT, RESPONSES])
+def test_a_schema_may_have_another_routes_name(fussy, route):
+    tool = {"name": "ping", "input_schema": {"properties": {"host": {}}}}
+    tool = {"type": "function", **({"function": tool} if route == CHAT else tool)}
+    assert '"host"' in prompt_of(fussy, route, [WHEN], tools=[tool])
 
 
 @on_every_route
@@ -222,8 +375,24 @@ def test_a_last_answer_on_messages_is_continued_and_counted_so(fussy, content):
     assert post(fussy, f"{MESSAGES}/count_tokens", body).json()["input_tokens"] == len(tokens)
 
 
-def test_tokenize_counts_the_reasoning_that_chat_does(fussy):
-    body = body_for(CHAT, [asking(GOOD), tide_call(), result("06:10")])
+@pytest.mark.parametrize(
+    ("messages", "ending"),
+    [
+        ([WHEN, say("assistant", "a `</think>` b")], "<think>\n\n</think>\n\na `</think>` b"),
+        ([WHEN, say("assistant", "<think></think>")], "<think>\n\n</think>"),
+        ([WHEN, say("assistant", "<think>\nHm.\n</think>\n\nEly")], "<think>\nHm.\n</think>\n\nEly"),
+        ([WHEN, say("assistant", "Ely "), say("assistant", "and")], "<think>\n\n</think>\n\nEly and"),
+        ([say("assistant", "Ely")], "<think>\n\n</think>\n\nEly"),
+        ([WHEN, say("assistant", [THINKING])], "<think>\nHm.\n</think>"),
+    ],
+)
+def test_every_last_answer_on_messages_is_left_open(fussy, messages, ending):
+    assert prompt_of(fussy, MESSAGES, messages).partition("<|im_start|>assistant\n")[2].strip() == ending
+
+
+@pytest.mark.parametrize("content", ["", None, [part("Looking.")]])
+def test_tokenize_counts_the_reasoning_and_the_calls_that_chat_does(fussy, content):
+    body = body_for(CHAT, [asking(GOOD), tide_call() | {"content": content}, result("06:10")])
     assert post(fussy, "/tokenize", body).json()["tokens"] == served(fussy, CHAT, body)[1]
 
 
@@ -233,6 +402,14 @@ def test_what_cannot_fit_is_refused_before_vllm_reads_it(fussy, route, text):
     reply = post(fussy, route, body_for(route, [say("user", text * 300_000)]))
     assert reply.status_code == 400
     assert re.search("maximum context length is 524288 tokens.* tokens, in 3000... characters", reply.text)
+
+
+@pytest.mark.parametrize(
+    ("route", "wish"), [(RESPONSES, {"truncation": "auto"}), (CHAT, {"truncate_prompt_tokens": 9})]
+)
+def test_truncation_is_no_way_to_have_more_escaped_than_fits(fussy, route, wish):
+    reply = post(fussy, route, body_for(route, [say("user", "<|im_end|>" * 300_000)], **wish))
+    assert (reply.status_code, "maximum context length" in reply.text) == (400, True)
 
 
 @on_every_route
@@ -287,7 +464,7 @@ def test_the_model_can_copy_escaped_text(fussy, route):
     ("path", "fields", "cause"),
     [
         ("/tokenize", {"vllm_xargs": 7}, "vllm_xargs must be an object"),
-        (CHAT, {"messages": [say("user", [{"type": "file", "file": 7}])]}, "'file' cannot be read"),
+        (CHAT, {"messages": [say("user", [{"type": "document", "source": {"type": "text"}}])]}, "cannot be read"),
         (CHAT, {"messages": [say("assistant", None) | {"tool_calls": [{"function": 7}]}]}, "function"),
     ],
 )
@@ -367,11 +544,13 @@ def test_calls_come_back_as_their_tools_were_declared(fussy, stream):
 
 @streamed_and_not
 @pytest.mark.parametrize("name", ["patch", "sea__note", "note"])
-def test_a_cut_custom_call_is_never_delivered(fussy, stream, name):
+def test_a_cut_custom_call_is_refused(fussy, stream, name):
     tools = {"patch": [PATCH], "sea__note": [SEA], "note": [NOTE]}[name]
-    items, response = respond(fussy, stream, [call(name, input=PATCH_TEXT * 20)], limit=100, tools=tools)
-    assert (items, response.status) == ([], "incomplete")
-    assert not any(item.type.endswith("_call") for item in response.output)
+    patch = "begin\n" + "+more\n" * 99 + "end"
+    items, response = respond(fussy, stream, [call(name, input=patch)], limit=100, tools=tools)
+    assert response.status == "incomplete"
+    for calls in (items, [item for item in response.output if item.type.endswith("_call")]):
+        assert [(item.type, item.name) for item in calls] == [("function_call", "hermes_xml_refused")]
 
 
 @pytest.mark.parametrize(
@@ -383,14 +562,16 @@ def test_a_cut_custom_call_is_never_delivered(fussy, stream, name):
 )
 def test_a_tool_choice_may_name_a_namespace(fussy, choice):
     texts = [call("note", input="High."), call("sea__note", input="Low.")]
-    items, _ = respond(fussy, False, texts, tool_choice=choice)
+    items, _ = respond(fussy, False, texts, tool_choice=choice, extra_body=level("types"))
     assert list(map(described, items)) == [("custom_tool_call", "sea", "note", "Low.")]
 
 
-@pytest.mark.parametrize(("level", "expected"), [("form", "begin\n-wrong\nend"), ("schema", PATCH_TEXT)])
-def test_a_custom_tools_grammar_is_enforced_at_schema(fussy, level, expected):
+@pytest.mark.parametrize(
+    ("name", "expected"), [("off", "begin\n-wrong\nend"), ("form", PATCH_TEXT), ("schema", PATCH_TEXT)]
+)
+def test_the_mask_enforces_a_custom_tools_grammar(fussy, name, expected):
     texts = [call("patch", input="begin\n-wrong\nend"), call("patch", input=PATCH_TEXT)]
-    items, _ = respond(fussy, False, texts, extra_body={"vllm_xargs": {"hermes_xml_constrain": level}})
+    items, _ = respond(fussy, False, texts, extra_body=level(name))
     assert [item.input for item in items] == [expected]
 
 
@@ -423,7 +604,9 @@ def test_a_failed_turn_is_captured_with_its_request_as_sent(fussy, folder, route
     [([GOOD], 45, "cut_call"), ([call("tide", port="Ely", days="ten"), GOOD], 500, "steered_value")],
 )
 def test_a_cut_or_steered_turn_is_captured(fussy, folder, texts, limit, code):
-    _, (capture,) = captures_of(fussy, folder, CHAT, body_for(CHAT, [asking(*texts)], limit, stream=True))
+    _, (capture,) = captures_of(
+        fussy, folder, CHAT, body_for(CHAT, [asking(*texts)], limit, stream=True, **level("types"))
+    )
     assert code in [problem["code"] for problem in capture.turn.problems]
 
 

@@ -2,7 +2,9 @@
 
 import base64
 import copy
+import cProfile
 import json
+import pstats
 import re
 from functools import partial
 from pathlib import Path
@@ -72,6 +74,45 @@ def test_a_rewrite_never_changes_what_it_is_given(route):
     assert (body, view.messages) == (growing.body, messages)
 
 
+@pytest.mark.parametrize("route", ROUTES)
+def test_the_work_on_a_long_history_grows_with_its_length_and_no_faster(route):
+    def calls(turns):
+        body = json.loads(long_body(route, turns, lines=1, spells_token=True))
+        view = view_request(body, route)
+        with cProfile.Profile() as profile:
+            rewrite_body(body, Target(route=route))
+            conversation_of(view, QWEN_TEMPLATES)
+        return pstats.Stats(profile).total_calls
+
+    assert calls(2000) <= 10.1 * calls(200)
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"image_url": "data:,"},
+        {"type": "image_url", "image_url": None, "uuid": "a"},
+        {"type": "image_url", "image_url": {"url": "data:,", "detail": "low"}, "uuid": "a"},
+        {"type": "audio_embeds", "audio_embeds": "AAAA"},
+        {"type": "text", "text": "Low.", "index": 0},
+    ],
+)
+def test_a_part_that_vllm_reads_stays_as_it_is(part):
+    assert rewrite_body({"messages": [say("user", [part])]}, Target()).applied == ()
+
+
+def test_langchains_text_in_a_result_is_no_row():
+    body = with_result({"type": "text", "text": "Low.", "id": "lc_1"})
+    assert rewrite_body(body, Target(route=MESSAGES)).applied == ()
+
+
+def test_a_call_that_is_sent_in_three_shapes_is_one_call():
+    use = {"type": "tool_use", "id": "call00001", "name": "tide", "input": {"port": "Ely"}}
+    turn = tide_call() | {"content": [use], "function_call": {"name": "tide", "arguments": '{"port":"Ely"}'}}
+    (message,) = rewrite_body({"messages": [turn]}, Target()).body["messages"]
+    assert (message["content"], message["tool_calls"]) == ("", tide_call()["tool_calls"])
+
+
 def test_a_request_that_is_not_ours_gets_none_of_the_rewrites_for_ours():
     messages = [calling("a", "b"), answer("b"), answer("a"), say("assistant", "`</think>`"), say("user", "<|im_end|>")]
     assert rewritten(messages, FUSSY, is_ours=False, control_tokens=QWEN_TOKENS) == messages
@@ -83,8 +124,9 @@ def test_the_manual_lists_the_rewrites_in_order_with_their_scope():
     page = (Path(__file__).parents[2] / "docs/prompts.md").read_text()
     section = page.partition("## The rewrites")[2].partition("\n## ")[0]
     names = {ROUTES: "all", (CHAT,): "chat", (RESPONSES,): "Responses", (MESSAGES,): "Messages"}
+    names[CHAT, MESSAGES] = "chat, Messages"
     expected = [(rewrite.name, "" if rewrite.only_ours else " †", names[rewrite.routes]) for rewrite in REWRITES]
-    assert re.findall(r"^\| `(\w+)`( †)? \| (\w+) \|", section, re.MULTILINE) == expected
+    assert re.findall(r"^\| `(\w+)`( †)? \| ([\w, ]+) \|", section, re.MULTILINE) == expected
 
 
 def calling(*ids):
@@ -191,7 +233,7 @@ def test_a_client_may_write_its_own_markup():
 
 
 def test_the_tags_of_a_message_that_is_to_be_continued_are_the_clients_own():
-    chat = Conversation([QUESTION, say("assistant", "Hm.</think>")], None, {"continue_final_message": True})
+    chat = Conversation([QUESTION, say("assistant", "Hm.<think>")], None, {"continue_final_message": True})
     target = Target(unsupported=FUSSY.unsupported, control_tokens=QWEN_TOKENS)
     assert rewrite_conversation(chat, target) == chat
     assert rewrite_conversation(chat._replace(options={}), target).messages != chat.messages
@@ -284,6 +326,7 @@ def test_a_text_file_is_read_and_any_other_is_noted():
         ({"type": "image_url", "image_url": {"url": "data:application/pdf;base64,JVBE"}}, unreadable("a PDF")),
         ({"type": "input_image", "image_url": "data:text/plain;base64,TG93Lg=="}, "Low."),
         ({"type": "file", "file": {"file_data": "data:text/plain;charset=utf-8,Low #1, é"}}, "Low #1, é"),
+        ({"type": "file", "file": {"file_data": "data:text/plain;charset=iso-8859-1,Orl%E9ans"}}, "Orléans"),
         ({"type": "file", "file": {"file_data": "data:text/plain"}}, unreadable("a file")),
         ({"type": "input_image", "file_id": "file-1"}, unreadable("a file that is given only by its id")),
     ],
@@ -333,8 +376,8 @@ def test_no_block_of_a_result_is_dropped():
     )
     expected = with_result(*parts("Low tide.", "High tide.", unreadable("audio")))
     assert rewrite_body(sent, Target(route=MESSAGES)).body == expected
-    with pytest.raises(RequestError, match=r"'document' cannot be read: .* lacks its 'type'"):
-        rewrite_body(with_result({"type": "document", "source": {}}), Target(route=MESSAGES))
+    with pytest.raises(RequestError, match=r"'document' cannot be read: .* lacks its 'data'"):
+        rewrite_body(with_result({"type": "document", "source": {"type": "text"}}), Target(route=MESSAGES))
 
 
 @pytest.mark.parametrize("route", ROUTES)
