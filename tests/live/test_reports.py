@@ -54,7 +54,7 @@ def test_a_toolset_is_built_and_reported_once(server):
 
 def test_a_tool_past_the_grammars_budget_is_served_with_a_warning(server):
     before = metrics(server)
-    assert ask(server, answer(GOOD), tools=[costly_tool(), TIDE]).calls == [GOOD_CALL]
+    assert ask(server, answer(GOOD), tools=[costly_tool(), TIDE], **level("types")).calls == [GOOD_CALL]
     assert (metrics(server) - before)["relaxed_keywords_total", "cost_limit"] == 1
     (line,) = lines_with(server, "'costly'")
     assert "WARNING" in line and "HERMES_XML_COST_LIMIT=0" in line
@@ -123,6 +123,11 @@ def test_the_client_is_told_of_what_the_model_could_not_read(server, route, stre
     assert ask(server, answer("No."), route, stream, history=history, tools=tools).problems == ["left_out"]
 
 
+def test_the_client_is_told_of_an_image_in_an_answer(server):
+    history = [user("Draw it."), {"role": "assistant", "content": [UNREADABLE["chat"]]}]
+    assert ask(server, answer("No."), history=history).problems == ["left_out"]
+
+
 def test_a_cut_calls_line_gives_the_limit_and_the_tokens(server):
     got = ask(server, answer(call("tide", port="Ely" * 99)), stream=True, limit=60)
     (line,) = lines_with(server, got.raw.id)
@@ -131,7 +136,7 @@ def test_a_cut_calls_line_gives_the_limit_and_the_tokens(server):
 
 def test_start_up_says_once_that_the_plugin_is_on(server):
     (line,) = lines_with(server, "hermes-xml: version")
-    assert line.endswith("is on, at the level types.")
+    assert line.endswith("is on, at the level form.")
 
 
 def test_start_up_warns_of_async_ngram_drafts_where_vllm_has_that_fault(server, drafting_server):
