@@ -26,10 +26,11 @@ def fetch_files(repository: str, patterns: Sequence[str], failure: str) -> str:
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     disable_progress_bars()  # They would write across the caller's own.
-    # A mirror may list only a branch, where `snapshot_download` asks for a commit. It then serves from the cache.
-    with suppress(Exception):  # Whatever else is wrong comes up again below.
-        for name in filter_repo_objects(list_repo_files(repository), allow_patterns=list(patterns)):
-            hf_hub_download(repository, name)
+    # By name, since a mirror may list only a branch, where `snapshot_download` asks for a commit.
+    with suppress(Exception):  # That then serves from the cache, or says what is wrong.
+        names = list(filter_repo_objects(list_repo_files(repository), allow_patterns=list(patterns)))
+        paths = [hf_hub_download(repository, name) for name in names]
+        return str(Path(paths[0]).parents[names[0].count("/")])
     try:
         return str(snapshot_download(repository, allow_patterns=list(patterns)))
     except Exception as error:  # The hub's errors, and its HTTP library's, differ from version to version.

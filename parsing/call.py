@@ -25,6 +25,7 @@ class Tools(NamedTuple):
     signatures: Mapping[str, Signature]
     budget: CheckBudget
     refuse_steered: bool = False
+    refuse_undeclared: bool = False
 
     def declared_name(self, name: str) -> str:
         """The name, in the letter case of the one tool that it matches."""
@@ -72,7 +73,8 @@ class Call:
         """A key that is given twice stands here twice."""
         self.stretches = [Stretch(offset, Zone.MARKUP)]
         # A refusal has another name, and a stream cannot take a name back.
-        self._send = None if tools.refuse_steered or self.is_strict else send
+        may_be_refused = tools.refuse_steered or self.is_strict or (tools.refuse_undeclared and not self.signature)
+        self._send = None if may_be_refused else send
         self._values: dict[str, str] = {}
         self._ambiguous: dict[str, str] = {}
         self._unsent = ["{"]

@@ -82,7 +82,9 @@ CAUSES: dict[Code, Cause] = {
         f"{_DISTRUST} {_ABOVE_FORM['steered_key']}",
     ),
     "steered_value": Cause(False, "The mask changed a value.", f"{_DISTRUST} {_ABOVE_FORM['steered_value']}"),
-    "undeclared_tool": Cause(False, "The name is not among the tools. The call is passed on.", _ANSWER),
+    "undeclared_tool": Cause(
+        False, "The name is not among the tools. The call is passed on, or refused under `allowed_tools`.", _ANSWER
+    ),
     "undeclared_key": Cause(False, f"The tool has no such key. {_PASSED_ON}", _ANSWER),
     "missing_key": Cause(False, f"A required key is missing. {_PASSED_ON}", _ANSWER),
     "wrong_type": Cause(False, f"A value is not of its type. {_PASSED_ON}", _ANSWER),

@@ -24,6 +24,7 @@ _WORDS: dict[Code, tuple[str, str]] = {
         "Write it again without the repetition, or have a program produce it.",
     ),
     "call_cycle": ("The calls before it repeat themselves, so the turn ended here.", "Use their results."),
+    "undeclared_tool": ("That tool is not allowed in this turn.", "Use another, or say what you cannot do."),
     "undeclared_key": ("The tool has no parameter `{key}`: it takes {expected}.", _MEND),
     "missing_key": ("It lacks {expected}.", _MEND),
     "wrong_type": ("The value of `{key}` must be of the type {expected}.", _MEND),

@@ -9,6 +9,7 @@ notice and what the model wrote, for the next prompt. Some clients rename it or 
 
 import json
 import re
+from contextlib import suppress
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -24,8 +25,11 @@ REFUSED_NAME = "hermes_xml_refused"
 _WRITTEN_KEY = "hermes_xml_written"
 _NOT_JSON = "Not run: "
 _MARKED_ID = re.compile(r"call_refused_(\w+)_[0-9a-f]{8}")
-_RAISES_ON_UNKNOWN_NAME = "Agents/Python"
-"""How the User-Agent of the OpenAI Agents SDK starts. It does go on after arguments that are not JSON."""
+_CLIENTS_THAT_NEED_THE_NAME = (
+    "Agents/Python",  # The OpenAI Agents SDK raises on an unknown name.
+    "opencode/",  # It drops an unknown tool's arguments, but quotes in its error those that it cannot read.
+)
+"""How their User-Agent starts. Each runs nothing, and goes on, after arguments that are not JSON."""
 
 
 class SentCall(NamedTuple):
@@ -41,7 +45,8 @@ def as_sent(refused: RefusedCall, signature: Signature | None, user_agent: str =
     arguments = f'{members.removesuffix("}")}, "{_WRITTEN_KEY}": {written}}}'
     call_id = f"call_refused_{refused.cause}_{uuid4().hex[:8]}"
     # A custom tool takes any text, so only the name can stop it.
-    if user_agent.startswith(_RAISES_ON_UNKNOWN_NAME) and signature and not stands_for_custom_tool(signature.schema):
+    takes_json = signature is not None and not stands_for_custom_tool(signature.schema)
+    if takes_json and user_agent.startswith(_CLIENTS_THAT_NEED_THE_NAME):
         return SentCall(call_id, refused.name, _NOT_JSON + arguments)
     return SentCall(call_id, REFUSED_NAME, arguments)
 
@@ -73,5 +78,11 @@ def read_returned(call: Json) -> ReturnedCall | None:
 def _marked_arguments(text: object) -> Json:
     if not (isinstance(text, str) and REFUSED_NAME in text):
         return {}
-    arguments = json_object(text.removeprefix(_NOT_JSON).encode(errors="replace")) or {}
-    return arguments if REFUSED_NAME in arguments else {}
+    arguments = json_object(text.encode(errors="replace")) or {}
+    if REFUSED_NAME in arguments:
+        return arguments
+    quoted = str(arguments.get("error", "")) if arguments else text
+    with suppress(ValueError, RecursionError):
+        arguments, _ = json.JSONDecoder().raw_decode(quoted, quoted.index(f"{_NOT_JSON}{{") + len(_NOT_JSON))
+        return arguments if REFUSED_NAME in arguments else {}
+    return {}

@@ -13,6 +13,8 @@ class ToolChoice(NamedTuple):
     """In the chat shape, under the names that the model is shown. Empty when nothing is a call."""
     required: bool = False
     named: str | None = None
+    excludes_tools: bool = False
+    """The client has other tools too, and would run a call to one of them."""
 
 
 def read_tool_choice(tools: Sequence[Json], choice: Any) -> ToolChoice:
@@ -28,7 +30,7 @@ def read_tool_choice(tools: Sequence[Json], choice: Any) -> ToolChoice:
         if choice["type"] == "allowed_tools":
             allowed = Names(declared).allowed(choice["tools"])
             chosen = [member for member in declared if member.name in allowed]
-            return ToolChoice(_chat_tools(chosen), required=choice["mode"] == "required")
+            return ToolChoice(_chat_tools(chosen), choice["mode"] == "required", excludes_tools=chosen != declared)
         if choice["type"] not in ("function", "custom"):
             raise RequestError(f"a tool_choice of type {choice['type']!r:.80} names no function tool")
         return ToolChoice(_chat_tools(declared), named=Names(declared).chosen(choice.get("function", choice)))

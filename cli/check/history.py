@@ -64,7 +64,7 @@ def _check_arguments(where: str, function: dict[str, Any]) -> Iterator[CheckFind
     else:
         if isinstance(value, dict):
             return
-        fault = "are encoded twice" if isinstance(value, str) else "are not a string that holds a JSON object"
+        fault = "are not a string that holds a JSON object"
     yield CheckFinding(
         "error",
         "arguments_not_json",

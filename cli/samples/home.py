@@ -34,7 +34,7 @@ _EXAMPLES: list[tuple[str, str, dict[str, Any]]] = [
 DRIFT_PROMPTS = [
     "Start a timer for twelve minutes.",
     "Turn on the light in the bedroom.",
-    "Timer: ten minutes.",
+    "Timer: 10 minutes.",
 ]
 OVERRIDE_PROMPT = "Switch the kitchenette light on."
 MAX_TOKENS = 96

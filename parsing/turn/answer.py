@@ -166,6 +166,7 @@ class Answer:
         codes: list[Code] = ["doubtful_call"]
         codes += MISFITS if call.is_strict else ()
         codes += STEERED_CALL if call.tools.refuse_steered else ()
+        codes += ("undeclared_tool",) if call.tools.refuse_undeclared else ()
         reasons = [finding for finding in call.findings if finding.code in codes]
         if not reasons and self._follows_loss(call):
             reasons = [Finding("after_refused_call", call.offset, "no call before it that did not run", call.name)]

@@ -33,7 +33,7 @@ def _container_in(text: str) -> str | None:
 def _unescaped(raw: str) -> str | None:
     """It was escaped as if it stood in a string."""
     once = read_whole(f'"{raw}"') if '\\"' in raw else None
-    return once and _container_in(loads("".join(once.pieces)))
+    return _container_in(loads("".join(once.pieces))) if once else None
 
 
 def _out_of_string(parsed: str) -> str | None:

@@ -49,6 +49,7 @@ class ChoiceReader:
             max_calls=plan.turn.max_calls if plan.masked else None,
             budget=budget,
             refuse_steered=plan.options.refuse_steered and plan.masked and not reporter.is_probe,
+            refuse_undeclared=plan.refuse_undeclared,
         )
         self._call_ids: dict[int, str] = {}
         self._refusals: dict[int, SentCall] = {}

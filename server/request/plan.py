@@ -25,6 +25,8 @@ class Plan:
     streamed: bool
     send_every_step: bool
     """A step with nothing to say still sends an empty delta."""
+    refuse_undeclared: bool = False
+    """`allowed_tools` has left out some of the client's tools."""
     next_in_cycle: frozenset[CallKey] = frozenset()
     """The calls with which this turn would go on round a cycle in the history."""
     answer_format: str | None = None

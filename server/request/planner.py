@@ -25,7 +25,7 @@ class Planner:
     def plan(self, request: Any) -> Plan:
         """The plan as far as the request alone decides it. `Plan.starting` adds what the prompt does."""
         options = self.options.for_request(request.vllm_xargs)
-        tools, required, named = tool_choice = tool_choice_of(request)
+        tools, required, named, excludes_tools = tool_choice = tool_choice_of(request)
         toolset = read_tools(tools) if tools else None
         if named is not None and (toolset is None or named not in toolset.signatures):
             raise ValueError(f"tool_choice names {named!r:.80}, which is not among the usable tools")
@@ -40,6 +40,7 @@ class Planner:
             splitter=self.splitter,
             show_reasoning=getattr(request, "include_reasoning", True),
             streamed=bool(request.stream),
+            refuse_undeclared=excludes_tools,
             # Older vLLMs drop the logprobs of a step that has no delta.
             send_every_step=bool(toolset and options.whole_calls) or bool(getattr(request, "logprobs", False)),
         )

@@ -4,6 +4,7 @@ import httpx
 import pytest
 
 from benchmarks.scripted import MODEL
+from hermes_xml.protocol.refused_call import REFUSED_NAME
 from tests.agents.rereading import HEADERS
 from tests.live.clients import user
 from tests.live.scenarios import SLIPS, answer, level
@@ -40,10 +41,10 @@ def test_a_requests_level_passes_through(litellm, name, masked):
 
 def test_strict_is_lost_on_chat(litellm, agents_server):
     direct, proxied = (chat(server, tools=[STRICT_TIDE])["tool_calls"][0] for server in (agents_server, litellm))
-    assert (is_masked(direct["function"]["arguments"]), is_masked(proxied["function"]["arguments"])) == (True, False)
+    assert (direct["function"]["name"], proxied["function"]["name"]) == (REFUSED_NAME, "tide")
 
 
 def test_strict_is_kept_on_responses(litellm):
     tools = [{"type": "function", **STRICT_TIDE["function"]}]
     items = post(litellm, "/v1/responses", input=MESSAGES, tools=tools)["output"]
-    assert [is_masked(item["arguments"]) for item in items if item["type"] == "function_call"] == [True]
+    assert [item["name"] for item in items if item["type"] == "function_call"] == [REFUSED_NAME]

@@ -16,7 +16,7 @@ LOST_CD = call("shell", command="cd scratch").partition("shell>\n")[2]
 """A call with no head, as Qwen3.6 sometimes writes one."""
 
 STOP_AT_A_CUT = {name for name in AGENTS if name.startswith(("codex", "openai-agents-responses"))}
-ASK_AGAIN_AT_A_CUT = {"hermes-agent"}
+ASK_AGAIN_AT_A_CUT = {"hermes-agent", "qwen-code"}
 """These drop the turn, so the model reads nothing of it."""
 RUN_A_CALL_WITH_NO_ARGUMENTS = ("langchain-responses", "langchain-messages")
 
@@ -26,13 +26,19 @@ STRICT = {
 }
 
 
+def as_shown(written, name, request):
+    """Behind LiteLLM the server cannot know opencode, which then keeps only the id of a refused call."""
+    is_hidden = name == "opencode" and request.node.callspec.params["server"] == "litellm"
+    return "<function=invalid>" if is_hidden else written
+
+
 def read_first(agent, work):
     """Agents write only a file that they have read."""
     return turn(agent.read(work / "a.py", 50))
 
 
 @on_every_agent
-def test_a_cut_write(run, work, name, server):
+def test_a_cut_write(run, work, name, server, request):
     agent = AGENTS[name]
     outcome = run(agent, read_first(agent, work), turn(agent.write(work / "a.py", LONG), cut_before="line 20"), DONE)
     assert outcome.files == UNTOUCHED
@@ -43,11 +49,13 @@ def test_a_cut_write(run, work, name, server):
         assert (outcome.exit_code, len(outcome.turns)) == (0, 3)
     else:
         assert outcome.exit_code == 0
-        outcome.check_refusal(server, 1, LONG.splitlines()[10], "It was cut off before its end.")
+        outcome.check_refusal(
+            server, 1, as_shown(LONG.splitlines()[10], name, request), "It was cut off before its end."
+        )
 
 
 @on_every_agent
-def test_a_write_after_a_lost_call_and_then_a_broken_connection(run, work, name, server):
+def test_a_write_after_a_lost_call_and_then_a_broken_connection(run, work, name, server, request):
     """One run has both, as starting an agent is most of a test's time."""
     agent = AGENTS[name]
     write = agent.write(work / "a.py", HALVES)
@@ -55,7 +63,7 @@ def test_a_write_after_a_lost_call_and_then_a_broken_connection(run, work, name,
     outcome = run(agent, read_first(agent, work), turn(LOST_CD, write), broken, DONE)
     assert outcome.files == UNTOUCHED
     assert outcome.turns[2].endswith(MIDDLE)
-    outcome.check_refusal(server, 1, write, "It came after a call that was not run")
+    outcome.check_refusal(server, 1, as_shown(HALVES, name, request), "It came after a call that was not run")
 
 
 @pytest.mark.xfail(raises=AssertionError, strict=True, reason="these APIs announce a call before its arguments")

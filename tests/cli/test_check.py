@@ -90,7 +90,7 @@ def test_advice_follows_references_and_survives_their_cycles(findings):
         ([assistant("", ("a", "{}")), user(), result("a")], [("call_without_result", 1), ("result_without_call", 3)]),
         ([assistant("", ("a", "{}")), result("a"), result("a")], [("result_without_call", 3)]),
         ([assistant("", ("a", '{"harbour": "Do')), result("a")], [("arguments_not_json", 1)]),
-        ([assistant("", ("a", json.dumps(ARGUMENTS))), result("a")], [("arguments_not_json", 1)]),
+        ([assistant("", ("a", json.dumps(ARGUMENTS))), result("a")], []),
         ([assistant("", ("a", "")), result("a")], [("arguments_not_json", 1)]),
         ([assistant(f"Looking.\n{CALL}")], [("raw_markup", 1)]),
         ([assistant(DRIFTED)], [("drifted_markup", 1)]),
@@ -137,7 +137,7 @@ def test_a_providers_tool_is_left_out_unless_the_request_insists(findings):
     ("fields", "expected"),
     [
         ({"tool_choice": {"type": "tool", "name": 7}}, "request_refused"),
-        ({"messages": [user([{"type": "thinking", "thinking": 7}])]}, "request_refused"),
+        ({"messages": 7}, "request_refused"),
     ],
 )
 def test_a_field_of_the_wrong_type_is_a_finding(findings, fields, expected):

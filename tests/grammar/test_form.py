@@ -177,3 +177,9 @@ def test_a_file_of_tags_arrives_whole_or_does_not_run(seed):
             assert calls(reply) == [("save", arguments)] or (has_failure(reply) and not reply.calls), text
         whole += calls(reply) == [("save", arguments)] and form().takes(text)
     assert whole > 200
+
+
+def test_a_key_cannot_begin_with_a_second_equals_sign():
+    """SmolLM2, denied `<parameter minutes>`, wrote `<parameter==1>`."""
+    opener = "<tool_call>\n<function=save>\n<parameter="
+    assert [start for start in ("=", "-", "a=") if not form().matcher().accept_string(opener + start)] == ["="]

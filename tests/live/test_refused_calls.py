@@ -73,6 +73,9 @@ def test_the_model_reads_what_it_wrote_and_why_that_was_not_run(server, user_age
     prompt = next_prompt(server, [sent])
     assert text in prompt and "This call was not run. The value of `days` must fit maximum: 14." in prompt
     assert "hermes_xml" not in prompt and "No such tool." not in prompt
+    # opencode renames it, and quotes the arguments in an error of its own.
+    error = {"tool": "tide", "error": f"Invalid input: Text: Not run: {sent['function']['arguments']}.\nError message"}
+    assert text in next_prompt(server, [sent | {"function": {"name": "invalid", "arguments": json.dumps(error)}}])
     # Some clients keep only the id.
     prompt = next_prompt(server, [sent | {"function": {"name": "invalid", "arguments": json.dumps({})}}])
     assert "This call was not run. The cause was: invalid value." in prompt

@@ -566,6 +566,17 @@ def test_a_tool_choice_may_name_a_namespace(fussy, choice):
     assert list(map(described, items)) == [("custom_tool_call", "sea", "note", "Low.")]
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_tool_that_is_not_allowed_is_refused_at_the_default_level(fussy, stream):
+    choice = {
+        "type": "allowed_tools",
+        "mode": "auto",
+        "tools": [{"type": "custom", "name": "note", "namespace": "sea"}],
+    }
+    items, _ = respond(fussy, stream, [call("note", input="High.")], tool_choice=choice)
+    assert [item.name for item in items] == ["hermes_xml_refused"]
+
+
 @pytest.mark.parametrize(
     ("name", "expected"), [("off", "begin\n-wrong\nend"), ("form", PATCH_TEXT), ("schema", PATCH_TEXT)]
 )
