@@ -34,8 +34,8 @@ class Parser:
     With no `toolset`, nothing is a call. `reasoning` says where the prompt left the model. With `whole_calls`, a call
     is sent in one fragment once it is complete. Without `split_reasoning`, the reasoning and its tags are `Text`.
     Calls past `max_calls` are reported, and not delivered. The parsers of one request's choices share a `budget`.
-    With `refuse_steered`, a call in which the mask changed a key or a value is refused. With `refuse_undeclared`, so is a
-    call to a tool that is not in `toolset`.
+    With `refuse_steered`, a call in which the mask changed a key or a value is refused. With `refuse_undeclared`,
+    so is a call to a tool that is not in `toolset`.
     """
 
     def __init__(
