@@ -305,6 +305,7 @@ def report(result: Json) -> str:
     closes = [
         [model, words, *_closed(counts, reason)]
         for model, counts in result["models"].items()
+        if any(name.startswith(("runaways", "touched by")) for name in counts)
         for reason, words in _CLOSES.items()
     ]
     parts.append(table(["Model", "Close", "Runaways caught", "Tokens saved", "Sound turns hit", "They lose"], closes))
