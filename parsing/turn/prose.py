@@ -128,11 +128,12 @@ class ProseReader:
         self._text(cursor.since(start))
 
     def _follow_think_tags(self) -> Reads[None]:
-        setting = self._lead.setting
-        if not (self._tools and self._output.runs_calls) or setting is Setting.QUOTED:
+        cursor = self._cursor
+        if not (self._tools and (yield from cursor.sees(THINK.close if self._in_thought else THINK.open))):
             return
-        opener = THINK.open if setting is Setting.LINE_START else f"{THINK.open}\n"
-        if (yield from self._cursor.sees(THINK.close if self._in_thought else opener)):
+        setting = self._lead.setting
+        is_mention = setting is not Setting.LINE_START and not (yield from cursor.sees(f"{THINK.open}\n"))
+        if self._output.runs_calls and setting is not Setting.QUOTED and (self._in_thought or not is_mention):
             self._in_thought = not self._in_thought
 
     def _second_think_closer(self) -> Reads[bool]:

@@ -42,7 +42,8 @@ def test_sigterm_loses_no_capture_of_an_answered_request(tmp_path):
 def test_run_batch_masks_and_captures(tmp_path):
     write_model(tmp_path, "small")
     turns = [answer(GOOD), answer(call("tide", port="Ely", days="three"), GOOD)]
-    bodies = [{"model": MODEL, "messages": [user(*texts)], "tools": TOOLS, "max_tokens": 300} for texts in turns]
+    settings = {"model": MODEL, "tools": TOOLS, "max_tokens": 300, "vllm_xargs": {"hermes_xml_constrain": "types"}}
+    bodies = [{"messages": [user(*texts)], **settings} for texts in turns]
     lines = [
         json.dumps({"custom_id": str(number), "method": "POST", "url": "/v1/chat/completions", "body": body})
         for number, body in enumerate(bodies)

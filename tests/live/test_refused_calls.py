@@ -47,7 +47,9 @@ def test_a_steered_call_is_refused_on_request_and_no_other(drafting_server, rout
 
 
 def test_steered_calls_cannot_be_refused_where_rendering_stands_apart(drafting_server):
-    client, body = openai_client(drafting_server.url), {"model": MODEL, "messages": [user(GOOD)], "tools": TOOLS}
+    # vLLM 0.20 drops the connection after these errors.
+    client = openai_client(drafting_server.url).with_options(default_headers={"Connection": "close"})
+    body = {"model": MODEL, "messages": [user(GOOD)], "tools": TOOLS}
     with pytest.raises(openai.BadRequestError, match="cannot refuse steered calls"):
         client.post("/chat/completions/render", body=body | REFUSE, cast_to=object)
     rendered = client.post("/chat/completions/render", body=body, cast_to=object)
