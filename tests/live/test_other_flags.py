@@ -78,8 +78,8 @@ class TestBesideQwen3:
     @pytest.mark.parametrize("route", ROUTES)
     def test_a_cut_call_that_streams_is_not_json(self, server, route):
         got = ask(server, [call("tide", port="Ely" * 99)], route, stream=True, limit=60)
-        is_read_again_whole = route == "responses" and vllm_before("0.32")  # for the stream's last event
-        assert (got.calls, got.cut) == ([(REFUSED_NAME, ANY) if is_read_again_whole else ("tide", None)], True)
+        is_held_in_reasoning = route == "responses" and vllm_before("0.22")  # which ignores the template's options
+        assert (got.calls, got.cut) == ([(REFUSED_NAME, ANY) if is_held_in_reasoning else ("tide", None)], True)
 
     def test_values_reach_the_log_escaped(self, server):
         ask(server, [call("tide", port="Ely", days="\x1b[2Jsecret")], **level("off"))
