@@ -22,7 +22,7 @@ help:
 	@echo "make test         all tests, on vLLM $(CURRENT)"
 	@echo "make test-matrix  the live tests on each of vLLM $(VERSIONS)"
 	@echo "make test-versions    the install and the live scenarios on each minor version of vLLM; ARGS='0.30.0' picks"
-	@echo "make test-agents  five real agents, LangChain and pydantic-ai: a job, a cut write and a steered one"
+	@echo "make test-agents  five real agents and three libraries: a job, and calls that must not run"
 	@echo "make test-install the README's install command, with uv and pip, beside each vLLM"
 	@echo "make test-alerts  the Prometheus rules in deploy/, with promtool"
 	@echo "make lint         ruff, mypy --strict, the import rules and the limit on complexity"
