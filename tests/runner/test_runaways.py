@@ -2,6 +2,8 @@
 
 import pytest
 
+from benchmarks.real_runner import real_server
+from hermes_xml.cli.launch import TOOL_DRAFTS
 from tests.runner.drafting import needs_drafts
 from tests.runner.turns import PROMPTS, calls_of, demo_turn, send, send_at_once, tokens_of
 
@@ -23,8 +25,11 @@ def codes_of(reply):
 
 
 @needs_drafts
-def test_a_loop_is_closed_and_the_turn_ends_in_a_valid_call(small_server):
-    reply = send(small_server, thinking_turn("Wait, let me check that again.\n" * 4 + "Wait,"), max_tokens=1300)
+def test_a_loop_is_closed_and_the_turn_ends_in_a_valid_call():
+    """The shared server's context is shorter than a loop."""
+    turn = thinking_turn("Wait, let me check that again.\n" * 4 + "Wait,", hermes_xml_constrain="types")
+    with real_server("small", "--max-model-len", "3072", *TOOL_DRAFTS) as server:
+        reply = send(server, turn, max_tokens=2400)
     assert "reasoning_loop" in codes_of(reply)
     assert (len(calls_of(reply)), reply.choices[0].finish_reason) == (1, "tool_calls")
     assert not {"wrong_type", "invalid_value", "missing_key"} & set(codes_of(reply))
