@@ -137,7 +137,7 @@ def test_a_providers_tool_is_left_out_unless_the_request_insists(findings):
     ("fields", "expected"),
     [
         ({"tool_choice": {"type": "tool", "name": 7}}, "request_refused"),
-        ({"messages": 7}, "request_refused"),
+        ({"tool_choice": {"type": "some"}}, "request_refused"),
     ],
 )
 def test_a_field_of_the_wrong_type_is_a_finding(findings, fields, expected):
