@@ -63,7 +63,9 @@ def test_a_write_after_a_lost_call_and_then_a_broken_connection(run, work, name,
     outcome = run(agent, read_first(agent, work), turn(LOST_CD, write), broken, DONE)
     assert outcome.files == UNTOUCHED
     assert outcome.turns[2].endswith(MIDDLE)
-    outcome.check_refusal(server, 1, as_shown("the second half", name, request), "It came after a call that was not run")
+    outcome.check_refusal(
+        server, 1, as_shown("the second half", name, request), "It came after a call that was not run"
+    )
 
 
 @pytest.mark.xfail(raises=AssertionError, strict=True, reason="these APIs announce a call before its arguments")
