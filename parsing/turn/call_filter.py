@@ -10,7 +10,7 @@ The mask checks every call that may run, and counts them only up to the first fe
 from collections import deque
 from typing import NamedTuple
 
-from hermes_xml.grammar.format.tags import PARAMETER
+from hermes_xml.grammar.format.tags import VALUE_END
 from hermes_xml.parsing.call import Send
 from hermes_xml.parsing.calls.output import Block
 from hermes_xml.parsing.causes import Finding
@@ -118,10 +118,11 @@ class CallFilter:
         self._waiting.clear()
 
     def _is_lost_call(self, finding: Finding) -> bool:
-        """A spare closer is none, unless it ends a value. Nor is a call that a sentence shows."""
+        """A spare closer is none, unless it ends a value and its call. Nor is a call that a sentence shows."""
         if finding.code == "stray_markup":
-            tag = self._source.slice(finding.offset, finding.offset + len(PARAMETER.close))
-            return finding.expected != _OWN_LINES and (tag == PARAMETER.close or not tag.startswith("</"))
+            is_closer = self._source.slice(finding.offset, finding.offset + 2) == "</"
+            follows_value = self._source.slice(max(0, finding.offset - len(VALUE_END)), finding.offset) == VALUE_END
+            return finding.expected != _OWN_LINES and (follows_value or not is_closer)
         return finding.code in ("cut_call", "unreadable_call")
 
     def _release(self) -> None:

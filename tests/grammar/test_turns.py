@@ -7,7 +7,7 @@ import pytest
 from hermes_xml.grammar import Turn, read_tools, reasoning_after, render_call
 from hermes_xml.logits import build_mask
 from tests.grammar.masks import Masked, matcher_for, tool
-from tests.parsing.reading import calls, codes, read, refused
+from tests.parsing.reading import calls, codes, read
 from tests.parsing.test_outputs import CASES
 
 TIDES = tool("tides", ["harbour"], harbour={"type": "string"}, days={"type": "integer", "maximum": 2000})
@@ -15,13 +15,11 @@ CALL = render_call("tides", {"days": 3, "harbour": "Skarn"})
 BAD = render_call("tides", {"days": "three", "harbour": "Skarn"})
 MEANT = [("tides", {"days": 3, "harbour": "Skarn"})]
 
-LONE_CLOSER = "A closer:\n</parameter>\nand </think> too."
-"""It may be all that is left of a lost call."""
 PROSE = [
     "",
     "Wrap it in <tool_call></tool_call> tags, or **<function=name>**. 标签<function=名称>用于",
     'Hermes writes `<tool_call>{"name": "x"}</tool_call>`.',
-    LONE_CLOSER,
+    "A closer:\n</parameter>\nand </think> too.",
     f"So:\n```\n{CALL}\n```\nor\n````md\n```\n{CALL}\n<tool_call></tool_call>\n```\n````\nDone.",
     f"~~~\n{CALL}\n~~~",
     f"Like `{CALL}` here.",
@@ -38,11 +36,7 @@ def test_prose_passes_and_the_next_call_is_masked(prose, level):
     assert masked.takes(prose)
     assert masked.takes(f"{prose}\n\n{CALL}")
     assert not masked.takes(f"{prose}\n\n{BAD}")
-    reply = read(f"{prose}\n\n{CALL}", [TIDES])
-    if prose == LONE_CLOSER:
-        assert (calls(reply), refused(reply)) == ([], [(*MEANT[0], "after_refused_call")])
-    else:
-        assert calls(reply) == MEANT
+    assert calls(read(f"{prose}\n\n{CALL}", [TIDES])) == MEANT
 
 
 def test_a_fence_may_stay_open():
