@@ -1,7 +1,7 @@
 # Each target sets up what it needs in .venv, starting from python3, make and git.
 
 PYTHON ?= python3
-CURRENT := 0.35.0
+CURRENT := 0.36.0
 VERSIONS ?= 0.20.2 0.27.1 0.33.0 $(CURRENT)
 
 BIN := .venv/bin

@@ -1,6 +1,6 @@
 # vLLM's own image with the plugin installed. Build it from the root of the repository:
 #   docker build -f deploy/Dockerfile -t hermes-xml .
-ARG VLLM_VERSION=0.35.0
+ARG VLLM_VERSION=0.36.0
 FROM vllm/vllm-openai:v${VLLM_VERSION}
 
 COPY pyproject.toml README.md LICENSE /tmp/hermes-xml/

@@ -9,7 +9,7 @@ services:
       context: ..
       dockerfile: deploy/Dockerfile
       args:
-        VLLM_VERSION: ${VLLM_VERSION:-0.35.0}
+        VLLM_VERSION: ${VLLM_VERSION:-0.36.0}
     command:
       - wasifb/Carnice_V2_27B_INT4_BF16MTP
       - --served-model-name=carnice
