@@ -6,7 +6,7 @@ from typing import Any
 
 from hermes_xml.server import NAME, overrides, reasoning
 from hermes_xml.server.compat import compat_modules
-from hermes_xml.server.extra_args import has_our_grammar, is_masked_from_first_token
+from hermes_xml.server.extra_args import has_our_grammar, instructions_of, is_masked_from_first_token
 from hermes_xml.server.log import logger
 from hermes_xml.server.patch import Function, Stage, apply_patches, patch
 
@@ -71,9 +71,10 @@ def _start_in_worker(execute: Function) -> Function:
     @wraps(execute)
     def execute_model(worker: Any, scheduler_output: Any, *args: Any, **kwargs: Any) -> Any:
         for request in scheduler_output.scheduled_new_reqs:
-            if overrides.is_watched(request.sampling_params):
+            instructions = instructions_of(request.sampling_params)
+            if instructions.reports_overrides:
                 _start("worker", f"{overrides.__name__}.worker")
-            if reasoning.is_closed_by_mask(request.sampling_params):
+            if instructions.closes_reasoning:
                 reasoning.hide_budget_from_sampler(request.sampling_params)
         return execute(worker, scheduler_output, *args, **kwargs)
 

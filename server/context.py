@@ -48,7 +48,7 @@ class RequestContext:
         self.plan = plan
         self.connection = current_connection.get() or Connection(Reporter())
         self._budget = CheckBudget()
-        self.begin(plan.request_id, token_limit=None)
+        self.begin(plan.request_id, params=None)
 
     def attach_to(self, request: Any) -> None:
         # Private attributes survive `model_copy`, and neither come from JSON nor go into it.
@@ -57,10 +57,11 @@ class RequestContext:
         request.vllm_xargs = {**(request.vllm_xargs or {}), CONTEXT_ID: context_id}
         _by_id[context_id] = self
 
-    def begin(self, request_id: str, token_limit: int | None) -> None:
+    def begin(self, request_id: str, params: Any | None) -> None:
         """The engine is about to run the request under this id."""
         self._request_id = request_id
-        self._token_limit = token_limit
+        self._token_limit = params and params.max_tokens
+        self._has_no_mask = params is not None and params.structured_outputs is None
         self._choices: dict[int, ChoiceReader] = {}
         self._texts: defaultdict[int, list[str]] = defaultdict(list)
         self._tokens: Counter[int] = Counter()
@@ -72,6 +73,8 @@ class RequestContext:
         """Take in one output of the engine. If it is a choice's last, say how that ended."""
         self._texts[output.index].append(output.text)
         self._tokens[output.index] += len(output.token_ids)
+        if self._has_no_mask:  # so there is nothing to watch
+            self.choice(output.index).watched_tokens = self._tokens[output.index]
         if self.plan.options.refuse_steered:
             self.choice(output.index).require_watched(self._tokens[output.index])
         if not output.finish_reason:

@@ -1,16 +1,64 @@
 """What the plugin puts in a request's `SamplingParams.extra_args`, which is all of it that the engine sees."""
 
-from typing import Any
+from functools import lru_cache
+from typing import Any, Literal
+
+import msgspec
 
 from hermes_xml.protocol.xargs import CONTEXT_ID
 
-PLACEHOLDER = "hermes_xml_placeholder"
-"""An instruction: the request's grammar allows everything, and is only there to make the engine ask for a mask."""
+INSTRUCTIONS = "hermes_xml_instructions"
+"""The key of `Instructions`. They go as bytes, which no client's JSON can hold."""
+
+Report = Literal["nothing", "closes", "overrides", "every step"]
+"""What the API server wants to hear. Each includes the ones before it. With `every step`, a step that had no override
+says so. Then silence, after a fault anywhere on the way, shows as such.
+"""
+
+
+class Instructions(msgspec.Struct, frozen=True, kw_only=True):
+    """All that the API server tells the engine and the workers about one request."""
+
+    closes_reasoning: bool = False
+    """The mask, and not vLLM's sampler, enforces a thinking budget."""
+    close_loops: bool = False
+    close_at_limit: bool = False
+    thinking_budget: int | None = None
+    """For an `LLM` with no reasoning parser, where vLLM would refuse the request's own field."""
+    has_placeholder: bool = False
+    """The request's grammar allows everything, and is only there to make the engine ask for a mask."""
+    report: Report = "nothing"
+    answers_choice: int | None = None
+    """The request is the second pass of this choice."""
+    signatures: str | None = None
+    """The request's tools, from which its drafts are to be corrected."""
+
+    @property
+    def reports_overrides(self) -> bool:
+        return self.report in ("overrides", "every step")
+
+
+def instruct(params: Any, **changes: object) -> None:
+    """Change these of the request's `Instructions`."""
+    encoded = msgspec.msgpack.encode(msgspec.structs.replace(instructions_of(params), **changes))
+    params.extra_args = {**params.extra_args, INSTRUCTIONS: encoded}  # a copy: it may be the request's `vllm_xargs`
+
+
+def instructions_of(params: Any) -> Instructions:
+    encoded = _extra_arg(params, INSTRUCTIONS)
+    return _decode(encoded) if isinstance(encoded, bytes) else _NO_INSTRUCTIONS
+
+
+_NO_INSTRUCTIONS = Instructions()
+_decode = lru_cache(maxsize=256)(msgspec.msgpack.Decoder(Instructions).decode)
 
 
 def context_id(params: Any) -> str:
-    """The id of the request's context, or an empty one. It begins with what our grammar covers."""
-    found = (getattr(params, "extra_args", None) or {}).get(CONTEXT_ID)
+    """The id of the request's context, or an empty one.
+
+    It begins with what our grammar covers, since that must also pass through the JSON of `/render`.
+    """
+    found = _extra_arg(params, CONTEXT_ID)
     return found if isinstance(found, str) else ""
 
 
@@ -19,22 +67,13 @@ def has_our_grammar(params: Any) -> bool:
 
 
 def is_masked_from_first_token(params: Any) -> bool:
-    return _has_scope(params, "turn") or instruction(params, PLACEHOLDER) is not None
+    return _has_scope(params, "turn") or instructions_of(params).has_placeholder
 
 
 def _has_scope(params: Any, scope: str) -> bool:
     return context_id(params).startswith(f"{scope}:") and params.structured_outputs is not None
 
 
-def instruct(params: Any, key: str, value: str) -> None:
-    """Tell the engine and the workers something about a request. It goes as bytes, which no client's JSON can hold."""
-    params.extra_args = {**params.extra_args, key: value.encode()}  # a copy: it may be the request's `vllm_xargs`
-
-
-def instruction(params: Any, key: str) -> str | None:
-    value = (getattr(params, "extra_args", None) or {}).get(key)
-    return value.decode() if isinstance(value, bytes) else None
-
-
-def without_instructions(params: Any) -> dict[str, Any]:
-    return {key: value for key, value in params.extra_args.items() if not isinstance(value, bytes)}
+def _extra_arg(params: Any, key: str) -> object:
+    """A pooling request has no sampling parameters."""
+    return (getattr(params, "extra_args", None) or {}).get(key)

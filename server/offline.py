@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
-from vllm import LLM, RequestOutput, SamplingParams
+from vllm import LLM, CompletionOutput, RequestOutput, SamplingParams
+from vllm.lora.request import LoRARequest
 
 from hermes_xml.logits.requirement import require_xgrammar
 from hermes_xml.parsing import Reply
@@ -18,13 +19,16 @@ from hermes_xml.protocol.routes import Json
 from hermes_xml.server import activation
 from hermes_xml.server.api import generate
 from hermes_xml.server.api.body import rewritten_body
+from hermes_xml.server.api.chat_template import require_usable_template
 from hermes_xml.server.api.errors import status_for
+from hermes_xml.server.api.formatted_answer import FirstPass, SecondPass
 from hermes_xml.server.api.preprocess import render_and_constrain
 from hermes_xml.server.api.prompt import make_prompt
 from hermes_xml.server.api.template_settings import renderers_settings
 from hermes_xml.server.api.variables import warn_of_unknown_variables
 from hermes_xml.server.context import RequestContext
 from hermes_xml.server.drafts.sending import send_signatures
+from hermes_xml.server.extra_args import instruct
 from hermes_xml.server.overrides import LOSS
 from hermes_xml.server.overrides import api as overrides_api
 from hermes_xml.server.overrides import engine as overrides_engine
@@ -35,75 +39,91 @@ from hermes_xml.server.symbols import api_class
 
 __all__ = ["ChatReply", "chat"]
 
+Value = TypeVar("Value")
+
 
 @dataclass(frozen=True, kw_only=True)
 class ChatReply(Reply):
     """One choice, parsed."""
 
-    output: Any
-    """vLLM's `CompletionOutput`, with the raw `text`, the `token_ids` and the `finish_reason`."""
+    conversation_index: int
+    prompt_token_ids: list[int]
+    """The prompt as the model read it, after our rewrites."""
+    output: CompletionOutput
+    """vLLM's own, with the raw `text`, the `token_ids` and the `finish_reason`."""
+    forced_token_indices: list[int] | None
+    """Which of `output.token_ids` the mask chose in the model's place. None if that could not be seen."""
+
+    @property
+    def is_clean(self) -> bool:
+        """The model wrote all of this by itself, finished, and its calls fit with no repair."""
+        has_finished = self.output.finish_reason == "stop" and not isinstance(self.output.stop_reason, str)
+        return has_finished and self.forced_token_indices == [] and not (self.problems or self.refused)
 
 
 def chat(
     llm: LLM,
     conversations: Sequence[Sequence[Json]],
-    tools: Sequence[Json],
-    sampling_params: SamplingParams | None = None,
+    tools: Sequence[Json] | Sequence[Sequence[Json] | None] | None = None,
+    sampling_params: SamplingParams | Sequence[SamplingParams] | None = None,
     *,
+    lora_request: LoRARequest | Sequence[LoRARequest | None] | None = None,
+    priority: int | Sequence[int] = 0,
     tool_choice: str | Json = "auto",
     parallel_tool_calls: bool = True,
     chat_template: str | None = None,
-    chat_template_kwargs: Mapping[str, Any] | None = None,
+    chat_template_kwargs: Mapping[str, object] | None = None,
     use_tqdm: bool = True,
+    **rendering: object,
 ) -> list[ChatReply]:
     """A reply to each conversation, in their order; with `n`, that many to each.
 
+    `tools`, `sampling_params`, `lora_request` and `priority` are each one for all, or a list with one for each.
+    `rendering` takes the other keywords of `LLM.chat`, such as `continue_final_message`.
     Settings come from the environment, and from `sampling_params.extra_args` as a request's do from `vllm_xargs`.
     What a server would refuse raises ValueError, before anything is generated.
     """
     _apply_patches()
     warn_of_unknown_variables()
-    params = sampling_params or _default_params(llm)
-    default_options = renderers_settings(llm.renderer).get("default_template_kwargs") or {}
-    fields = {
-        "tools": list(tools),
-        "tool_choice": tool_choice,
-        "parallel_tool_calls": parallel_tool_calls,
-        "chat_template_kwargs": {**default_options, **(chat_template_kwargs or {})},
-        "vllm_xargs": params.extra_args,
-        "structured_outputs": params.structured_outputs,
-        "ignore_eos": params.ignore_eos,
-    }
-    template = chat_template or llm.chat_template
-    planner = Planner(Options.from_environment(), "plugin")
-
-    async def prepare_all() -> list[_Prepared]:
-        prepared = []
-        for number, messages in enumerate(conversations):
-            try:
-                prepared.append(await _prepare(llm, planner, _request(messages, fields), params, template))
-            except Exception as error:  # vLLM's own errors for a bad request are no ValueError
-                if status_for(error) != HTTPStatus.BAD_REQUEST:
-                    raise
-                raise ValueError(f"conversation {number}: {error}") from error
-        return prepared
+    if any(isinstance(messages, Mapping | str) for messages in conversations):
+        raise ValueError("each conversation must be a list of messages; give one as [messages]")
+    count = len(conversations)
+    toolsets = _tools_for_each(tools, count)
+    all_params = _for_each("sampling_params", sampling_params or _default_params(llm), count)
+    loras, priorities = _for_each("lora_request", lora_request, count), _for_each("priority", priority, count)
+    batch = _Batch(llm, chat_template, chat_template_kwargs, tool_choice, parallel_tool_calls, rendering)
 
     with ThreadPoolExecutor(1) as thread:  # A notebook's own thread has an event loop already.
-        prepared = thread.submit(asyncio.run, prepare_all()).result()
-    prompts = (each.prompt for each in prepared)
-    results = llm._render_and_run_requests(
-        prompts, [each.params for each in prepared], RequestOutput, use_tqdm=use_tqdm
-    )
+        prepared = thread.submit(asyncio.run, batch.prepare(conversations, toolsets, all_params)).result()
+
+    def run(indices: Sequence[int], requests: Sequence[Any]) -> list[RequestOutput]:
+        """Each of `requests` has a prompt and its parameters, and is for the conversation at that index."""
+        results = llm._render_and_run_requests(
+            (request.prompt for request in requests),
+            [request.params for request in requests],
+            RequestOutput,
+            lora_requests=[loras[index] for index in indices],
+            priorities=[priorities[index] for index in indices],
+            use_tqdm=use_tqdm,
+        )
+        return list(results)
+
+    results = run(range(count), prepared)
+    second_passes: dict[tuple[int, int], SecondPass] = {}
+    for index, (each, result) in enumerate(zip(prepared, results, strict=True)):
+        if each.context.plan.answer_format:
+            first_pass = FirstPass(each.context, each.prompt, each.params, llm.get_tokenizer())
+            first_pass.note(result)
+            second_passes |= {(index, second.choice): second for second in first_pass.second_passes}
+    if second_passes:
+        answers = run([index for index, _ in second_passes], list(second_passes.values()))
+        for ((index, _), second), answer in zip(second_passes.items(), answers, strict=True):
+            second.add_to(results[index], answer)
     return [
-        _read(each.context, output) for each, result in zip(prepared, results, strict=True) for output in result.outputs
+        _read(index, prepared[index].context, result, output)
+        for index, result in enumerate(results)
+        for output in result.outputs
     ]
-
-
-@dataclass(frozen=True)
-class _Prepared:
-    context: RequestContext
-    prompt: Any
-    params: SamplingParams
 
 
 def _apply_patches() -> None:
@@ -117,46 +137,129 @@ def _apply_patches() -> None:
         raise RuntimeError(f"on this vLLM, {LOSS}")
 
 
+def _for_each(name: str, given: Value | Sequence[Value], count: int) -> Sequence[Value]:
+    values = given if isinstance(given, Sequence) else [given] * count
+    if len(values) != count:
+        raise ValueError(f"{name} has {len(values)} entries for {count} conversations: give one for each, or no list")
+    return values
+
+
+def _tools_for_each(tools: Sequence[object] | None, count: int) -> Sequence[object]:
+    if tools is None or all(isinstance(tool, Mapping) for tool in tools):
+        return [tools] * count
+    return _for_each("tools", tools, count)
+
+
 def _default_params(llm: LLM) -> SamplingParams:
     """As on a server, a reply may fill the context. vLLM's own default offline is 16 tokens."""
     return SamplingParams.from_optional(**{"max_tokens": None, **llm.model_config.get_diff_sampling_param()})
 
 
-def _request(messages: Sequence[Json], fields: Json) -> Any:
-    if isinstance(messages, Mapping | str):
-        raise ValueError("each conversation must be a list of messages; give one as [messages]")
-    body = rewritten_body({"model": "", "messages": list(messages), **fields}, Target()).body
-    return api_class("ChatCompletionRequest")(**body)
+class _Prepared(NamedTuple):
+    context: RequestContext
+    prompt: Json
+    params: SamplingParams
 
 
-async def _prepare(llm: LLM, planner: Planner, request: Any, params: SamplingParams, template: str | None) -> _Prepared:
-    async def render_by_vllm(messages: list[Any], arguments: Json) -> Any:
-        prompt = llm._preprocess_chat_one(
-            messages,
-            chat_template=arguments["default_template"],
-            chat_template_kwargs=arguments.get("default_template_kwargs") or request.chat_template_kwargs,
-            tools=arguments["tool_dicts"],
-        )
-        return messages, [prompt]
+class _Batch:
+    """Takes each conversation through the steps of a chat request, up to the engine."""
 
-    context = RequestContext(planner.plan(request))
-    context.begin(context.plan.request_id, params.max_tokens)
-    arguments = {"default_template": template, "tool_dicts": [tool.model_dump() for tool in request.tools]}
-    render = partial(make_prompt, render_by_vllm, llm, request, request.messages, arguments)
-    _, (prompt,) = await render_and_constrain(request, context, render, llm.renderer)
-    return _Prepared(context, prompt, _masked(params, request, context))
+    def __init__(
+        self,
+        llm: LLM,
+        template: str | None,
+        template_options: Mapping[str, object] | None,
+        tool_choice: str | Json,
+        parallel_tool_calls: bool,
+        rendering: Mapping[str, object],
+    ) -> None:
+        self._llm, self._rendering = llm, rendering
+        self._template = template or llm.chat_template
+        default_options = renderers_settings(llm.renderer).get("default_template_kwargs") or {}
+        self._template_options = {**default_options, **(template_options or {})}
+        self._tool_choice, self._parallel_tool_calls = tool_choice, parallel_tool_calls
+        self._planner = Planner(Options.from_environment(), "plugin")
+        self._is_template_checked = False
+
+    async def prepare(
+        self, conversations: Sequence[Sequence[Json]], toolsets: Sequence[Any], all_params: Sequence[SamplingParams]
+    ) -> list[_Prepared]:
+        prepared = []
+        for index, (messages, tools, params) in enumerate(zip(conversations, toolsets, all_params, strict=True)):
+            try:
+                prepared.append(await self._prepare_one(self._request(messages, tools, params), params))
+            except Exception as error:  # vLLM's own errors for a bad request are no ValueError
+                if isinstance(error, TypeError) or status_for(error) != HTTPStatus.BAD_REQUEST:
+                    raise
+                raise ValueError(f"conversation {index}: {error}") from error
+        return prepared
+
+    def _request(self, messages: Sequence[Json], tools: Sequence[Json] | None, params: SamplingParams) -> Any:
+        body = {
+            "model": "",
+            "messages": list(messages),
+            "parallel_tool_calls": self._parallel_tool_calls,
+            "chat_template_kwargs": self._template_options,
+            "vllm_xargs": params.extra_args,
+            "structured_outputs": params.structured_outputs,
+            "ignore_eos": params.ignore_eos,
+            "return_token_ids": True,
+        }
+        if tools:
+            body["tools"] = list(tools)
+        if self._tool_choice != "auto":
+            body["tool_choice"] = self._tool_choice
+        return api_class("ChatCompletionRequest")(**rewritten_body(body, Target()).body)
+
+    async def _prepare_one(self, request: Any, params: SamplingParams) -> _Prepared:
+        llm = self._llm
+
+        async def render_by_vllm(messages: list[Json], arguments: Json) -> tuple[list[Json], list[Json]]:
+            prompt = llm._preprocess_chat_one(
+                messages,
+                chat_template=arguments["default_template"],
+                chat_template_kwargs=arguments.get("default_template_kwargs") or request.chat_template_kwargs,
+                tools=arguments["tool_dicts"],
+                **self._rendering,
+            )
+            return messages, [prompt]
+
+        context = RequestContext(replace(self._planner.plan(request), is_offline=True))
+        if context.plan.masked and not self._is_template_checked:
+            require_usable_template(llm.renderer, self._template, self._template_options, context.plan.options)
+            self._is_template_checked = True
+        tool_dicts = [tool.model_dump() for tool in request.tools] if request.tools else None
+        arguments = {"default_template": self._template, "tool_dicts": tool_dicts}
+        render = partial(make_prompt, render_by_vllm, llm, request, request.messages, arguments)
+        _, (prompt,) = await render_and_constrain(request, context, render, llm.renderer)
+        room = llm.model_config.max_model_len - len(prompt["prompt_token_ids"])
+        params = _masked(params, request, context, room)
+        context.begin(context.plan.request_id, params)
+        return _Prepared(context, prompt, params)
 
 
-def _masked(given: SamplingParams, request: Any, context: RequestContext) -> SamplingParams:
+def _masked(given: SamplingParams, request: Any, context: RequestContext, room: int) -> SamplingParams:
     params = given.clone()
+    params.max_tokens = max(1, min(params.max_tokens or room, room))
+    params.detokenize = True  # The parser reads text.
     params.structured_outputs, params.extra_args = request.structured_outputs, request.vllm_xargs
     for field in request.model_fields_set & {"skip_special_tokens", "spaces_between_special_tokens"}:
         setattr(params, field, getattr(request, field))  # where the format's tags are special tokens
     generate.instruct_engine(params, context.plan)
     send_signatures(params, context.plan)
+    if params.thinking_token_budget is not None:
+        instruct(params, thinking_budget=params.thinking_token_budget)
+        params.thinking_token_budget = None
     return params
 
 
-def _read(context: RequestContext, output: Any) -> ChatReply:
+def _read(index: int, context: RequestContext, result: RequestOutput, output: CompletionOutput) -> ChatReply:
     context.note(output)
-    return ChatReply(**vars(context.read_whole(output.text, looks_cut=False).reply), output=output)
+    turn = context.read_whole(output.text, looks_cut=False)
+    return ChatReply(
+        **vars(turn.reply),
+        conversation_index=index,
+        prompt_token_ids=list(result.prompt_token_ids),
+        output=output,
+        forced_token_indices=turn.forced_token_indices,
+    )

@@ -9,7 +9,7 @@ from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.rewrites.target import Unsupported
 from hermes_xml.protocol.routes import Json
 from hermes_xml.protocol.samples import SAMPLE_TOOL
-from hermes_xml.protocol.template_check import fault_without_tools, template_faults
+from hermes_xml.protocol.template_check import Fault, fault_without_tools, template_faults
 from hermes_xml.server.api.template_settings import ARE_IN_RENDERER
 from hermes_xml.server.log import logger
 from hermes_xml.server.patch import Function, patch
@@ -17,6 +17,11 @@ from hermes_xml.server.symbols import CHAT_ROUTE, find
 
 _HF = "vllm.renderers.hf"
 _RESOLVERS = (f"{_HF}:HfRenderer", f"{_HF}:resolve_chat_template", f"{_HF}:resolve_chat_template_content_format")
+
+_HARM_OF_FAULT = {
+    "template_teaches_json": "the mask would lose the calls that this chat template teaches",
+    "template_omits_tools": "this chat template would keep a request's tools from the model",
+}
 
 
 @patch(
@@ -47,17 +52,33 @@ def _check(renderer: Any, flag: str | None, options: Json) -> None:
         _served_template(renderer, chosen_template(renderer, flag, has_tools), has_tools) for has_tools in (True, False)
     )
     for fault in template_faults(with_tools, options) if with_tools else ():
-        if fault.code == "template_teaches_json" and Options.from_environment().level != "off":
-            raise RuntimeError(
-                f"hermes-xml refuses to start, as the mask would lose the calls that this chat template teaches "
-                f"({fault.code}): {fault.message}. To read them with no mask, set HERMES_XML_CONSTRAIN=off."
-            )
+        if _is_fatal(fault, Options.from_environment()):
+            raise RuntimeError(f"hermes-xml refuses to start, as {_describe_fatal(fault)}")
         logger.error("hermes-xml: the chat template is at odds with the mask (%s): %s", *fault)
     is_another = without_tools and (with_tools is None or without_tools.text != with_tools.text)
     if without_tools and is_another and (other := fault_without_tools(without_tools, options)):
         logger.error(
             "hermes-xml: for a request with no tools, the chat template is at odds with the mask (%s): %s", *other
         )
+
+
+def require_usable_template(renderer: Any, flag: str | None, template_options: Json, options: Options) -> None:
+    """For `vllm.LLM`, whose template comes with each batch. What stops a server raises ValueError."""
+    template = _served_template(renderer, flag, has_tools=True)
+    for fault in template_faults(template, template_options) if template else ():
+        if _is_fatal(fault, options):
+            raise ValueError(_describe_fatal(fault))
+
+
+def _is_fatal(fault: Fault, options: Options) -> bool:
+    return fault.code in _HARM_OF_FAULT and options.level != "off"
+
+
+def _describe_fatal(fault: Fault) -> str:
+    return (
+        f"{_HARM_OF_FAULT[fault.code]} ({fault.code}): {fault.message}. "
+        "To keep this template and have no mask, set HERMES_XML_CONSTRAIN=off."
+    )
 
 
 def chosen_template(renderer: Any, flag: str | None, has_tools: bool) -> str | None:

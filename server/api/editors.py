@@ -39,6 +39,55 @@ class MessagesProblems:
         return _write_event(_read_event(text) | field) if field else text
 
 
+class ResponsesOpenCall:
+    """A call is announced before its arguments. If the stream ends there, LangChain runs the tool with none.
+
+    It takes an empty text for `{}`, and a space for no call. To every client, a space may begin JSON.
+    """
+
+    def whole(self, body: bytes) -> bytes:
+        return body
+
+    def event(self, text: bytes) -> bytes:
+        if not text.startswith(b"event: response.output_item.added"):
+            return text
+        event = _read_event(text)
+        if event["item"]["type"] == "function_call":
+            event["item"]["arguments"] = event["item"]["arguments"] or " "
+        return _write_event(event)
+
+
+class MessagesWholeCall:
+    """Likewise on /v1/messages, where no text can begin the arguments. They go into the event that announces the call.
+
+    Only LangChain gets this: other clients read a call's arguments from its deltas alone.
+    """
+
+    CLIENT = "langchain-anthropic/"
+
+    def __init__(self) -> None:
+        self._held: list[Json] = []
+
+    def whole(self, body: bytes) -> bytes:
+        return body
+
+    def event(self, text: bytes) -> bytes:
+        if not text.startswith(b"event: content_block_"):
+            return text
+        event = _read_event(text)
+        if not (self._held or event.get("content_block", {}).get("type") == "tool_use"):
+            return text
+        self._held.append(event)
+        if event["type"] != "content_block_stop":
+            return b""
+        start, *deltas, stop = self._held
+        self._held = []
+        arguments = "".join(each["delta"].get("partial_json", "") for each in deltas)
+        if (values := json_object(arguments.encode())) is not None:  # else it was cut as it streamed
+            start["content_block"]["input"], deltas = values, []
+        return b"\n\n".join(map(_write_event, (start, *deltas, stop)))
+
+
 class FunctionCallReply:
     """A reply to a request with `functions`, in the shape that goes with those."""
 

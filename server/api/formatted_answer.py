@@ -6,57 +6,107 @@ from its own words under the format.
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from copy import copy
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import xgrammar
 from vllm.sampling_params import StructuredOutputsParams
+from vllm.utils.async_utils import merge_async_iterators
 
 from hermes_xml.parsing import parse
+from hermes_xml.protocol.routes import Json
 from hermes_xml.server.context import RequestContext
-from hermes_xml.server.extra_args import instruct, instruction, without_instructions
-from hermes_xml.server.overrides import REPORT
-from hermes_xml.server.reasoning.api import close_masked_turn
+from hermes_xml.server.extra_args import instruct
 from hermes_xml.server.request.plan import Plan
 
 Results = AsyncGenerator[Any, None]
-GoOn = Callable[[list[int], Any], Results]
-"""Generates again, from the prompt and these tokens after it, with these sampling parameters."""
+
+_GAP = "\n\n"
+"""It takes the place of the first pass's stop token."""
 
 
-async def with_formatted_answer(context: RequestContext, results: Results, params: Any, go_on: GoOn) -> Results:
-    """The results of both passes, as those of one request with one choice."""
-    texts: list[str] = []
-    tokens: list[int] = []
+class SecondPass(NamedTuple):
+    """A request for the engine, which writes the answer of one choice."""
+
+    choice: int
+    prompt: Json
+    params: Any
+
+    def add_to(self, result: Any, answer: Any) -> None:
+        """Join this pass's `answer` to the whole `result` of the first."""
+        answer.outputs[0].index = self.choice
+        result.add(answer, aggregate=True)
+
+
+class FirstPass:
+    """Follows a request's choices, and lists a second pass for each that ends with no call and no fitting answer."""
+
+    def __init__(self, context: RequestContext, prompt: Json, params: Any, tokenizer: Any) -> None:
+        self.second_passes: list[SecondPass] = []
+        self._context, self._prompt, self._params, self._tokenizer = context, prompt, params, tokenizer
+        self._texts: defaultdict[int, list[str]] = defaultdict(list)
+        self._tokens: defaultdict[int, list[int]] = defaultdict(list)
+
+    def note(self, result: Any) -> None:
+        """Take in a result of the engine. In that, a choice that must go on loses its end."""
+        for output in result.outputs:
+            self._texts[output.index].append(output.text)
+            self._tokens[output.index] += output.token_ids
+            if output.finish_reason == "stop" and _lacks_answer(self._context.plan, "".join(self._texts[output.index])):
+                self._go_on(output)
+        result.finished = result.finished and not self.second_passes
+
+    def _go_on(self, output: Any) -> None:
+        gap = self._tokenizer.encode(_GAP, add_special_tokens=False)[-1]
+        tokens = [*self._tokens[output.index][:-1], gap]
+        output.token_ids = [*output.token_ids[:-1], gap]
+        self._context.choice(output.index).begin_answer_at(sum(map(len, self._texts[output.index])), len(tokens))
+        has_room = len(tokens) < self._params.max_tokens
+        output.finish_reason, output.stop_reason = None if has_room else "length", None
+        if has_room:
+            prompt = {**self._prompt, "prompt_token_ids": [*self._prompt["prompt_token_ids"], *tokens]}
+            self.second_passes.append(SecondPass(output.index, prompt, self._under_format(output.index, len(tokens))))
+
+    def _under_format(self, choice: int, spent: int) -> Any:
+        params = self._params.clone()
+        params.structured_outputs = StructuredOutputsParams(grammar=self._context.plan.answer_format)
+        params.n, params.max_tokens, params.min_tokens = 1, params.max_tokens - spent, 0
+        params.thinking_token_budget = params.prompt_logprobs = None
+        instruct(params, answers_choice=choice, thinking_budget=None, signatures=None)
+        params.extra_args.pop("kv_transfer_params", None)  # What another server prefilled, the first pass has taken.
+        return params
+
+
+async def with_formatted_answers(
+    first_pass: FirstPass, results: Results, generate: Callable[[SecondPass], Results], is_streamed: bool
+) -> Results:
+    """The results of all passes, as those of one request."""
     async with aclosing(results):
         async for result in results:
-            (output,) = result.outputs
-            texts.append(output.text)
-            tokens += output.token_ids
-            if output.finish_reason == "stop" and await asyncio.to_thread(_lacks_answer, context.plan, "".join(texts)):
-                break
-            yield result
-        else:
-            return
-    context.choice(0).begin_answer_at(sum(map(len, texts)))
-    result.finished, output.finish_reason, output.stop_reason = False, None, None
-    if len(tokens) >= params.max_tokens:
-        result.finished, output.finish_reason = True, "length"
-    if context.plan.streamed or result.finished:
-        yield result
-    if result.finished:
-        return
-    async with aclosing(go_on(tokens[:-1], _under_format(params, context.plan, len(tokens)))) as answers:
-        async for answer in answers:
-            joined = copy(result)
-            if context.plan.streamed:
-                joined.outputs, joined.finished = answer.outputs, answer.finished
+            if any(output.finish_reason for output in result.outputs):
+                await asyncio.to_thread(first_pass.note, result)  # which parses the choice
             else:
-                joined.add(answer, aggregate=True)
-            yield joined
+                first_pass.note(result)
+            if is_streamed or not first_pass.second_passes:
+                yield result
+    passes = first_pass.second_passes
+    if not passes:
+        return
+    unfinished = len(passes)
+    async with aclosing(merge_async_iterators(*map(generate, passes))) as answers:
+        async for number, answer in answers:
+            unfinished -= answer.finished
+            if is_streamed:
+                result = copy(result)
+                result.outputs = []
+            passes[number].add_to(result, answer)
+            result.finished = not unfinished
+            if is_streamed or result.finished:
+                yield result
 
 
 def _lacks_answer(plan: Plan, text: str) -> bool:
@@ -71,15 +121,3 @@ def _lacks_answer(plan: Plan, text: str) -> bool:
 def _compiled(ebnf: str) -> Any:
     """With no vocabulary, as it only checks a text."""
     return xgrammar.GrammarCompiler(xgrammar.TokenizerInfo(["a"]), max_threads=1).compile_grammar(ebnf)
-
-
-def _under_format(first: Any, plan: Plan, spent: int) -> Any:
-    params = first.clone()
-    params.structured_outputs = StructuredOutputsParams(grammar=plan.answer_format)
-    params.extra_args = without_instructions(first)
-    close_masked_turn(params, plan.options)
-    if instruction(first, REPORT) is not None:
-        instruct(params, REPORT, "")  # Only the end of a loop: to be led into the format is no override.
-    params.max_tokens, params.min_tokens = first.max_tokens - spent, 0
-    params.thinking_token_budget = params.prompt_logprobs = None
-    return params

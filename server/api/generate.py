@@ -4,12 +4,12 @@ from functools import wraps
 from typing import Any
 
 from hermes_xml.protocol.options import Options
-from hermes_xml.server.api.formatted_answer import with_formatted_answer
+from hermes_xml.server.api.formatted_answer import FirstPass, SecondPass, with_formatted_answers
 from hermes_xml.server.api.relay import relay
 from hermes_xml.server.context import context_by_id
 from hermes_xml.server.drafts.sending import send_signatures
 from hermes_xml.server.extra_args import context_id, has_our_grammar, instruct, is_masked_from_first_token
-from hermes_xml.server.overrides import IN_API, REPORT
+from hermes_xml.server.overrides import IN_API
 from hermes_xml.server.overrides.requirement import require_overrides_to_refuse_calls, what_to_report
 from hermes_xml.server.patch import Function, is_patched, patch
 from hermes_xml.server.reasoning.api import close_masked_turn, close_unmasked_turn
@@ -58,26 +58,25 @@ def _relay_outputs(generate: Function) -> Function:
         results = generate(self, prompt, sampling_params, request_id, *args, **kwargs)
         if context is None:
             return results
-        context.begin(request_id, sampling_params.max_tokens)
+        context.begin(request_id, sampling_params)
 
-        def go_on(tokens: list[int], params: Any) -> Any:
-            gap = self.renderer.get_tokenizer().encode("\n\n", add_special_tokens=False)[-1]
-            longer = {**prompt, "prompt_token_ids": [*prompt["prompt_token_ids"], *tokens, gap]}
-            return generate(self, longer, params, f"{request_id}-answer", *args, **kwargs)
+        def generate_answer(answer: SecondPass) -> Any:
+            return generate(self, answer.prompt, answer.params, f"{request_id}-answer-{answer.choice}", *args, **kwargs)
 
         if context.plan.answer_format:
-            results = with_formatted_answer(context, results, sampling_params, go_on)
+            first_pass = FirstPass(context, prompt, sampling_params, self.renderer.get_tokenizer())
+            results = with_formatted_answers(first_pass, results, generate_answer, context.plan.streamed)
         return relay(context, results)
 
     return generate_and_relay
 
 
 def instruct_engine(params: Any, plan: Plan) -> None:
-    if plan.toolset is None or not plan.sees_reasoning:
+    if not plan.sees_reasoning or (plan.toolset is None and not plan.is_offline):
         return
-    if not plan.masked:
+    if plan.masked:
+        close_masked_turn(params, plan.options)
+    else:
         close_unmasked_turn(params)
-        return
-    close_masked_turn(params, plan.options)
-    if is_patched(IN_API):
-        instruct(params, REPORT, what_to_report(plan.options))
+    if is_patched(IN_API) and is_masked_from_first_token(params):
+        instruct(params, report=what_to_report(plan))

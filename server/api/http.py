@@ -1,5 +1,6 @@
 """Around an HTTP request: rewrite its body, edit its reply, keep its stream alive, and report a refusal."""
 
+from collections.abc import Iterator
 from functools import partial, wraps
 from typing import Any
 
@@ -18,14 +19,24 @@ from hermes_xml.protocol.routes import (
     json_object,
     objects_in,
 )
+from hermes_xml.protocol.xargs import CONTEXT_ID
+from hermes_xml.server import NAME
 from hermes_xml.server.api import asgi
 from hermes_xml.server.api.asgi import Message, Receive, Send
 from hermes_xml.server.api.body import rewritten_body, target_for
-from hermes_xml.server.api.editors import DerenderedCut, FunctionCallReply, MessagesProblems, ResponsesRestorer
+from hermes_xml.server.api.editors import (
+    DerenderedCut,
+    FunctionCallReply,
+    MessagesProblems,
+    MessagesWholeCall,
+    ResponsesOpenCall,
+    ResponsesRestorer,
+)
 from hermes_xml.server.api.errors import status_for
 from hermes_xml.server.api.heartbeat import Heartbeat
 from hermes_xml.server.capture.recorder import Recorder, capture_store
 from hermes_xml.server.context import Connection, current_connection
+from hermes_xml.server.log import literal
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.reply.report import Reporter
 
@@ -36,6 +47,12 @@ _PATHS: dict[str, Route] = {
     f"{MESSAGES}/count_tokens": MESSAGES,
     "/tokenize": CHAT,
 }
+
+_COMPLETIONS = "/v1/completions"
+_HOW_TO_MASK_COMPLETION = (
+    f"Use {CHAT}, or print the grammar with `hermes-xml grammar tools.json --ebnf` and send that text as "
+    '"structured_outputs": {"grammar": TEXT}. Add --reasoning open if the prompt ends inside <think>.'
+)
 
 _PARSED_BODY = "hermes_xml.body"
 """A key of the ASGI scope."""
@@ -68,6 +85,9 @@ def _wrap_routes(handle: Function) -> Function:
         route = _PATHS.get(endpoint.path)
         if endpoint.path == f"{CHAT}/derender":
             send = asgi.EditingSend(send, DerenderedCut())
+        if endpoint.path == _COMPLETIONS:
+            await _handle_completion(partial(handle, endpoint), scope, receive, send)
+            return
         if route is None or scope["method"] != "POST":
             await handle(endpoint, scope, receive, send)
             return
@@ -91,9 +111,9 @@ def _wrap_routes(handle: Function) -> Function:
         if route != CHAT:  # which sends empty deltas
             send = heartbeat = Heartbeat(send, route, is_resumable=bool(body and body.get("background")))
             keep_alive = heartbeat.beat
-        if editor := _editor_for(endpoint.path, body or {}, restorer, reporter):
-            send = asgi.EditingSend(send, editor)
         user_agent = dict(scope["headers"]).get(b"user-agent", b"").decode("latin-1")
+        for editor in _editors_for(endpoint.path, body or {}, restorer, reporter, user_agent):
+            send = asgi.EditingSend(send, editor)
         token = current_connection.set(Connection(reporter, keep_alive, user_agent, only_renders=not generates))
         try:
             await handle(endpoint, scope, asgi.replaying(text, receive), send)
@@ -108,12 +128,33 @@ def _wrap_routes(handle: Function) -> Function:
     return handle_route
 
 
-def _editor_for(path: str, body: Json, restorer: Restorer | None, reporter: Reporter) -> asgi.Editor | None:
+def _editors_for(
+    path: str, body: Json, restorer: Restorer | None, reporter: Reporter, user_agent: str
+) -> Iterator[asgi.Editor]:
+    """The last one sees the reply first."""
+    if path == RESPONSES and body.get("stream") and body.get("tools"):
+        yield ResponsesOpenCall()
     if path == RESPONSES and restorer:
-        return ResponsesRestorer(restorer)
+        yield ResponsesRestorer(restorer)
     if path == CHAT and has_only_functions(body):
-        return FunctionCallReply()
-    return MessagesProblems(reporter) if path == MESSAGES else None
+        yield FunctionCallReply()
+    if path == MESSAGES and user_agent.startswith(MessagesWholeCall.CLIENT):
+        yield MessagesWholeCall()
+    if path == MESSAGES:
+        yield MessagesProblems(reporter)
+
+
+async def _handle_completion(handle: Function, scope: Message, receive: Receive, send: Send) -> None:
+    """That route has no tools, so a setting of ours would be ignored in silence."""
+    text = await asgi.read_body(receive)
+    if text is None:
+        return
+    body = (json_object(text) if NAME.encode() in text else None) or {}
+    names = (name for fields in objects_in([body, body.get("vllm_xargs")]) for name in fields)
+    if setting := next((name for name in names if name.startswith(NAME) and name != CONTEXT_ID), None):
+        await asgi.refuse(send, CHAT, f"{literal(setting)} has no effect on {_COMPLETIONS}. {_HOW_TO_MASK_COMPLETION}")
+    else:
+        await handle(scope, asgi.replaying(text, receive), send)
 
 
 def _rewrite(path: str, body: Json, text: bytes, scope: Message) -> Restorer | None:

@@ -94,7 +94,8 @@ async def render_and_constrain(request: Any, context: RequestContext, render: Fu
     if CALL.stem in prefill or FUNCTION.stem in prefill:
         await _off_loop(_refuse_prefill_inside_call, prefill, context.plan)
     if has_response_format(request):
-        context.plan = await _off_loop(_with_place_for_format, request, context.plan, prompts[0])
+        only_renders = context.connection.only_renders
+        context.plan = await _off_loop(_with_place_for_format, request, context.plan, prompts[0], only_renders)
         context.attach_to(request)  # again, as its id tells the engine what the grammar covers
     await _off_loop(constrain, request, context.plan, vocabulary)
     await prepare_signatures(context.plan)
@@ -112,21 +113,23 @@ def _refuse_prefill_inside_call(prefill: str, plan: Plan) -> None:
         )
 
 
-def _with_place_for_format(request: Any, plan: Plan, prompt: Json) -> Plan:
-    if _can_answer_in_second_pass(request, plan, prompt):
+def _with_place_for_format(request: Any, plan: Plan, prompt: Json, only_renders: bool) -> Plan:
+    if plan.masked and plan.turn.markup_only and plan.splitter == "plugin" and not plan.turn.must_call:
+        _require_second_pass(prompt, only_renders)
         return replace(plan, answer_format=take_response_format(request, plan.any_whitespace))
-    # With `include_reasoning: false` vLLM masks from the first token, so the answer would be written as reasoning.
-    hides_open_reasoning = plan.splitter == "plugin" and plan.turn.reasoning == "open" and not plan.show_reasoning
-    return replace(plan, formats_after_reasoning=hides_open_reasoning and not plan.masked)
+    # There vLLM masks from the first token, so the answer would be written as reasoning.
+    is_masked_too_soon = plan.is_offline or not plan.show_reasoning
+    starts_in_reasoning = plan.splitter == "plugin" and plan.turn.reasoning == "open"
+    return replace(plan, formats_after_reasoning=is_masked_too_soon and starts_in_reasoning and not plan.masked)
 
 
-def _can_answer_in_second_pass(request: Any, plan: Plan, prompt: Json) -> bool:
-    """Otherwise the mask allows either calls or the answer, with no prose before them."""
-    connection = current_connection.get()
-    is_generated_here = connection is not None and not connection.only_renders
-    is_one_plain_turn = getattr(request, "n", None) in (None, 1) and not getattr(request, "kv_transfer_params", None)
-    may_write_prose = plan.masked and plan.turn.markup_only and plan.splitter == "plugin" and not plan.turn.must_call
-    return is_generated_here and is_one_plain_turn and may_write_prose and prompt.get("type") == "token"
+def _require_second_pass(prompt: Json, only_renders: bool) -> None:
+    if only_renders or prompt.get("type") not in ("token", "multimodal"):
+        obstacle = "where one request renders and another generates" if only_renders else "after prompt embeddings"
+        raise ValueError(
+            f"a response format beside tools takes a second pass, and there can be none {obstacle}: "
+            "leave the format out, or set tool_choice to required or none"
+        )
 
 
 async def _off_loop(work: Function, *args: Any) -> Any:

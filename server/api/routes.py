@@ -1,17 +1,21 @@
 """What the routes' replies get beyond the parser's messages: their problems, and a true finish reason."""
 
-import re
+import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import wraps
 from typing import Any
 
+from hermes_xml.protocol.routes import Json
 from hermes_xml.server.context import RequestContext, context_of
 from hermes_xml.server.patch import Function, patch
-from hermes_xml.server.reply.report import PROBLEMS_FIELD, problems_field, problems_for_client
+from hermes_xml.server.reply.finished import FinishedTurn
+from hermes_xml.server.reply.report import FORCED_TOKENS_FIELD, PROBLEMS_FIELD, problems_field, problems_for_client
 from hermes_xml.server.symbols import CHAT_ROUTE, RESPONSES_ROUTE
 
-_FINISH_REASON = re.compile(r'"finish_reason":"\w+"')
+_DATA = "data: "
+_HAS_FINISH_REASON = '"finish_reason":"'
+"""In a chunk's JSON. Inside a string its quotes would be escaped."""
 
 
 @patch(
@@ -27,7 +31,8 @@ def _complete_chat_reply(reply: Function) -> Function:
         context = context_of(request)
         for choice in getattr(response, "choices", ()):
             if context and (turn := context.turn(choice.index)):
-                choice.finish_reason = turn.finish_reason(route) or choice.finish_reason
+                for name, value in _choice_fields(route, turn).items():
+                    setattr(choice, name, value)
                 if problems := problems_for_client(turn):
                     setattr(choice.message, PROBLEMS_FIELD, problems)
         return response
@@ -73,7 +78,17 @@ async def _corrected(
 ) -> AsyncGenerator[str, None]:
     async with aclosing(chunks):
         async for chunk in chunks:
-            step = context.step
-            if step is not None and step.ending is not None and (turn := context.turn(step.choice)):
-                chunk = _FINISH_REASON.sub(f'"finish_reason":"{turn.finish_reason(route)}"', chunk)
+            if _HAS_FINISH_REASON in chunk:
+                data = json.loads(chunk.removeprefix(_DATA))
+                for choice in data["choices"]:
+                    if turn := context.turn(choice["index"]):
+                        choice |= _choice_fields(route, turn)
+                chunk = f"{_DATA}{json.dumps(data, ensure_ascii=False, separators=(',', ':'))}\n\n"
             yield chunk
+
+
+def _choice_fields(route: Any, turn: FinishedTurn) -> Json:
+    fields: Json = {"finish_reason": reason} if (reason := turn.finish_reason(route)) else {}
+    if turn.plan.lists_forced_tokens and turn.plan.toolset is not None:
+        fields[FORCED_TOKENS_FIELD] = turn.forced_token_indices
+    return fields

@@ -20,7 +20,7 @@ from hermes_xml.server.cpu.budget import ThinkingBudget
 from hermes_xml.server.cpu.sequence import MaskRow, TokenSource, allows, unpack
 from hermes_xml.server.cpu.suffix import suffix_drafts
 from hermes_xml.server.drafts.correction import corrections_in
-from hermes_xml.server.overrides import is_watched
+from hermes_xml.server.extra_args import instructions_of
 from hermes_xml.server.overrides.output import ALLOWED, with_overrides
 
 _WANTS_INDEX = any(field.name == "req_id_to_index" for field in dataclasses.fields(ModelRunnerOutput))
@@ -130,7 +130,7 @@ class CpuWorker:
             prompt, params = list(new.prompt_token_ids), new.sampling_params
             source, budget = self.open_source(prompt, params), self._budget(prompt, params)
             self._requests[new.req_id] = _RunningRequest(
-                source, budget, params.logprobs, list(prompt), is_watched(params)
+                source, budget, params.logprobs, list(prompt), instructions_of(params).reports_overrides
             )
         if not scheduled.total_num_scheduled_tokens:
             return EMPTY_MODEL_RUNNER_OUTPUT

@@ -8,5 +8,3 @@ __all__: list[str] = []
 
 METHOD = "hermes_xml"
 SCHEDULER = f"{__name__}.scheduler.CorrectingScheduler"
-SIGNATURES = "hermes_xml_signatures"
-"""An instruction: the request's tools, from which its drafts are to be corrected."""

@@ -6,12 +6,11 @@ from weakref import WeakKeyDictionary
 
 from vllm.v1.core.sched.async_scheduler import AsyncScheduler
 
-from hermes_xml.server.drafts import SIGNATURES
 from hermes_xml.server.drafts.correction import Correction, attach_corrections
 from hermes_xml.server.drafts.corrector import Corrector
 from hermes_xml.server.drafts.faults import log_fault
 from hermes_xml.server.drafts.tokenizer import PieceTokenizer
-from hermes_xml.server.extra_args import instruction
+from hermes_xml.server.extra_args import instructions_of
 
 
 class CorrectingScheduler(AsyncScheduler):  # type: ignore[misc]
@@ -25,7 +24,7 @@ class CorrectingScheduler(AsyncScheduler):  # type: ignore[misc]
     def add_request(self, request: Any) -> None:
         super().add_request(request)
         try:
-            if signatures := instruction(request.sampling_params, SIGNATURES):
+            if signatures := instructions_of(request.sampling_params).signatures:
                 self._correctors[request] = Corrector(self._tokenizer, signatures, request.num_prompt_tokens)
         except Exception:
             log_fault("read a request's signatures")

@@ -5,7 +5,6 @@ from typing import Any
 
 from prometheus_client import Counter
 
-from hermes_xml.server.drafts import SIGNATURES
 from hermes_xml.server.drafts.faults import log_fault
 from hermes_xml.server.drafts.signatures import encode_signatures
 from hermes_xml.server.extra_args import instruct
@@ -32,7 +31,7 @@ async def prepare_signatures(plan: Plan) -> None:
 
 def send_signatures(params: Any, plan: Plan) -> None:
     if _sent is not None and (signatures := _signatures_for(plan)):
-        instruct(params, SIGNATURES, signatures)
+        instruct(params, signatures=signatures)
         _sent.inc()
 
 

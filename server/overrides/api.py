@@ -12,6 +12,7 @@ from hermes_xml.parsing import ForcedClose, Override
 from hermes_xml.server.context import context_by_id
 from hermes_xml.server.overrides import CARRIER_KEY, IN_API, LOSS
 from hermes_xml.server.overrides.breaker import breaker
+from hermes_xml.server.overrides.engine import StepReport
 from hermes_xml.server.patch import Function, patch
 
 _PROCESSOR = "vllm.v1.engine.output_processor:OutputProcessor"
@@ -42,23 +43,24 @@ def _receive_overrides(process: Function) -> Function:
     return process_outputs
 
 
-def _unload(output: Any) -> Any:
+def _unload(output: Any) -> StepReport:
     """vLLM puts this field into the reply, so leave it as the scheduler made it."""
     payload = output.kv_transfer_params.pop(CARRIER_KEY)
     output.kv_transfer_params = output.kv_transfer_params or None
-    return payload
+    return StepReport(*payload)
 
 
 class _OverriddenStep:
     """Follows one request's detokenizer through the tokens of one step."""
 
-    def __init__(self, processor: Any, output: Any, payload: Any) -> None:
-        context_id, self._was_watched, self._overrides, self._forced = payload
+    def __init__(self, processor: Any, output: Any, report: StepReport) -> None:
+        self._report = report
         self._tokenizer = processor.tokenizer
         self._token_count = len(output.new_token_ids)
         self._state = processor.request_states.get(output.request_id)
-        self._context = context_by_id(context_id) if self._state else None  # with either gone, the request was aborted
-        if self._context is not None:
+        self._context = context_by_id(report.context_id) if self._state else None
+        if self._context is not None:  # else the request was aborted
+            self._first_index = self._state.detokenizer.num_output_tokens()
             self._offsets = [len(self._state.detokenizer.output_text)]  # where each token begins
             self._decode_next = self._state.detokenizer.decode_next
             self._state.detokenizer.decode_next = self._note_offset
@@ -75,12 +77,14 @@ class _OverriddenStep:
         del detokenizer.decode_next
         # A token limit, a stop token or a stop string may have ended the turn before a token.
         offsets = [offset for offset in self._offsets[: self._token_count] if offset <= len(detokenizer.output_text)]
-        choice = self._context.choice(self._state.request_index)
-        for position, token in self._overrides:
+        report = self._report
+        index = self._state.request_index if report.answers_choice is None else report.answers_choice
+        choice = self._context.choice(index)
+        for position, token in report.wanted:
             if position < len(offsets):
                 wanted = "" if token is None else self._tokenizer.decode([token], skip_special_tokens=False)
-                choice.add_override(Override(offsets[position], wanted))
-        for position, reason in self._forced:
+                choice.add_override(self._first_index + position, Override(offsets[position], wanted))
+        for position, reason in report.forced:
             if position < len(offsets):
-                choice.add_forced_token(ForcedClose(offsets[position], reason))
-        choice.watched_tokens += self._token_count if self._was_watched else 0
+                choice.add_forced_token(self._first_index + position, ForcedClose(offsets[position], reason))
+        choice.watched_tokens += self._token_count if report.was_watched else 0

@@ -12,16 +12,16 @@ class CircuitBreaker:
     """Runs work until it fails once."""
 
     def __init__(self) -> None:
-        self._has_failed = False
+        self.has_failed = False
 
     def run(self, work: Callable[..., Result], *args: Any) -> Result | None:
         """The work's result, or None from its first error on."""
-        if self._has_failed:
+        if self.has_failed:
             return None
         try:
             return work(*args)
         except Exception as error:
-            self._has_failed = True
+            self.has_failed = True
             logger.error("hermes-xml: overrides are no longer reported, after this fault: %.300r", error)
             return None
 

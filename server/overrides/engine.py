@@ -1,11 +1,12 @@
 """In the engine: tell the API server where the mask overrode the model, with the tokens that it happened at."""
 
 from functools import wraps
-from typing import Any
+from typing import Any, NamedTuple
 
+from hermes_xml.grammar.format.override import CloseReason
 from hermes_xml.logits.closing_matcher import ClosingMatcher
-from hermes_xml.server.extra_args import context_id, instruction
-from hermes_xml.server.overrides import CARRIER_KEY, EVERY_STEP, IN_ENGINE, LOSS, REPORT, is_watched
+from hermes_xml.server.extra_args import context_id, instructions_of
+from hermes_xml.server.overrides import CARRIER_KEY, IN_ENGINE, LOSS
 from hermes_xml.server.overrides.breaker import breaker
 from hermes_xml.server.overrides.output import OutputWithOverrides, Overrides
 from hermes_xml.server.patch import Function, patch
@@ -37,27 +38,36 @@ def _send_overrides(update: Function) -> Function:
     return update_from_output
 
 
+class StepReport(NamedTuple):
+    """What the API server is told with one step's tokens. A position counts from the first of those."""
+
+    context_id: str
+    answers_choice: int | None
+    was_watched: bool
+    wanted: list[tuple[int, int | None]]
+    """The position of each override, and the token that the model wanted there. None stands for a stop token."""
+    forced: list[tuple[int, CloseReason]]
+
+
 class _Step:
     """One request's share of a step."""
 
     def __init__(self, params: Any, overrides: Overrides | None, matcher: ClosingMatcher | None) -> None:
         self._params = params
-        self._overrides = overrides if overrides and is_watched(params) else {}
-        self._confirms = overrides is not None and instruction(params, REPORT) == EVERY_STEP
+        self._instructions = instructions = instructions_of(params)
+        self._overrides = overrides if overrides and instructions.reports_overrides else {}
+        self._confirms = overrides is not None and instructions.report == "every step"
         self._matcher = matcher
         self._start = matcher.length if matcher else 0
 
-    def payload(self, token_count: int) -> Any:
-        """The context's id; whether the step was watched; and by position, each wanted token and each forced one.
-
-        None stands for a wanted stop token.
-        """
+    def report(self, token_count: int) -> StepReport | None:
         forced = self._matcher.forced_tokens(self._start, token_count) if self._matcher else {}
         if not (forced or self._overrides or self._confirms):
             return None
         stops = self._params.all_stop_token_ids
         wanted = [(at, None if token in stops else token) for at, token in self._overrides.items() if at not in forced]
-        return context_id(self._params), self._confirms, wanted, list(forced.items())
+        choice = self._instructions.answers_choice
+        return StepReport(context_id(self._params), choice, self._confirms, wanted, list(forced.items()))
 
 
 def _steps(scheduler: Any, output: Any) -> dict[str, _Step]:
@@ -65,7 +75,7 @@ def _steps(scheduler: Any, output: Any) -> dict[str, _Step]:
     steps = {}
     for name in output.req_ids:
         request = scheduler.requests.get(name)
-        if request is not None and instruction(request.sampling_params, REPORT) is not None:
+        if request is not None and instructions_of(request.sampling_params).report != "nothing":
             steps[name] = _Step(request.sampling_params, overrides.get(name), closing_matcher_of(request))
     return steps
 
@@ -74,5 +84,5 @@ def _load(by_client: Any, steps: dict[str, _Step]) -> None:
     for outputs in by_client.values():
         for output in outputs.outputs:
             step = steps.get(output.request_id)
-            if step and (payload := step.payload(len(output.new_token_ids))):
-                output.kv_transfer_params = {**(output.kv_transfer_params or {}), CARRIER_KEY: payload}
+            if step and (report := step.report(len(output.new_token_ids))):
+                output.kv_transfer_params = {**(output.kv_transfer_params or {}), CARRIER_KEY: tuple(report)}

@@ -4,9 +4,10 @@ from typing import Any
 
 from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.routes import RequestError
-from hermes_xml.server.overrides import ALL, EVERY_STEP, IN_API, IN_ENGINE
+from hermes_xml.server.extra_args import Report
+from hermes_xml.server.overrides import IN_API, IN_ENGINE
 from hermes_xml.server.patch import is_patched
-from hermes_xml.server.request.plan import Splitter
+from hermes_xml.server.request.plan import Plan, Splitter
 
 
 def are_overrides_reported() -> bool:
@@ -14,10 +15,15 @@ def are_overrides_reported() -> bool:
     return is_patched(IN_API) and is_patched(IN_ENGINE)
 
 
-def what_to_report(options: Options) -> str:
+def what_to_report(plan: Plan) -> Report:
+    options = plan.options
+    if plan.lists_forced_tokens and options.report_overrides:
+        return "every step"
+    if not plan.masked:
+        return "nothing"
     if options.refuse_steered:
-        return EVERY_STEP
-    return ALL if options.report_overrides else ""
+        return "every step"
+    return "overrides" if options.report_overrides else "closes"
 
 
 def require_overrides_to_refuse_calls(

@@ -5,18 +5,6 @@
 
 from typing import Any
 
-from hermes_xml.server.extra_args import instruction
-
-CLOSE = "hermes_xml_close"
-"""An instruction: the mask closes this request's reasoning. Its value has a word for each switch that is on."""
-
-LOOPS = "loops"
-AT_LIMIT = "at_limit"
-
-
-def is_closed_by_mask(params: Any) -> bool:
-    return instruction(params, CLOSE) is not None
-
 
 def hide_budget_from_sampler(params: Any) -> None:
     """vLLM's sampler would force `</think>` with no regard for a call, and again after a `<think>` in an argument.

@@ -6,9 +6,8 @@ from typing import Any
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.logits.closing_matcher import ClosingMatcher, log_fault
 from hermes_xml.logits.watch import Limits, Spelling, TurnWatch
-from hermes_xml.server.extra_args import PLACEHOLDER, instruction
+from hermes_xml.server.extra_args import Instructions, instructions_of
 from hermes_xml.server.patch import Function, patch
-from hermes_xml.server.reasoning import AT_LIMIT, CLOSE, LOOPS
 from hermes_xml.server.symbols import GRAMMAR_MANAGER, XGRAMMAR_MODULE
 from hermes_xml.server.vocabulary import vocabulary_of
 
@@ -31,13 +30,14 @@ def _wrap_matcher(create: Function) -> Function:
         # Beside the request, one version passes the manager and another the backend. Both know the model.
         arguments = (*args, *kwargs.values())
         request = next(each for each in arguments if hasattr(each, "sampling_params"))
-        if (words := instruction(request.sampling_params, CLOSE)) is None:
+        instructions = instructions_of(request.sampling_params)
+        if not instructions.closes_reasoning:
             return grammar
-        if instruction(request.sampling_params, PLACEHOLDER) is not None:
+        if instructions.has_placeholder:
             grammar.matcher = _AnyText()
         try:
             owner = next(each for each in arguments if hasattr(each, "vllm_config"))
-            _watch_turn(grammar, request, words.split(), owner.tokenizer, owner.vllm_config)
+            _watch_turn(grammar, request, instructions, owner.tokenizer, owner.vllm_config)
         except Exception as error:
             log_fault(error)
         return grammar
@@ -49,15 +49,17 @@ def closing_matcher_of(request: Any) -> ClosingMatcher | None:
     return getattr(request, _MATCHER, None)
 
 
-def _watch_turn(grammar: Any, request: Any, words: list[str], tokenizer: Any, config: Any) -> None:
+def _watch_turn(grammar: Any, request: Any, instructions: Instructions, tokenizer: Any, config: Any) -> None:
     vocabulary, prompt = vocabulary_of(tokenizer), request.prompt_token_ids
     reasoning = vocabulary.reasoning_after(prompt)
-    budget = request.sampling_params.thinking_token_budget
+    budget = instructions.thinking_budget
+    if budget is None:  # It is read only here, as others' patches set it as late as in the engine.
+        budget = request.sampling_params.thinking_token_budget
     spent = vocabulary.reasoning_in_prompt(prompt) if reasoning == "open" else 0
     room = config.model_config.max_model_len - request.num_prompt_tokens
     limits = Limits(
-        close_loops=LOOPS in words,
-        max_tokens=min(request.max_tokens, room) if AT_LIMIT in words else None,
+        close_loops=instructions.close_loops,
+        max_tokens=min(request.max_tokens, room) if instructions.close_at_limit else None,
         thinking_budget=None if budget is None or budget < 0 else max(0, budget - spent),
     )
     if not (limits.close_loops or limits.deadline()):

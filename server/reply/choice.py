@@ -59,19 +59,24 @@ class ChoiceReader:
         self._lead = Lead() if plan.answer_format else None
         self._length = 0
         self._answer_start: int | None = None
+        self._first_pass_tokens = 0
+        self._forced_token_indices: set[int] = set()
         self._loop_in_answer: Finding | None = None
         self._last_delta_at: float | None = None
         self.watched_tokens = 0
         """For how many tokens a worker has said whether the mask overrode the model."""
         self.turn: FinishedTurn | None = None
 
-    def add_override(self, override: Override) -> None:
-        """Give it before the text of its token."""
-        self._overrides.append(override)
-        self._parser.overruled(override)
+    def add_override(self, index: int, override: Override) -> None:
+        """Give it before the text of its token, whose `index` counts from the start of the engine's request."""
+        self._forced_token_indices.add(self._first_pass_tokens + index)
+        if self._answer_start is None:  # To be led into the format is no problem.
+            self._overrides.append(override)
+            self._parser.overruled(override)
 
-    def add_forced_token(self, close: ForcedClose) -> None:
+    def add_forced_token(self, index: int, close: ForcedClose) -> None:
         """Likewise. A close begins at the first token that is forced for its reason."""
+        self._forced_token_indices.add(self._first_pass_tokens + index)
         if self._answer_start is not None:  # The parser does not read a second pass.
             self._loop_in_answer = Finding("answer_loop", self._answer_start + close.offset, "the answer's end")
         elif not self._closes or self._closes[-1].reason != close.reason:
@@ -82,9 +87,10 @@ class ChoiceReader:
         if self.watched_tokens < token_count:
             self._parser.unwatched()
 
-    def begin_answer_at(self, offset: int) -> None:
-        """From there on the text is a second pass's, in the response format."""
-        self._answer_start = offset
+    def begin_answer_at(self, offset: int, token_count: int) -> None:
+        """From there on the text is a second pass's, in the response format. The token before that was put in."""
+        self._answer_start, self._first_pass_tokens = offset, token_count
+        self._forced_token_indices.add(token_count - 1)
 
     def read_whole(self, text: str, ending: ChoiceEnd) -> FinishedTurn:
         self._read(text, ending)
@@ -151,11 +157,13 @@ class ChoiceReader:
             reply.problems.append(self._loop_in_answer.locate(source, source.length))
         if repeat := self._repeated_turn(reply, ending.text):
             reply.problems.append(repeat.locate(source, source.length, reply.calls[0].index))
+        was_watched = ending.tokens is not None and self.watched_tokens >= ending.tokens
         self.turn = FinishedTurn(
             plan=self._plan,
             request_id=self._request_id,
             ending=ending,
             overrides=tuple(self._overrides),
+            forced_token_indices=sorted(self._forced_token_indices) if was_watched else None,
             reply=reply,
             call_ids=self._call_ids,
             refusals=self._refusals,

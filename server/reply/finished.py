@@ -31,6 +31,8 @@ class FinishedTurn:
     request_id: str
     ending: ChoiceEnd
     overrides: tuple[Override, ...]
+    forced_token_indices: list[int] | None
+    """Of the tokens that the mask chose in the model's place. None if that was not watched for."""
     reply: Reply
     call_ids: Mapping[int, str]
     """By the calls' `index`."""

@@ -18,6 +18,7 @@ from hermes_xml.server.log import MOST_LISTED, logger
 from hermes_xml.server.reply.finished import FinishedTurn
 
 PROBLEMS_FIELD = "hermes_xml_problems"
+FORCED_TOKENS_FIELD = "hermes_xml_forced_token_indices"
 
 _MODEL_TEXT = ("found", "wanted")
 _OUTCOME_OF_UNFINISHED = {"cut_call": "cut", "unreadable_call": "failed"}

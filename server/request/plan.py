@@ -35,6 +35,10 @@ class Plan:
     """The turn's only grammar is its response format, which we put after the reasoning."""
     any_whitespace: bool = True
     """A JSON answer may be spaced freely, unless the server has `disable_any_whitespace`."""
+    lists_forced_tokens: bool = False
+    """The client gets the token ids, and so must learn which of them the mask chose."""
+    is_offline: bool = False
+    """An `LLM` may have no reasoning parser. So even with no tools, a budget and a format are ours to place."""
     left_out: tuple[str, ...] = ()
     """What the client sent and the model got only a note for."""
 

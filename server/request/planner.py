@@ -40,6 +40,7 @@ class Planner:
             splitter=self.splitter,
             show_reasoning=getattr(request, "include_reasoning", True),
             streamed=bool(request.stream),
+            lists_forced_tokens=bool(getattr(request, "return_token_ids", False)),
             refuse_undeclared=excludes_tools,
             # Older vLLMs drop the logprobs of a step that has no delta.
             send_every_step=bool(toolset and options.whole_calls) or bool(getattr(request, "logprobs", False)),

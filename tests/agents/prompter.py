@@ -22,9 +22,7 @@ class Step:
     cut_before: str | None = None
     """The token limit ends the turn where its text comes to this."""
     break_at: str | None = None
-    """The connection closes where the reply comes to this word."""
-    break_is_silent: bool = True
-    """Whether HTTP gives no sign that anything is missing, as behind a proxy that ends the reply in good order."""
+    """The reply ends where it comes to this word. HTTP gives no sign that anything is missing, as behind a proxy."""
     options: dict | None = None
     """The request's `vllm_xargs`."""
 
@@ -88,8 +86,6 @@ def prompter(server_url, steps):
                 with contextlib.suppress(ConnectionError):  # An agent may hang up once it has the last event.
                     self.send_response(response.status)
                     self.send_header("content-type", response.getheader("content-type", "text/plain"))
-                    if not step.break_is_silent:
-                        self.send_header("content-length", 2**30)
                     self.end_headers()
                     while chunk := response.read1():
                         chunks.append(step.delivered(chunk))

@@ -18,7 +18,6 @@ LOST_CD = call("shell", command="cd scratch").partition("shell>\n")[2]
 STOP_AT_A_CUT = {name for name in AGENTS if name.startswith(("codex", "openai-agents-responses"))}
 ASK_AGAIN_AT_A_CUT = {"hermes-agent", "qwen-code"}
 """These drop the turn, so the model reads nothing of it."""
-RUN_A_CALL_WITH_NO_ARGUMENTS = ("langchain-responses", "langchain-messages")
 
 STRICT = {
     **{f"langchain-{route}": LangChain(route, "strict") for route in ("chat", "responses", "messages")},
@@ -59,20 +58,13 @@ def test_a_write_after_a_lost_call_and_then_a_broken_connection(run, work, name,
     """One run has both, as starting an agent is most of a test's time."""
     agent = AGENTS[name]
     write = agent.write(work / "a.py", HALVES)
-    broken = turn(write, break_at=MIDDLE, break_is_silent=name not in RUN_A_CALL_WITH_NO_ARGUMENTS)
+    broken = turn(write, break_at=MIDDLE)
     outcome = run(agent, read_first(agent, work), turn(LOST_CD, write), broken, DONE)
     assert outcome.files == UNTOUCHED
     assert outcome.turns[2].endswith(MIDDLE)
     outcome.check_refusal(
         server, 1, as_shown("the second half", name, request), "It came after a call that was not run"
     )
-
-
-@pytest.mark.xfail(raises=AssertionError, strict=True, reason="these APIs announce a call before its arguments")
-@pytest.mark.parametrize("name", RUN_A_CALL_WITH_NO_ARGUMENTS)
-def test_a_reply_that_ends_in_silence_between_a_calls_name_and_its_arguments(run, work, name):
-    agent = AGENTS[name]
-    assert run(agent, turn(agent.write(work / "a.py", HALVES), break_at=MIDDLE), DONE).files == UNTOUCHED
 
 
 @pytest.mark.parametrize("name", STRICT)

@@ -9,8 +9,9 @@ import anthropic
 import openai
 import pytest
 
-from benchmarks.scripted import MODEL
+from benchmarks.scripted import MODEL, load_tokenizer, script
 from benchmarks.versions import vllm_before
+from hermes_xml.cli.main import main
 from hermes_xml.protocol.refused_call import REFUSED_NAME
 from hermes_xml.protocol.xargs import CONTEXT_ID
 from tests.live.clients import ROUTES, ask, openai_client, user
@@ -20,6 +21,7 @@ from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, THOUGHT, TIDE, TOOLS, cal
 streamed_and_not = pytest.mark.parametrize("stream", [False, True])
 on_every_route = pytest.mark.parametrize("route", ROUTES)
 
+FORCED = "hermes_xml_forced_token_indices"
 VERDICT = {"type": "object", "properties": {"safe": {"type": "boolean"}}, "required": ["safe"]}
 FORMATS = {
     "chat": {"response_format": {"type": "json_schema", "json_schema": {"name": "verdict", "schema": VERDICT}}},
@@ -136,17 +138,86 @@ def test_both_passes_share_the_token_limit_and_the_usage(server, stream):
 
 
 @streamed_and_not
-def test_a_loop_in_the_second_pass_is_ended(server, stream):
+def test_a_loop_in_each_second_pass_is_ended(server, stream):
     looping = '{"why": "' + "and again " * 400
     texts = answer("Yes.", looping)
-    got = ask(server, texts, stream=stream, limit=3900, response_format={"type": "json_object"})
-    assert (got.cut, got.problems, got.content[:19]) == (False, ["answer_loop"], looping[:19])
+    got = ask(server, texts, stream=stream, limit=3900, n=2, temperature=1, response_format={"type": "json_object"})
+    assert [(each.cut, each.problems, each.content[:19]) for each in got] == [
+        (False, ["answer_loop"], looping[:19])
+    ] * 2
 
 
-@pytest.mark.parametrize("fields", [{"n": 2}, {"n": 1, **TYPES}])
-def test_with_no_second_pass_the_mask_allows_only_calls_or_the_answer(server, fields):
-    choices = ask(server, answer("Yes.", '{"safe": true}'), temperature=1, **FORMATS["chat"], **fields)
-    assert {(each.content, each.reasoning.strip()) for each in choices} == {('{"safe": true}', "Hm.")}
+@streamed_and_not
+@pytest.mark.parametrize("fields", [{"n": 3}, {"n": 1, "kv_transfer_params": {"do_remote_prefill": False}}])
+def test_each_choice_beside_a_format_has_its_call_or_its_answer(drafting_server, stream, fields):
+    def choices(first):
+        texts = answer(first, '{"safe": true}')
+        got = ask(drafting_server, texts, stream=stream, temperature=1, **FORMATS["chat"], **fields)
+        return [(each.calls, each.content, each.finish, each.problems) for each in got]
+
+    assert choices(f"Let me look.\n\n{GOOD}") == [([GOOD_CALL], "", "tool_calls", [])] * fields["n"]
+    assert choices("Yes.") == [([], '{"safe": true}', "stop", [])] * fields["n"]
+
+
+def test_a_format_beside_tools_is_not_rendered_for_another_server(drafting_server):
+    client = openai_client(drafting_server.url).with_options(default_headers={"Connection": "close"})
+    body = {"model": MODEL, "messages": [user(GOOD)], "tools": TOOLS, **FORMATS["chat"]}
+    with pytest.raises(openai.BadRequestError, match="takes a second pass"):
+        client.post("/chat/completions/render", body=body, cast_to=object)
+    assert client.post("/chat/completions/render", body=body | {"tool_choice": "required"}, cast_to=object)
+
+
+def test_at_types_the_mask_allows_only_calls_or_the_answer(server):
+    got = ask(server, answer("Yes.", '{"safe": true}'), **FORMATS["chat"], **TYPES)
+    assert (got.content, got.reasoning.strip()) == ('{"safe": true}', "Hm.")
+
+
+def forced_texts(server, texts, stream, **fields):
+    """For each of two choices. The client's accumulator keeps no token ids, so a stream is read chunk by chunk."""
+    body = {"n": 2, "temperature": 1, "max_tokens": 300, "return_token_ids": True, **fields}
+    reply = openai_client(server.url).chat.completions.create(
+        model=MODEL, messages=[user(*texts)], tools=TOOLS, stream=stream, extra_body=body
+    )
+    tokens, forced = ([], []), {}
+    for choice in (choice for chunk in (reply if stream else [reply]) for choice in chunk.choices):
+        tokens[choice.index].extend(choice.model_extra.get("token_ids") or ())
+        if choice.finish_reason:
+            forced[choice.index] = [tokens[choice.index][index] for index in choice.model_extra[FORCED]]
+    return [[load_tokenizer("small").decode([token], False) for token in each] for each in forced.values()]
+
+
+@streamed_and_not
+@pytest.mark.parametrize(
+    ("texts", "fields", "forced"),
+    [
+        (answer(GOOD), {}, []),
+        (answer(DRIFTED, GOOD), {}, ["="]),
+        (answer(DRIFTED, GOOD), level("off"), []),
+        (answer("Yes.", '{"safe": true}'), FORMATS["chat"], ["\n", "{"]),
+    ],
+)
+def test_token_ids_come_with_those_that_the_mask_chose(drafting_server, stream, texts, fields, forced):
+    assert forced_texts(drafting_server, texts, stream, **fields) == [forced] * 2
+
+
+def test_forced_tokens_are_listed_only_beside_token_ids_and_where_they_are_known(server):
+    assert FORCED not in ask(server, answer(GOOD)).raw.choices[0].model_extra
+    unwatched = ask(server, answer(GOOD), return_token_ids=True, vllm_xargs={"hermes_xml_report_overrides": 0})
+    assert unwatched.raw.choices[0].model_extra[FORCED] is None
+
+
+@pytest.mark.parametrize("fields", [level("form"), {"hermes_xml_constrain": "form"}])
+def test_a_completion_with_our_settings_is_told_how_to_pass_the_grammar(server, fields, tmp_path, capsys):
+    def complete(**fields):
+        body = {"model": MODEL, "prompt": script(DRIFTED, GOOD), "max_tokens": 300, **fields}
+        return openai_client(server.url).post("/completions", body=body, cast_to=object)["choices"][0]["text"]
+
+    with pytest.raises(openai.BadRequestError, match=r"hermes-xml grammar tools\.json --ebnf.*structured_outputs"):
+        complete(**fields)
+    (tmp_path / "tools.json").write_text(json.dumps(TOOLS))
+    assert main(["grammar", str(tmp_path / "tools.json"), "--ebnf"]) == 0
+    assert complete() == DRIFTED
+    assert complete(structured_outputs={"grammar": capsys.readouterr().out}) == GOOD
 
 
 @streamed_and_not

@@ -1,11 +1,12 @@
 """Drafts from the tools in vLLM's real engine, with the scripted model. Steps are counted, never timed."""
 
+import openai
 import pytest
 
 from benchmarks.scripted import MODEL, script
 from hermes_xml.cli.launch import TOOL_DRAFTS
 from hermes_xml.grammar import LEVELS
-from hermes_xml.server.drafts import SIGNATURES
+from hermes_xml.server.extra_args import INSTRUCTIONS
 from tests.runner.drafting import COUNT_PASSES, metric, needs_drafts, passes
 from tests.runner.turns import calls_of, client_of
 from tests.samples import GOOD, GOOD_CALL, TOOLS, call, tool
@@ -70,15 +71,12 @@ def test_each_choice_gets_the_same_call(server):
 
 
 def test_no_signatures_come_back_in_a_reply(server):
-    assert SIGNATURES not in ask(server, GOOD).model_dump_json()
+    assert INSTRUCTIONS not in ask(server, GOOD).model_dump_json()
 
 
-@pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
-def test_signatures_from_a_client_are_not_read(server):
-    extras = {"vllm_xargs": {SIGNATURES: "not JSON"}}
-    reply = client_of(server).completions.create(model=MODEL, prompt=script("Hi."), extra_body=extras)
-    assert reply.choices[0].text == "Hi."
-    assert "JSONDecodeError" not in server.log_path.read_text()
+def test_instructions_from_a_client_get_a_400(server):
+    with pytest.raises(openai.BadRequestError, match=f"no option '{INSTRUCTIONS}'"):
+        ask(server, GOOD, **{INSTRUCTIONS: "not bytes"})
 
 
 def test_drafted_requests_are_counted(server):

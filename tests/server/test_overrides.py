@@ -17,11 +17,10 @@ from hermes_xml.parsing import Override
 from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.xargs import CONTEXT_ID
 from hermes_xml.server.context import context_of
-from hermes_xml.server.extra_args import instruct
-from hermes_xml.server.overrides import ALL, EVERY_STEP, REPORT, engine, is_watched, worker
+from hermes_xml.server.extra_args import INSTRUCTIONS, Instructions, instruct, instructions_of
+from hermes_xml.server.overrides import engine, worker
 from hermes_xml.server.overrides.breaker import breaker
 from hermes_xml.server.overrides.requirement import require_overrides_to_refuse_calls
-from hermes_xml.server.reasoning import CLOSE, is_closed_by_mask
 from hermes_xml.server.reply.finished import ChoiceEnd
 from tests.samples import GOOD, THOUGHT
 from tests.server.parsers import adjusted, encode, parser_class, tokenizer
@@ -31,7 +30,7 @@ STOP = 0
 
 @pytest.fixture(autouse=True)
 def whole_breaker(monkeypatch):
-    monkeypatch.setattr(breaker, "_has_failed", False)
+    monkeypatch.setattr(breaker, "has_failed", False)
 
 
 def sampled(layout):
@@ -65,7 +64,7 @@ def test_a_fault_ends_the_reports_with_one_line_and_costs_no_step(log):
 
 def delivered(steps, kv_transfer_params=None, **sampling):
     request = adjusted(parser_class())
-    result = through_detokenizer(request, steps, ALL, kv_transfer_params, **sampling)
+    result = through_detokenizer(request, steps, "overrides", kv_transfer_params, **sampling)
     return list(context_of(request).choice(0).read_whole("", ChoiceEnd(cut=False)).overrides), result
 
 
@@ -84,7 +83,7 @@ def through_detokenizer(request, steps, report, kv_transfer_params=None, **sampl
         if step is steps[-1]:
             output.finish_reason, output.kv_transfer_params = FinishReason.STOP, kv_transfer_params
         watched = SamplingParams(extra_args={CONTEXT_ID: request.vllm_xargs[CONTEXT_ID]}, stop_token_ids=[STOP])
-        instruct(watched, REPORT, report)
+        instruct(watched, report=report)
         seen = None if overrides is None else dict(overrides)
         engine._load({0: EngineCoreOutputs(outputs=[output])}, {"r": engine._Step(watched, seen, None)})
         results = processor.process_outputs([output]).request_outputs
@@ -110,13 +109,14 @@ def test_a_kv_connectors_parameters_arrive_as_it_made_them(connector_params):
     assert result.kv_transfer_params == connector_params
 
 
-@pytest.mark.parametrize(("key", "is_asked_for"), [(REPORT, is_watched), (CLOSE, is_closed_by_mask)])
-@pytest.mark.parametrize("from_client", [1, "all", ["all"]])
-def test_only_the_plugin_can_start_the_engines_patches(key, is_asked_for, from_client):
-    params = SamplingParams(extra_args={key: from_client})
-    assert not is_asked_for(params)
-    instruct(params, key, "all")
-    assert is_asked_for(MsgpackDecoder(SamplingParams).decode(MsgpackEncoder().encode(params)))
+@pytest.mark.parametrize("from_client", [1, '{"report": "overrides"}', ["overrides"], {"report": "overrides"}])
+def test_only_the_plugin_can_instruct_the_engine(from_client):
+    params = SamplingParams(extra_args={INSTRUCTIONS: from_client})
+    assert instructions_of(params) == Instructions()
+    instruct(params, report="overrides")
+    instruct(params, closes_reasoning=True)
+    in_engine = MsgpackDecoder(SamplingParams).decode(MsgpackEncoder().encode(params))
+    assert instructions_of(in_engine) == Instructions(report="overrides", closes_reasoning=True)
 
 
 def test_refusing_calls_is_not_promised_where_overrides_are_unseen():
@@ -132,7 +132,7 @@ def test_refusing_calls_is_not_promised_where_overrides_are_unseen():
 def test_after_a_step_that_no_worker_saw_no_call_runs(is_seen):
     request = adjusted(parser_class(), vllm_xargs={"hermes_xml_refuse_steered": 1})
     tokens = encode(THOUGHT + GOOD + "<|im_end|>")
-    result = through_detokenizer(request, [(tokens[:9], []), (tokens[9:], [] if is_seen else None)], EVERY_STEP)
+    result = through_detokenizer(request, [(tokens[:9], []), (tokens[9:], [] if is_seen else None)], "every step")
     context = context_of(request)
     context.note(CompletionOutput(0, THOUGHT + GOOD, tokens, None, None, finish_reason=result.outputs[0].finish_reason))
     reply = context.read_whole(THOUGHT + GOOD, looks_cut=False).reply
