@@ -3,15 +3,19 @@
 Each vLLM starts with the oldest xgrammar that it takes. `make test-versions` tries the line beside the other versions.
 """
 
+import os
 import re
 
 import pytest
 
 from tests.install.scratch import INSTALL, ROOT, ShellError, scratch
 
-OLDEST_XGRAMMAR = {"0.20.2": "0.1.32", "0.25.1": "0.2.1", "0.27.1": "0.2.1", "0.33.0": "0.2.8", "0.35.0": "0.2.9"}
+OLDEST_XGRAMMAR = {"0.20.2": "0.1.32", "0.25.1": "0.2.1", "0.27.1": "0.2.1", "0.33.0": "0.2.8", "0.36.0": "0.2.9"}
 # The only xgrammar that these can load asks for transformers 4, and runs beside 5.
 FALSE_CONFLICT = {"0.20.2", "0.25.1"}
+
+PYTHON_OF_IMAGE = os.environ.get("PYTHON_3_14") or "3.14"
+"""vLLM's image has this version. uv finds or downloads it, unless the variable names an interpreter."""
 
 GRAMMAR = "hermes-xml grammar docs/examples/request.json"
 START_UP = (
@@ -85,3 +89,12 @@ def test_the_images_install_step(shell, tmp_path):
     (install,) = re.findall(r"^RUN (.*)$", dockerfile, re.MULTILINE)
     assert shell.moved_by(f"unset VIRTUAL_ENV; {install}") == {"xgrammar"}
     assert "tide_table" in shell.run(f"{GRAMMAR} --ebnf")
+
+
+def test_a_server_runs_on_the_python_of_vllms_image(tmp_path):
+    with scratch(tmp_path, PYTHON_OF_IMAGE) as shell:
+        assert shell.run("python --version").startswith("Python 3.14.")
+        add_vllm(shell, "0.36.0")
+        assert shell.moved_by(INSTALL) <= {"xgrammar"}
+        shell.run("uv pip install pytest")
+        shell.run("python -m pytest -q --tb=short tests/versions/live.py tests/live/test_offline.py")

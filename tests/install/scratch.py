@@ -44,13 +44,13 @@ class Scratch:
 
 
 @contextmanager
-def scratch(folder):
+def scratch(folder, python=sys.executable):
     """The environment starts empty. It and the copy are made in `folder`, and removed after use."""
     clone, environment = folder / "clone", folder / "environment"
     try:
         shutil.copytree(ROOT, clone, symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
         shell = Scratch(clone, environment)
-        shell.run(f"uv venv --python '{sys.executable}' '{environment}'")
+        shell.run(f"uv venv --python '{python}' '{environment}'")
         yield shell
     finally:
         shutil.rmtree(clone, ignore_errors=True)
