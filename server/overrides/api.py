@@ -14,6 +14,7 @@ from hermes_xml.server.overrides import CARRIER_KEY, IN_API, LOSS
 from hermes_xml.server.overrides.breaker import breaker
 from hermes_xml.server.overrides.engine import StepReport
 from hermes_xml.server.patch import Function, patch
+from hermes_xml.server.reply.choice import ChoiceReader
 
 _PROCESSOR = "vllm.v1.engine.output_processor:OutputProcessor"
 _DETOKENIZER = "vllm.v1.engine.detokenizer:BaseIncrementalDetokenizer"
@@ -31,7 +32,7 @@ def _receive_overrides(process: Function) -> Function:
     @wraps(process)
     def process_outputs(processor: Any, engine_core_outputs: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
         steps = [
-            breaker.run(_OverriddenStep, processor, output, _unload(output))
+            breaker.run(_take_report, processor, output)
             for output in engine_core_outputs
             if CARRIER_KEY in (output.kv_transfer_params or ())
         ]
@@ -43,27 +44,33 @@ def _receive_overrides(process: Function) -> Function:
     return process_outputs
 
 
-def _unload(output: Any) -> StepReport:
-    """vLLM puts this field into the reply, so leave it as the scheduler made it."""
-    payload = output.kv_transfer_params.pop(CARRIER_KEY)
+def _take_report(processor: Any, output: Any) -> "_OverriddenStep | None":
+    """vLLM puts the field that carries it into the reply, so leave that as the scheduler made it."""
+    report = StepReport(*output.kv_transfer_params.pop(CARRIER_KEY))
     output.kv_transfer_params = output.kv_transfer_params or None
-    return StepReport(*payload)
+    state, context = processor.request_states.get(output.request_id), context_by_id(report.context_id)
+    if state is None or context is None:  # the request was aborted
+        return None
+    choice = context.choice(state.request_index if report.answers_choice is None else report.answers_choice)
+    token_count = len(output.new_token_ids)
+    if report.wanted or report.forced:
+        return _OverriddenStep(report, choice, token_count, state.detokenizer, processor.tokenizer)
+    choice.watched_tokens += token_count if report.was_watched else 0
+    return None
 
 
 class _OverriddenStep:
     """Follows one request's detokenizer through the tokens of one step."""
 
-    def __init__(self, processor: Any, output: Any, report: StepReport) -> None:
-        self._report = report
-        self._tokenizer = processor.tokenizer
-        self._token_count = len(output.new_token_ids)
-        self._state = processor.request_states.get(output.request_id)
-        self._context = context_by_id(report.context_id) if self._state else None
-        if self._context is not None:  # else the request was aborted
-            self._first_index = self._state.detokenizer.num_output_tokens()
-            self._offsets = [len(self._state.detokenizer.output_text)]  # where each token begins
-            self._decode_next = self._state.detokenizer.decode_next
-            self._state.detokenizer.decode_next = self._note_offset
+    def __init__(
+        self, report: StepReport, choice: ChoiceReader, token_count: int, detokenizer: Any, tokenizer: Any
+    ) -> None:
+        self._report, self._choice, self._token_count = report, choice, token_count
+        self._detokenizer, self._tokenizer = detokenizer, tokenizer
+        self._first_index = detokenizer.num_output_tokens()
+        self._offsets = [len(detokenizer.output_text)]  # where each token begins
+        self._decode_next = detokenizer.decode_next
+        detokenizer.decode_next = self._note_offset
 
     def _note_offset(self, token: int) -> Any:
         text = self._decode_next(token)
@@ -71,20 +78,15 @@ class _OverriddenStep:
         return text
 
     def deliver(self) -> None:
-        if self._context is None:
-            return
-        detokenizer = self._state.detokenizer
-        del detokenizer.decode_next
+        del self._detokenizer.decode_next
         # A token limit, a stop token or a stop string may have ended the turn before a token.
-        offsets = [offset for offset in self._offsets[: self._token_count] if offset <= len(detokenizer.output_text)]
-        report = self._report
-        index = self._state.request_index if report.answers_choice is None else report.answers_choice
-        choice = self._context.choice(index)
-        for position, token in report.wanted:
+        length = len(self._detokenizer.output_text)
+        offsets = [offset for offset in self._offsets[: self._token_count] if offset <= length]
+        for position, token in self._report.wanted:
             if position < len(offsets):
                 wanted = "" if token is None else self._tokenizer.decode([token], skip_special_tokens=False)
-                choice.add_override(self._first_index + position, Override(offsets[position], wanted))
-        for position, reason in report.forced:
+                self._choice.add_override(self._first_index + position, Override(offsets[position], wanted))
+        for position, reason in self._report.forced:
             if position < len(offsets):
-                choice.add_forced_token(self._first_index + position, ForcedClose(offsets[position], reason))
-        choice.watched_tokens += self._token_count if report.was_watched else 0
+                self._choice.add_forced_token(self._first_index + position, ForcedClose(offsets[position], reason))
+        self._choice.watched_tokens += self._token_count if self._report.was_watched else 0
