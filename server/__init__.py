@@ -10,12 +10,11 @@ def register() -> None:
     from vllm.reasoning import ReasoningParserManager
     from vllm.tool_parsers import ToolParserManager
 
-    from hermes_xml.server import activation
-    from hermes_xml.server.drafts import start_up as drafts
+    from hermes_xml.server import activation, drafts
     from hermes_xml.server.patch import apply_patches
 
     api = f"{__name__}.api"
-    ToolParserManager.register_lazy_module(NAME, f"{api}.tool_parser", "HermesXmlToolParser")
+    ToolParserManager.register_lazy_module(NAME, f"{api}.parsers", "HermesXmlToolParser")
     ReasoningParserManager.register_lazy_module(NAME, f"{api}.reasoning_parser", "HermesXmlReasoningParser")
     drafts.register_method()
     apply_patches("plugin", activation, drafts)

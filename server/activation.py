@@ -4,11 +4,10 @@ from functools import cache, wraps
 from importlib import import_module
 from typing import Any
 
-from hermes_xml.server import NAME, overrides, reasoning
-from hermes_xml.server.compat import compat_modules
-from hermes_xml.server.extra_args import has_our_grammar, instructions_of, is_masked_from_first_token
+from hermes_xml.server import NAME
+from hermes_xml.server.instructions import has_our_grammar, instructions_of, is_masked_from_first_token
 from hermes_xml.server.log import logger
-from hermes_xml.server.patch import Function, Stage, apply_patches, patch
+from hermes_xml.server.patch import Function, Stage, apply_patches, compat_modules, patch
 
 IN_WORKER = "activation in workers"
 
@@ -51,7 +50,7 @@ def _start_in_engine(make_request: Function) -> Function:
     @wraps(make_request)
     def from_engine_core_request(cls: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         if has_our_grammar(request.sampling_params):
-            _start("engine", f"{reasoning.__name__}.engine", f"{overrides.__name__}.engine")
+            _start("engine", "closing", "overrides")
         if is_masked_from_first_token(request.sampling_params):
             request.reasoning_ended = True  # or vLLM would hold the mask back until then
         return make_request(cls, request, *args, **kwargs)
@@ -73,18 +72,28 @@ def _start_in_worker(execute: Function) -> Function:
         for request in scheduler_output.scheduled_new_reqs:
             instructions = instructions_of(request.sampling_params)
             if instructions.reports_overrides:
-                _start("worker", f"{overrides.__name__}.worker")
+                _start("worker", "overrides")
             if instructions.closes_reasoning:
-                reasoning.hide_budget_from_sampler(request.sampling_params)
+                _hide_budget_from_sampler(request.sampling_params)
         return execute(worker, scheduler_output, *args, **kwargs)
 
     return execute_model
 
 
+def _hide_budget_from_sampler(params: Any) -> None:
+    """vLLM's sampler would force `</think>` with no regard for a call, and again after a `<think>` in an argument.
+
+    Only a worker can do this: a patched `SamplingParams.__post_init__` sets the budget anew in each process.
+    """
+    params.thinking_token_budget = None
+
+
 @cache
-def _start(stage: Stage, *modules: str) -> None:
+def _start(stage: Stage, *names: str) -> None:
     """The engine and the workers are not told which parser the API server uses, so they wait for a request of ours."""
     try:
-        apply_patches(stage, *map(import_module, modules), *compat_modules("engine"))
+        apply_patches(
+            stage, *(import_module(f"{__package__}.{stage}.{name}") for name in modules), *compat_modules("engine")
+        )
     except Exception as error:  # the engine must outlive a vLLM that we do not know
         logger.error("hermes-xml: the patches for %s could not be applied: %.300r", stage, error)

@@ -1,7 +1,9 @@
-"""The plugin's logger, and how text from outside enters a line."""
+"""The plugin's logger, how text from outside enters a line, and faults that are logged once and survived."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar
 
 MOST_LISTED = 20
 
@@ -18,3 +20,33 @@ def listing(entries: Sequence[str]) -> str:
     """The first few entries, and a count of the others."""
     shown = "; ".join(entries[:MOST_LISTED])
     return f"{shown}; and {len(entries) - MOST_LISTED} more" if len(entries) > MOST_LISTED else shown
+
+
+Result = TypeVar("Result")
+
+
+class CircuitBreaker:
+    """A report of overrides is never worth a request, so the first error turns reporting off in that process."""
+
+    def __init__(self) -> None:
+        self.has_failed = False
+
+    def run(self, work: Callable[..., Result], *args: Any) -> Result | None:
+        """The work's result, or None from its first error on."""
+        if self.has_failed:
+            return None
+        try:
+            return work(*args)
+        except Exception as error:
+            self.has_failed = True
+            logger.error("hermes-xml: overrides are no longer reported, after this fault: %.300r", error)
+            return None
+
+
+breaker = CircuitBreaker()
+
+
+@cache
+def log_drafts_fault(task: str) -> None:
+    """Corrections only save time, so a fault in them costs nothing else. Call it while handling the exception."""
+    logger.exception("hermes-xml: could not %s, so some drafts go uncorrected. This is logged once.", task)

@@ -17,25 +17,22 @@ from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.routes import Json
 from hermes_xml.server import activation
-from hermes_xml.server.api import generate
-from hermes_xml.server.api.body import rewritten_body
-from hermes_xml.server.api.chat_template import require_usable_template
-from hermes_xml.server.api.errors import status_for
+from hermes_xml.server.api import generate, overrides
+from hermes_xml.server.api.chat_template import renderers_settings, require_usable_template
+from hermes_xml.server.api.context import RequestContext
 from hermes_xml.server.api.formatted_answer import FirstPass, SecondPass
+from hermes_xml.server.api.generate import send_signatures
+from hermes_xml.server.api.http import rewritten_body, status_for
+from hermes_xml.server.api.overrides import are_overrides_reported
+from hermes_xml.server.api.plan import Planner
 from hermes_xml.server.api.preprocess import render_and_constrain
 from hermes_xml.server.api.prompt import make_prompt
-from hermes_xml.server.api.template_settings import renderers_settings
-from hermes_xml.server.api.variables import warn_of_unknown_variables
-from hermes_xml.server.context import RequestContext
-from hermes_xml.server.drafts.sending import send_signatures
-from hermes_xml.server.extra_args import instruct
-from hermes_xml.server.overrides import LOSS
-from hermes_xml.server.overrides import api as overrides_api
-from hermes_xml.server.overrides import engine as overrides_engine
-from hermes_xml.server.overrides.requirement import are_overrides_reported
+from hermes_xml.server.api.start_up import warn_of_unknown_variables
+from hermes_xml.server.engine import overrides as engine_overrides
+from hermes_xml.server.instructions import instruct
 from hermes_xml.server.patch import apply_patches, is_patched, require_vital_patches
-from hermes_xml.server.request.planner import Planner
 from hermes_xml.server.symbols import api_class
+from hermes_xml.server.worker.overrides import LOSS
 
 __all__ = ["ChatReply", "chat"]
 
@@ -128,8 +125,8 @@ def chat(
 
 def _apply_patches() -> None:
     require_xgrammar()
-    apply_patches("engine", overrides_engine)  # to see that it fits
-    apply_patches("api", overrides_api, generate)
+    apply_patches("engine", engine_overrides)  # to see that it fits
+    apply_patches("api", overrides, generate)
     require_vital_patches()
     if not is_patched(activation.IN_WORKER):
         raise RuntimeError("vLLM has not loaded the plugin hermes_xml: add it to VLLM_PLUGINS, or unset that")

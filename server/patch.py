@@ -11,6 +11,8 @@ import inspect
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
+from pkgutil import iter_modules
 from threading import RLock
 from types import ModuleType
 from typing import Any, Literal
@@ -116,6 +118,13 @@ def apply_patches(stage: Stage, *modules: ModuleType) -> None:
         for value in list(vars(module).values()):
             if isinstance(value, Patch) and value.stage == stage:
                 value.apply()
+
+
+def compat_modules(process: Literal["api", "engine"]) -> list[ModuleType]:
+    """Oldest first, so that a later patch wraps an earlier one. The engine's include its workers'."""
+    compat = import_module(f"{__package__}.compat")
+    names = (module.name for module in iter_modules(compat.__path__) if module.name.endswith(process))
+    return [import_module(f"{compat.__name__}.{name}") for name in names]
 
 
 def is_patched(name: str) -> bool:

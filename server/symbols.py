@@ -81,3 +81,8 @@ def api_class(name: str) -> Any:
     if found is None:
         raise ImportError(f"hermes-xml does not know where this vLLM keeps {name}")
     return found
+
+
+def filters_special_tokens() -> bool:
+    """Whether vLLM itself keeps special tokens from a plain grammar. It shows them to a structural tag."""
+    return find(f"{XGRAMMAR_MODULE}:XgrammarBackend._filter_special_tokens") is not None

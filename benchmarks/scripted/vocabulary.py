@@ -9,7 +9,7 @@ from typing import Literal
 
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 
-from hermes_xml.server.capture.store import write_atomically
+from hermes_xml.server.api.capture import write_atomically
 
 Vocabulary = Literal["small", "qwen"]
 

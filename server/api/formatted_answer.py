@@ -19,9 +19,9 @@ from vllm.utils.async_utils import merge_async_iterators
 
 from hermes_xml.parsing import parse
 from hermes_xml.protocol.routes import Json
-from hermes_xml.server.context import RequestContext
-from hermes_xml.server.extra_args import instruct
-from hermes_xml.server.request.plan import Plan
+from hermes_xml.server.api.context import RequestContext
+from hermes_xml.server.api.plan import Plan
+from hermes_xml.server.instructions import instruct
 
 Results = AsyncGenerator[Any, None]
 

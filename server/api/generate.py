@@ -1,19 +1,23 @@
 """On a request's way into the engine: choose its backend, instruct the engine, and relay what comes back."""
 
+import asyncio
+import json
 from functools import wraps
 from typing import Any
 
+from vllm.sampling_params import StructuredOutputsParams
+
 from hermes_xml.protocol.options import Options
+from hermes_xml.server import drafts
+from hermes_xml.server.api.context import context_by_id
 from hermes_xml.server.api.formatted_answer import FirstPass, SecondPass, with_formatted_answers
+from hermes_xml.server.api.overrides import IN_API, require_overrides_to_refuse_calls, what_to_report
+from hermes_xml.server.api.plan import Plan
 from hermes_xml.server.api.relay import relay
-from hermes_xml.server.context import context_by_id
-from hermes_xml.server.drafts.sending import send_signatures
-from hermes_xml.server.extra_args import context_id, has_our_grammar, instruct, is_masked_from_first_token
-from hermes_xml.server.overrides import IN_API
-from hermes_xml.server.overrides.requirement import require_overrides_to_refuse_calls, what_to_report
+from hermes_xml.server.engine.corrector import encode_signatures
+from hermes_xml.server.instructions import context_id, has_our_grammar, instruct, is_masked_from_first_token
+from hermes_xml.server.log import log_drafts_fault
 from hermes_xml.server.patch import Function, is_patched, patch
-from hermes_xml.server.reasoning.api import close_masked_turn, close_unmasked_turn
-from hermes_xml.server.request.plan import Plan
 
 
 @patch(
@@ -80,3 +84,46 @@ def instruct_engine(params: Any, plan: Plan) -> None:
         close_unmasked_turn(params)
     if is_patched(IN_API) and is_masked_from_first_token(params):
         instruct(params, report=what_to_report(plan))
+
+
+_ANY_TEXT = json.dumps({"type": "structural_tag", "format": {"type": "any_text"}})
+
+
+def close_masked_turn(params: Any, options: Options) -> None:
+    wants_length = params.ignore_eos or params.min_tokens > 0  # as a benchmark does
+    instruct(params, closes_reasoning=True)
+    if not wants_length:
+        instruct(params, close_loops=options.close_loops, close_at_limit=options.close_at_limit)
+
+
+def close_unmasked_turn(params: Any) -> None:
+    """At the level `off` a budget must stay out of the arguments too. Under vLLM's own mask there can be none."""
+    if params.thinking_token_budget is None:
+        return
+    if params.structured_outputs is None:
+        params.structured_outputs = StructuredOutputsParams(structural_tag=_ANY_TEXT)
+        instruct(params, has_placeholder=True)
+    if is_masked_from_first_token(params):
+        instruct(params, closes_reasoning=True)
+
+
+async def prepare_signatures(plan: Plan) -> None:
+    """A large new toolset would stall other streams, so a thread fills the cache."""
+    if drafts.drafted_requests:
+        await asyncio.to_thread(_signatures_for, plan)
+
+
+def send_signatures(params: Any, plan: Plan) -> None:
+    if drafts.drafted_requests and (signatures := _signatures_for(plan)):
+        instruct(params, signatures=signatures)
+        drafts.drafted_requests.inc()
+
+
+def _signatures_for(plan: Plan) -> str | None:
+    if plan.toolset is None or not plan.options.drafts:
+        return None
+    try:
+        return encode_signatures(plan.toolset, plan.turn)
+    except Exception:
+        log_drafts_fault("encode a request's signatures")
+        return None

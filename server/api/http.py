@@ -1,11 +1,15 @@
 """Around an HTTP request: rewrite its body, edit its reply, keep its stream alive, and report a refusal."""
 
+import re
 from collections.abc import Iterator
-from functools import partial, wraps
+from functools import cache, lru_cache, partial, wraps
 from typing import Any
 
 from hermes_xml.protocol.restore import Restorer
 from hermes_xml.protocol.rewrites.older_shapes import has_only_functions
+from hermes_xml.protocol.rewrites.table import Rewrite, RewrittenBody, rewrite_body
+from hermes_xml.protocol.rewrites.target import Target
+from hermes_xml.protocol.rewrites.tools import has_tools
 from hermes_xml.protocol.rewrites.walk import map_entries
 from hermes_xml.protocol.routes import (
     CHAT,
@@ -14,6 +18,7 @@ from hermes_xml.protocol.routes import (
     RESPONSES,
     ROUTES,
     Json,
+    MalformedError,
     RequestError,
     Route,
     json_object,
@@ -22,9 +27,11 @@ from hermes_xml.protocol.routes import (
 from hermes_xml.protocol.xargs import CONTEXT_ID
 from hermes_xml.server import NAME
 from hermes_xml.server.api import asgi
-from hermes_xml.server.api.asgi import Message, Receive, Send
-from hermes_xml.server.api.body import rewritten_body, target_for
-from hermes_xml.server.api.editors import (
+from hermes_xml.server.api.asgi import Heartbeat, Message, Receive, Send
+from hermes_xml.server.api.capture import Recorder, capture_store
+from hermes_xml.server.api.context import Connection, current_connection
+from hermes_xml.server.api.preprocess import reads_every_request
+from hermes_xml.server.api.replies import (
     DerenderedCut,
     FunctionCallReply,
     MessagesProblems,
@@ -32,13 +39,10 @@ from hermes_xml.server.api.editors import (
     ResponsesOpenCall,
     ResponsesRestorer,
 )
-from hermes_xml.server.api.errors import status_for
-from hermes_xml.server.api.heartbeat import Heartbeat
-from hermes_xml.server.capture.recorder import Recorder, capture_store
-from hermes_xml.server.context import Connection, current_connection
-from hermes_xml.server.log import literal
-from hermes_xml.server.patch import Function, patch
-from hermes_xml.server.reply.report import Reporter
+from hermes_xml.server.api.report import Reporter
+from hermes_xml.server.log import MOST_LISTED, literal, logger
+from hermes_xml.server.patch import Function, compat_modules, patch
+from hermes_xml.server.symbols import find
 
 # Each path that takes the body of one of the three routes.
 _PATHS: dict[str, Route] = {
@@ -170,3 +174,73 @@ def _rewrite(path: str, body: Json, text: bytes, scope: Message) -> Restorer | N
 def _with_content(message: Json) -> Json:
     """Beside null content, pydantic makes an iterator of the calls, and the request log of /tokenize uses that up."""
     return {**message, "content": ""} if message.get("content") is None else message
+
+
+# Types of Responses tool that only some versions serve, each with a function that those have.
+_OPTIONAL_TYPES = {
+    "custom": "vllm.tool_parsers.utils:custom_tool_as_function_dict",
+    "tool_search": "vllm.tool_parsers.utils:is_client_tool_search",
+}
+_TOOL_SERVER_TYPES = frozenset({"code_interpreter", "mcp", "web_search_preview"})
+"""With `--tool-server`, vLLM runs these itself."""
+
+_SURROGATE_SIGNS = (re.compile(rb"\\u[dD][89a-fA-F]"), re.compile(rb"\xed[\xa0-\xbf]"))
+"""As an escape and as bytes. One pattern for both would have no literal to start with, and be slow to search for."""
+
+
+def rewritten_body(body: Json, target: Target) -> RewrittenBody:
+    try:
+        rewritten = rewrite_body(body, target, _compat_rewrites())
+    except MalformedError:  # vLLM's own models say better what is wrong
+        return RewrittenBody(body)
+    for name in rewritten.left_out[:MOST_LISTED]:
+        _report_left_out(literal(name))
+    return rewritten
+
+
+def target_for(route: Route, body: Json, text: bytes, state: Any) -> Target:
+    has_tool_server = getattr(getattr(state, "args", None), "tool_server", None)
+    responses = getattr(state, "openai_serving_responses", None) if route == RESPONSES else None
+    previous = getattr(responses, "response_store", {}).get(str(body.get("previous_response_id")))
+    return Target(
+        route=route,
+        is_ours=reads_every_request() or has_tools(body),
+        served_types=_served_types() | (_TOOL_SERVER_TYPES if has_tool_server else set()),
+        may_hold_surrogates=any(sign.search(text) for sign in _SURROGATE_SIGNS),
+        stores_responses=getattr(responses, "enable_store", False),
+        previous_output=[item.model_dump(exclude_none=True) for item in previous.output] if previous else [],
+    )
+
+
+@cache
+def _served_types() -> frozenset[str]:
+    return frozenset(kind for kind, symbol in _OPTIONAL_TYPES.items() if find(symbol))
+
+
+@cache
+def _compat_rewrites() -> list[Rewrite]:
+    rows = (row for module in compat_modules("api") for row in getattr(module, "BODY_REWRITES", ()))
+    return [rewrite for is_needed, rewrite in rows if is_needed()]
+
+
+@lru_cache(maxsize=256)
+def _report_left_out(name: str) -> None:
+    logger.warning(
+        "hermes-xml: the tool %s is left out of requests, as only its provider can run it. "
+        "Turn it off in the client, or give the client a tool of its own for the job.",
+        name,
+    )
+
+
+_ERROR_RESPONSE = (
+    "vllm.entrypoints.serve.exception_handling.error_response:create_error_response",
+    "vllm.entrypoints.serve.utils.error_response:create_error_response",
+    "vllm.entrypoints.utils:create_error_response",
+)
+
+
+def status_for(error: Exception) -> int:
+    """The HTTP status with which vLLM answers it."""
+    if create := find(*_ERROR_RESPONSE):
+        return int(create(error).error.code)
+    return 400 if isinstance(error, ValueError) else 500

@@ -10,17 +10,15 @@ from hermes_xml.parsing import parse
 from hermes_xml.protocol.repeats import next_in_cycle
 from hermes_xml.protocol.rewrites.notes import notes_in
 from hermes_xml.protocol.routes import Json, RequestError
+from hermes_xml.server.api.capture import recorder_for
+from hermes_xml.server.api.chat_template import ARE_IN_RENDERER, renderers_settings, settings_in_request
+from hermes_xml.server.api.constraint import constrain, has_response_format, take_response_format
+from hermes_xml.server.api.context import RequestContext, current_connection
+from hermes_xml.server.api.generate import prepare_signatures
+from hermes_xml.server.api.overrides import require_overrides_to_refuse_calls
+from hermes_xml.server.api.plan import Plan, Planner
 from hermes_xml.server.api.prompt import make_prompt
-from hermes_xml.server.api.template_settings import ARE_IN_RENDERER, renderers_settings, settings_in_request
-from hermes_xml.server.capture.without_http import recorder_for
-from hermes_xml.server.context import RequestContext, current_connection
-from hermes_xml.server.drafts.sending import prepare_signatures
-from hermes_xml.server.overrides.requirement import require_overrides_to_refuse_calls
 from hermes_xml.server.patch import Function, patch
-from hermes_xml.server.request.constraint import constrain
-from hermes_xml.server.request.plan import Plan
-from hermes_xml.server.request.planner import Planner
-from hermes_xml.server.request.response_format import has_response_format, take_response_format
 from hermes_xml.server.symbols import api_class
 from hermes_xml.server.vocabulary import vocabulary_of
 

@@ -1,24 +1,30 @@
 """Make a request's prompt: rewrite its conversation, let vLLM render that, and finish what the rewrites began."""
 
 import asyncio
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
+from itertools import accumulate, chain, compress
 from typing import Any
 
+from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.rewrites.table import CONTROL_TOKENS, Conversation, rewrite_conversation
-from hermes_xml.protocol.rewrites.target import CONTINUE, ControlTokens, Target
-from hermes_xml.protocol.rewrites.walk import map_strings
-from hermes_xml.protocol.routes import CHAT, RESPONSES, Json, objects_in
+from hermes_xml.protocol.rewrites.target import CONTINUE, FORMAT_TAGS, ControlTokens, Target
+from hermes_xml.protocol.rewrites.walk import json_text, map_strings
+from hermes_xml.protocol.routes import CHAT, RESPONSES, Json, RequestError, json_object, objects_in, text_of
 from hermes_xml.protocol.tools import for_prompt
-from hermes_xml.server.api.chat_template import chosen_template, template_text, unsupported_for
-from hermes_xml.server.api.context_length import refuse_if_too_long
-from hermes_xml.server.api.separators import control_tokens_of, remove_separators
-from hermes_xml.server.api.template_settings import template_options
+from hermes_xml.server.api.chat_template import (
+    chosen_template,
+    keeps_earlier_reasoning,
+    template_options,
+    template_text,
+    unsupported_for,
+)
 from hermes_xml.server.log import logger
 from hermes_xml.server.patch import Function
-from hermes_xml.server.request.messages import materialize
 from hermes_xml.server.symbols import api_class
 
 _MODALITIES = ("image", "audio", "video")
@@ -119,3 +125,118 @@ def _without_own_effort(request: Any) -> Iterator[None]:
 @lru_cache(maxsize=64)
 def _report_effort(asked: str, given: str) -> None:
     logger.warning("hermes-xml: the chat template refuses the reasoning effort %r, so it is given %r.", asked, given)
+
+
+def materialize(messages: Iterable[Json]) -> None:
+    """Pydantic leaves a list of parts as an iterator. This works in place, as vLLM may store these very messages."""
+    for message in messages:
+        message.update({key: list(value) for key, value in message.items() if isinstance(value, Iterator)})
+
+
+@lru_cache(maxsize=8)
+def control_tokens_of(tokenizer: Any, template: str) -> ControlTokens | None:
+    """Some tokenizers add words or runs of spaces as tokens. Those are text already."""
+    added = [token for _, token in sorted(getattr(tokenizer, "added_tokens_decoder", {}).items())]
+    texts = [token.content for token in added if token.special or token.content[:1] + token.content[-1:] == "<>"]
+    taken = {tokenizer.bos_token, tokenizer.eos_token, tokenizer.pad_token, *FORMAT_TAGS}
+    spare = (text for text in texts if text not in taken and text not in template)
+    separator = next((text for text in spare if _leaves_no_trace(tokenizer, text)), None)
+    if separator is None:
+        logger.warning("hermes-xml: this tokenizer has no spare token, so control tokens in messages are not escaped.")
+        return None
+    return ControlTokens.of((text for text in texts if len(text) > 1), separator)
+
+
+def _leaves_no_trace(tokenizer: Any, separator: str) -> bool:
+    """Some tokens eat the spaces beside them, and some tokenizers write a space after each."""
+    token = tokenizer.convert_tokens_to_ids(separator)
+    ids = tokenizer.encode(f"a {separator}>", add_special_tokens=False)
+    return token in ids and tokenizer.decode([each for each in ids if each != token]) == "a >"
+
+
+def remove_separators(prompt: Json, separator: str, token: int) -> None:
+    """From one of vLLM's engine inputs, with all that counts its tokens or characters.
+
+    The separator is itself a token. So vLLM tokenizes, truncates and places images as ever, and only ids are deleted.
+    """
+    is_kept = [each != token for each in prompt["prompt_token_ids"]]
+    if "prompt" in prompt:
+        prompt["prompt"] = prompt["prompt"].replace(separator, "")
+    if offsets := prompt.get("prompt_token_offsets"):
+        shifts = accumulate(0 if kept else len(separator) for kept in is_kept)
+        prompt["prompt_token_offsets"] = [
+            (start - by, end - by) for (start, end), by in zip(offsets, shifts, strict=True)
+        ]
+    for key in ("prompt_token_ids", "prompt_token_offsets", "prompt_echo_mask"):
+        if prompt.get(key):
+            prompt[key] = list(compress(prompt[key], is_kept))
+    if placeholders := prompt.get("mm_placeholders"):
+        removed = [position for position, kept in enumerate(is_kept) if not kept]
+        prompt["mm_placeholders"] = {
+            modality: [replace(span, offset=span.offset - bisect_left(removed, span.offset)) for span in spans]
+            for modality, spans in placeholders.items()
+        }
+
+
+_SLICE = 2**14
+"""Characters. The tokenizer holds the interpreter's lock for one slice at a time."""
+_TOKENS_PER_CUT = 8
+"""How many more tokens a slice may take than it does inside the whole text."""
+_USUAL_TOKEN_LENGTH = 4
+_TOKENS_PER_ESCAPE = 2
+"""At the least: the spelling's start, and the separator."""
+
+
+def refuse_if_too_long(renderer: Any, request: Any, sent: Conversation, arguments: Json, target: Target) -> None:
+    """At a cost that is bounded by the context, and not by the body.
+
+    vLLM's own bound is on characters, and lets 33 MB through to Qwen's tokenizer. Only text that is sure to reach the
+    prompt is counted here. What is close to the limit is left to vLLM.
+    """
+    limits = arguments.get("tok_params") or request.build_tok_params(renderer.model_config)
+    limit, backend = limits.max_total_tokens, getattr(renderer.tokenizer, "backend_tokenizer", None)
+    if limit is None or backend is None:
+        return
+    if sum(map(len, _texts(sent, with_earlier_reasoning=True))) <= limit:
+        return
+    text = "\n".join(_texts(sent, keeps_earlier_reasoning(renderer, request, arguments, sent.options)))
+    tokens = target.control_tokens
+    by_escapes = (_TOKENS_PER_ESCAPE * len(tokens.pattern.findall(piece)) for piece in _slices(text)) if tokens else ()
+    by_tokenizer = (len(backend.encode(piece, add_special_tokens=False)) - _TOKENS_PER_CUT for piece in _slices(text))
+    is_suspect = len(text) > _USUAL_TOKEN_LENGTH * limit  # Others would mostly be tokenized twice for nothing.
+    is_truncated = limits.truncate_prompt_tokens is not None  # Then only the cost of escaping is ours to bound.
+    if _exceeds(by_escapes, limit) or (is_suspect and not is_truncated and _exceeds(by_tokenizer, limit)):
+        # Agents look for vLLM's own words, and then shorten their history.
+        raise RequestError(
+            f"This model's maximum context length is {limit} tokens. However, your prompt contains at least "
+            f"{limit + 1} input tokens, in {len(text)} characters. Please reduce the length of the input prompt."
+        )
+
+
+def _texts(sent: Conversation, with_earlier_reasoning: bool) -> Iterator[str]:
+    """Qwen's templates trim each text, and may drop the reasoning before the user's last message."""
+    last_question = max((i for i, message in enumerate(sent.messages) if message.get("role") == "user"), default=0)
+    yield json_text(sent.tools or [])
+    for position, message in enumerate(sent.messages):
+        content = text_of(message.get("content"))
+        if message.get("role") == "assistant" and not (with_earlier_reasoning or position > last_question):
+            content = content.rpartition(THINK.close)[2]
+        elif isinstance(message.get("reasoning"), str):
+            yield message["reasoning"].strip()
+        yield content.strip()
+        yield from (_arguments(call) for call in objects_in(message.get("tool_calls")))
+
+
+def _arguments(call: Json) -> str:
+    """Their keys and strings, as JSON's escapes are longer than what the model reads."""
+    text = (call.get("function") or {}).get("arguments")
+    values = json_object(text.encode(errors="replace")) if isinstance(text, str) else None
+    return "\n".join(each if isinstance(each, str) else json_text(each) for each in chain(*(values or {}).items()))
+
+
+def _slices(text: str) -> Iterator[str]:
+    return (text[start : start + _SLICE] for start in range(0, len(text), _SLICE))
+
+
+def _exceeds(counts: Iterable[int], limit: int) -> bool:
+    return any(total > limit for total in accumulate(counts))

@@ -1,6 +1,6 @@
 """The reasoning parser as vLLM's public interface has it.
 
-Beside our tool parser, `unified_parser` reads the text, and this class only tells the engine where reasoning ends.
+Beside our tool parser, `UnifiedParser` reads the text, and this class only tells the engine where reasoning ends.
 Beside any other, it splits the text too. For both jobs vLLM's own `qwen3` parser is right, wherever it can run.
 """
 

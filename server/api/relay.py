@@ -10,8 +10,8 @@ from contextlib import aclosing
 from copy import copy
 from typing import Any
 
-from hermes_xml.server.context import RequestContext, StreamStep
-from hermes_xml.server.reply.finished import ChoiceEnd
+from hermes_xml.server.api.context import RequestContext, StreamStep
+from hermes_xml.server.api.turn import ChoiceEnd
 
 _LONG_REPLY = 4096
 """In characters. To parse more, or to check its calls, could hold up the other streams."""

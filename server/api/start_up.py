@@ -1,5 +1,7 @@
 """What an API server that uses our tool parser does as it starts: read the settings, and apply the patches."""
 
+import os
+from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
@@ -7,20 +9,19 @@ from hermes_xml import __version__
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.grammar.format.turn import DEFAULT_LEVEL
 from hermes_xml.logits.requirement import require_xgrammar
-from hermes_xml.protocol.options import Options
-from hermes_xml.server import NAME, features
-from hermes_xml.server.api import chat_template, generate, http, preprocess, routes
-from hermes_xml.server.api.unified_parser import unify
-from hermes_xml.server.api.variables import warn_of_unknown_variables
-from hermes_xml.server.compat import compat_modules
-from hermes_xml.server.log import logger
-from hermes_xml.server.overrides import api as overrides_api
-from hermes_xml.server.overrides import engine as overrides_engine
-from hermes_xml.server.overrides.requirement import require_overrides_to_refuse_calls
-from hermes_xml.server.patch import apply_patches, require_vital_patches, vital_failures
-from hermes_xml.server.reasoning import engine as reasoning_engine
-from hermes_xml.server.request.plan import Splitter
-from hermes_xml.server.request.planner import Planner
+from hermes_xml.protocol.options import SETTINGS, Options
+from hermes_xml.server import NAME
+from hermes_xml.server.api import chat_template, generate, http, overrides, preprocess, replies
+from hermes_xml.server.api.capture import FOLDER_VARIABLE, SIZE_VARIABLE
+from hermes_xml.server.api.overrides import require_overrides_to_refuse_calls
+from hermes_xml.server.api.parsers import unify
+from hermes_xml.server.api.plan import Planner, Splitter
+from hermes_xml.server.cpu import CPU_VARIABLE
+from hermes_xml.server.drafts import OVER_MTP
+from hermes_xml.server.engine import closing
+from hermes_xml.server.engine import overrides as engine_overrides
+from hermes_xml.server.log import literal, logger
+from hermes_xml.server.patch import ALLOW_MISSING, apply_patches, compat_modules, require_vital_patches, vital_failures
 
 # The reasoning parsers whose tags are the ones that our grammar and parser know.
 _THINK_PARSERS = (NAME, "qwen3", "deepseek_r1")
@@ -29,16 +30,21 @@ _THINK_PARSERS = (NAME, "qwen3", "deepseek_r1")
 def start(composed: Any, reasoning_parser: str | None) -> Any:
     """Return our class in place of the parser class that vLLM composed. Each of its routes asks for one."""
     require_xgrammar()
-    options = Options.from_environment("schema" if features.makes_all_tools_strict(composed) else DEFAULT_LEVEL)
+    options = Options.from_environment("schema" if _makes_all_tools_strict(composed) else DEFAULT_LEVEL)
     planner = Planner(options, _splitter(reasoning_parser), reads_every_request=reasoning_parser == NAME)
     preprocess.use_planner(planner)
     # The engine's go in here too, so that start-up checks them and the grammar can count on them.
-    apply_patches("engine", reasoning_engine, overrides_engine, *compat_modules("engine"))
-    apply_patches("api", overrides_api, generate, *compat_modules("api"), preprocess, routes, chat_template, http)
+    apply_patches("engine", closing, engine_overrides, *compat_modules("engine"))
+    apply_patches("api", overrides, generate, *compat_modules("api"), preprocess, replies, chat_template, http)
     require_vital_patches()
     require_overrides_to_refuse_calls(options, planner.splitter)
     _announce(options.level, reasoning_parser)
     return unify(composed, planner)
+
+
+def _makes_all_tools_strict(parser_class: Any) -> bool:
+    """Whether the server runs with `--tool-strict-level parameter`."""
+    return getattr(getattr(parser_class, "tool_strict_level", None), "name", None) == "PARAMETER"
 
 
 def _splitter(reasoning_parser: str | None) -> Splitter:
@@ -63,3 +69,21 @@ def _announce(level: str, reasoning_parser: str | None) -> None:
             THINK.open,
             NAME,
         )
+
+
+VARIABLES = (
+    *(setting.variable for setting in SETTINGS if setting.variable),
+    FOLDER_VARIABLE,
+    SIZE_VARIABLE,
+    ALLOW_MISSING,
+    OVER_MTP,
+    CPU_VARIABLE,
+)
+_PREFIX = "HERMES_XML"
+
+
+def warn_of_unknown_variables() -> None:
+    for name in sorted(os.environ):
+        if name.upper().startswith(_PREFIX) and name not in VARIABLES:
+            (nearest,) = get_close_matches(name.upper(), VARIABLES, n=1, cutoff=0)
+            logger.warning("hermes-xml: the variable %s is unknown, and ignored. Is it %s?", literal(name), nearest)

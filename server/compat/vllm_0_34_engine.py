@@ -9,18 +9,17 @@ import torch
 import xgrammar
 from vllm import envs
 
-from hermes_xml.server import overrides
-from hermes_xml.server.extra_args import has_our_grammar
-from hermes_xml.server.features import filters_special_tokens
-from hermes_xml.server.overrides.worker import apply_and_measure, report_with_sampled_tokens
+from hermes_xml.server.instructions import has_our_grammar
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.symbols import (
     GRAMMAR_MANAGER,
     XGRAMMAR_MODULE,
+    filters_special_tokens,
     find,
     is_loaded,
 )
 from hermes_xml.server.vocabulary import vocabulary_of
+from hermes_xml.server.worker.overrides import LOSS, apply_and_measure, report_with_sampled_tokens
 
 _BACKEND = f"{XGRAMMAR_MODULE}:XgrammarBackend"
 _OLD_RUNNER_MODULE = "vllm.v1.worker.gpu_model_runner"
@@ -87,7 +86,7 @@ def _tokenizer_info(tokenizer: Any, model: Any) -> Any:
     stage="worker",
     needed=lambda: is_loaded(_OLD_RUNNER),
     vital=False,
-    loss=overrides.LOSS,
+    loss=LOSS,
 )
 def _measure_around_mask(apply: Function) -> Function:
     @wraps(apply)
@@ -107,7 +106,7 @@ def _measure_around_mask(apply: Function) -> Function:
     stage="worker",
     needed=lambda: is_loaded(_OLD_RUNNER),
     vital=False,
-    loss=overrides.LOSS,
+    loss=LOSS,
 )
 def _report_overrides(sample_tokens: Function) -> Function:
     return report_with_sampled_tokens(sample_tokens)

@@ -12,9 +12,8 @@ from hermes_xml.grammar import read_tools
 from hermes_xml.parsing import parse
 from hermes_xml.protocol.capture import Generation, read_capture
 from hermes_xml.protocol.routes import CHAT
-from hermes_xml.server.capture import store as store_module
-from hermes_xml.server.capture.recorder import Recorder, store_from_environment
-from hermes_xml.server.capture.store import Store
+from hermes_xml.server.api import capture
+from hermes_xml.server.api.capture import Recorder, Store, store_from_environment
 from tests.samples import GOOD, TOOLS, call
 
 NOON = datetime(2026, 1, 1, 12)
@@ -29,7 +28,7 @@ def store(tmp_path):
 def warnings(monkeypatch):
     """vLLM keeps its loggers' lines from pytest."""
     lines = []
-    monkeypatch.setattr(store_module.logger, "warning", lambda text, *values: lines.append(text % values))
+    monkeypatch.setattr(capture.logger, "warning", lambda text, *values: lines.append(text % values))
     return lines
 
 
@@ -117,7 +116,7 @@ def test_a_slow_disk_makes_nobody_wait_and_holds_bounded_memory(store, warnings)
 
 
 def run_with_store(folder, code):
-    start = "import datetime, pathlib, sys, time; from hermes_xml.server.capture.store import Store; "
+    start = "import datetime, pathlib, sys, time; from hermes_xml.server.api.capture import Store; "
     start += "store = Store(pathlib.Path(sys.argv[1]), 10**6); now = datetime.datetime.now; "
     subprocess.run([sys.executable, "-B", "-c", start + code, folder], check=True)
 

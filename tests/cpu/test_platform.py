@@ -7,9 +7,8 @@ from transformers import LlamaConfig, LlamaForCausalLM
 from vllm import SamplingParams
 
 from hermes_xml.server import cpu
-from hermes_xml.server.cpu.budget import ThinkingBudget
-from hermes_xml.server.cpu.model import Model, ModelSource
-from hermes_xml.server.cpu.sampling import Sampler
+from hermes_xml.server.cpu.model import Model, ModelSource, Sampler
+from hermes_xml.server.cpu.worker import ThinkingBudget
 
 OPEN, CLOSE = [1, 2], [3, 4]
 LOGITS = torch.tensor([3.0, 2.0, 1.0, 0.0])

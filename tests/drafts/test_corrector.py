@@ -8,10 +8,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from benchmarks.replay import replay
 from benchmarks.scripted import load_tokenizer
 from hermes_xml.grammar import Turn, read_tools, render_call
-from hermes_xml.server.drafts.correction import Correction
-from hermes_xml.server.drafts.corrector import MAX_CONTINUATIONS, Corrector
-from hermes_xml.server.drafts.signatures import encode_signatures
-from hermes_xml.server.drafts.tokenizer import PieceTokenizer
+from hermes_xml.server.engine.corrector import MAX_CONTINUATIONS, Corrector, PieceTokenizer, encode_signatures
+from hermes_xml.server.instructions import Correction
 
 TIDE = {
     "days": {"type": "integer"},

@@ -14,7 +14,7 @@ def outcome(model, arguments, environment):
             config = EngineArgs(model=model, max_model_len=1024, enforce_eager=True, **arguments).create_engine_config()
         except ValueError as error:
             return f"refused: {error}"
-    loaded = sorted(name.rpartition(".")[2] for name in sys.modules if name.startswith("hermes_xml.server.drafts."))
+    loaded = [name for name in ("engine", "worker") if f"hermes_xml.server.{name}.drafts" in sys.modules]
     method = getattr(config.speculative_config, "method", None)
     return f"{method} drafts, scheduler {config.scheduler_config.scheduler_cls}, with {', '.join(loaded)}"
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import torch
 
-from hermes_xml.server.drafts.correction import Correction
+from hermes_xml.server.instructions import Correction
 from tests.runner.drafting import needs_drafts, passes
 from tests.runner.turns import calls_of, demo_turn, send, tokens_of
 
@@ -19,7 +19,7 @@ def test_a_real_model_writes_a_call_in_under_half_as_many_passes_as_tokens(small
 
 
 def test_the_device_corrects_as_the_plain_rule_does(monkeypatch):
-    from hermes_xml.server.drafts.worker import apply_corrections
+    from hermes_xml.server.worker.drafts import apply_corrections
 
     monkeypatch.setattr("vllm.utils.torch_utils.PIN_MEMORY", False)
     chance, requests, max_length = random.Random(0), 300, 12

@@ -12,7 +12,7 @@ import pytest
 from benchmarks.real_runner import MTP, real_server
 from benchmarks.scripted import load_tokenizer
 from hermes_xml.cli.launch import TOOL_DRAFTS
-from hermes_xml.server.drafts.start_up import OVER_MTP
+from hermes_xml.server.drafts import OVER_MTP
 from tests.runner.drafting import COUNT_PASSES, metric, needs_drafts, passes
 from tests.runner.turns import PROMPTS, demo_turn, forced_turn, send, send_at_once, tokens_of
 from tests.samples import tool

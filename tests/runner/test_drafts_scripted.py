@@ -6,7 +6,7 @@ import pytest
 from benchmarks.scripted import MODEL, script
 from hermes_xml.cli.launch import TOOL_DRAFTS
 from hermes_xml.grammar import LEVELS
-from hermes_xml.server.extra_args import INSTRUCTIONS
+from hermes_xml.server.instructions import INSTRUCTIONS
 from tests.runner.drafting import COUNT_PASSES, metric, needs_drafts, passes
 from tests.runner.turns import calls_of, client_of
 from tests.samples import GOOD, GOOD_CALL, TOOLS, call, tool

@@ -10,8 +10,7 @@ import pytest
 from benchmarks.scripted import write_model
 from benchmarks.versions import can_draft_from_tools
 from hermes_xml.cli.launch import cpu_environment
-from hermes_xml.server.drafts import SCHEDULER
-from hermes_xml.server.drafts.start_up import OVER_MTP
+from hermes_xml.server.drafts import OVER_MTP, SCHEDULER
 from tests.runner.drafting import needs_drafts
 
 

@@ -5,7 +5,7 @@ import pytest
 from benchmarks.real_runner import MTP, WARM_UP, real_server
 from benchmarks.scripted import load_tokenizer
 from benchmarks.versions import can_draft_from_tools
-from hermes_xml.server.drafts.start_up import OVER_MTP
+from hermes_xml.server.drafts import OVER_MTP
 from tests.runner.drafting import COUNT_PASSES, metric, needs_drafts, passes
 from tests.runner.turns import calls_of, forced_turn, send_at_once, tokens_of
 from tests.samples import tool

@@ -16,12 +16,13 @@ from vllm.v1.serial_utils import MsgpackDecoder, MsgpackEncoder
 from hermes_xml.parsing import Override
 from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.xargs import CONTEXT_ID
-from hermes_xml.server.context import context_of
-from hermes_xml.server.extra_args import INSTRUCTIONS, Instructions, instruct, instructions_of
-from hermes_xml.server.overrides import engine, worker
-from hermes_xml.server.overrides.breaker import breaker
-from hermes_xml.server.overrides.requirement import require_overrides_to_refuse_calls
-from hermes_xml.server.reply.finished import ChoiceEnd
+from hermes_xml.server.api.context import context_of
+from hermes_xml.server.api.overrides import require_overrides_to_refuse_calls
+from hermes_xml.server.api.turn import ChoiceEnd
+from hermes_xml.server.engine import overrides as engine
+from hermes_xml.server.instructions import INSTRUCTIONS, Instructions, instruct, instructions_of
+from hermes_xml.server.log import breaker
+from hermes_xml.server.worker import overrides as worker
 from tests.samples import GOOD, THOUGHT
 from tests.server.parsers import adjusted, encode, parser_class, tokenizer
 

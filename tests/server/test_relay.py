@@ -4,8 +4,8 @@ import asyncio
 
 from vllm.outputs import CompletionOutput, RequestOutput
 
+from hermes_xml.server.api.context import context_of
 from hermes_xml.server.api.relay import relay
-from hermes_xml.server.context import context_of
 from tests.samples import GOOD, THOUGHT, call
 from tests.server.parsers import adjusted, encode, parser_class
 

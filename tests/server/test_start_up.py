@@ -11,8 +11,8 @@ import pytest
 from hermes_xml.protocol.options import SETTINGS
 from hermes_xml.server import patch, symbols
 from hermes_xml.server.api import generate, start_up
-from hermes_xml.server.api.variables import VARIABLES, warn_of_unknown_variables
-from hermes_xml.server.overrides import engine
+from hermes_xml.server.api.start_up import VARIABLES, warn_of_unknown_variables
+from hermes_xml.server.engine import overrides as engine
 from tests.server.parsers import parser_class
 
 
@@ -128,5 +128,5 @@ def test_a_server_with_other_parsers_loads_next_to_nothing_of_ours():
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     loaded = output.splitlines()[-1].split()
     assert "hermes_xml.server.activation" in loaded
-    heavy = ("grammar", "parsing", "logits", "server.request", "server.reply", "server.metrics")
+    heavy = ("grammar", "parsing", "logits", "server.api", "server.engine", "server.worker")
     assert not [name for name in loaded if name.removeprefix("hermes_xml.").startswith(heavy)]

@@ -1,0 +1,129 @@
+"""What the engine and the workers are told about a request.
+
+Of all that the API server knows, they see only `SamplingParams.extra_args`.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from hermes_xml.protocol.xargs import CONTEXT_ID
+
+INSTRUCTIONS = "hermes_xml_instructions"
+"""The key of `Instructions`. They go as bytes, which no client's JSON can hold."""
+
+Report = Literal["nothing", "closes", "overrides", "every step"]
+"""What the API server wants to hear. Each includes the ones before it. With `every step`, a step that had no override
+says so. Then silence, after a fault anywhere on the way, shows as such.
+"""
+
+
+class Instructions(msgspec.Struct, frozen=True, kw_only=True):
+    """All that the API server tells the engine and the workers about one request."""
+
+    closes_reasoning: bool = False
+    """The mask, and not vLLM's sampler, enforces a thinking budget."""
+    close_loops: bool = False
+    close_at_limit: bool = False
+    thinking_budget: int | None = None
+    """For an `LLM` with no reasoning parser, where vLLM would refuse the request's own field."""
+    has_placeholder: bool = False
+    """The request's grammar allows everything, and is only there to make the engine ask for a mask."""
+    report: Report = "nothing"
+    answers_choice: int | None = None
+    """The request is the second pass of this choice."""
+    signatures: str | None = None
+    """The request's tools, from which its drafts are to be corrected."""
+
+    @property
+    def reports_overrides(self) -> bool:
+        return self.report in ("overrides", "every step")
+
+
+def instruct(params: Any, **changes: object) -> None:
+    """Change these of the request's `Instructions`."""
+    encoded = msgspec.msgpack.encode(msgspec.structs.replace(instructions_of(params), **changes))
+    params.extra_args = {**params.extra_args, INSTRUCTIONS: encoded}  # a copy: it may be the request's `vllm_xargs`
+
+
+def instructions_of(params: Any) -> Instructions:
+    encoded = _extra_arg(params, INSTRUCTIONS)
+    return _decode(encoded) if isinstance(encoded, bytes) else _NO_INSTRUCTIONS
+
+
+_NO_INSTRUCTIONS = Instructions()
+_decode = lru_cache(maxsize=256)(msgspec.msgpack.Decoder(Instructions).decode)
+
+
+def context_id(params: Any) -> str:
+    """The id of the request's context, or an empty one.
+
+    It begins with what our grammar covers, since that must also pass through the JSON of `/render`.
+    """
+    found = _extra_arg(params, CONTEXT_ID)
+    return found if isinstance(found, str) else ""
+
+
+def has_our_grammar(params: Any) -> bool:
+    return is_masked_from_first_token(params) or _has_scope(params, "answer")
+
+
+def is_masked_from_first_token(params: Any) -> bool:
+    return _has_scope(params, "turn") or instructions_of(params).has_placeholder
+
+
+def _has_scope(params: Any, scope: str) -> bool:
+    return context_id(params).startswith(f"{scope}:") and params.structured_outputs is not None
+
+
+def _extra_arg(params: Any, key: str) -> object:
+    """A pooling request has no sampling parameters."""
+    return (getattr(params, "extra_args", None) or {}).get(key)
+
+
+Tokens = tuple[int, ...]
+
+_ATTRIBUTE = "hermes_xml_corrections"
+
+
+class Correction(NamedTuple):
+    """What the scheduler tells the worker of one request's markup, for it to correct the drafts.
+
+    The scheduler prepares a step while the last one runs, so it does not know that step's tokens. It lists each way in
+    which the markup can go on from the last token that it does know. The worker takes the one that fits:
+
+        known   in flight            drafts
+        `<`     `function` `=get`    `_time` `>` `\\n`
+    """
+
+    length: int
+    """The request's length, prompt and output, as the scheduler knows it."""
+    continuations: tuple[Tokens, ...]
+    """Each way in which the markup can go on from there, the likeliest first."""
+    min_match: int
+    """So many tokens of one must match before its rest is certain. In a value, `</` may begin any tag."""
+
+    def apply(self, tokens: Sequence[int], drafts: list[int]) -> list[int]:
+        """The drafts for a request that has these tokens by now. They stay up to the first that no continuation has."""
+        written = list(tokens[self.length :])
+        matched = [_common_length(each, written + drafts) for each in self.continuations]
+        if max(matched) < max(len(written), self.min_match):
+            return drafts
+        certain = self.continuations[matched.index(max(matched))][len(written) :][: len(drafts)]
+        return [*certain, *drafts[len(certain) :]]
+
+
+def _common_length(first: Sequence[int], second: Sequence[int]) -> int:
+    same = [one == other for one, other in zip(first, second, strict=False)]
+    return [*same, False].index(False)
+
+
+def attach_corrections(scheduler_output: Any, corrections: dict[str, Correction]) -> None:
+    """vLLM pickles its scheduler's output for a worker in another process, so an attribute travels with it."""
+    setattr(scheduler_output, _ATTRIBUTE, corrections)
+
+
+def corrections_in(scheduler_output: Any) -> dict[str, Correction]:
+    return getattr(scheduler_output, _ATTRIBUTE, {})

@@ -1,1 +1,0 @@
-"""From the engine's output to vLLM's messages, the log and the metrics."""

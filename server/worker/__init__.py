@@ -1,0 +1,1 @@
+"""What runs in vLLM's workers, which apply the mask and sample."""
