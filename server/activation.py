@@ -92,8 +92,7 @@ def _hide_budget_from_sampler(params: Any) -> None:
 def _start(stage: Stage, *names: str) -> None:
     """The engine and the workers are not told which parser the API server uses, so they wait for a request of ours."""
     try:
-        apply_patches(
-            stage, *(import_module(f"{__package__}.{stage}.{name}") for name in modules), *compat_modules("engine")
-        )
+        modules = [import_module(f"{__package__}.{stage}.{name}") for name in names]
+        apply_patches(stage, *modules, *compat_modules("engine"))
     except Exception as error:  # the engine must outlive a vLLM that we do not know
         logger.error("hermes-xml: the patches for %s could not be applied: %.300r", stage, error)

@@ -57,12 +57,12 @@ _NO_INSTRUCTIONS = Instructions()
 _decode = lru_cache(maxsize=256)(msgspec.msgpack.Decoder(Instructions).decode)
 
 
-def context_id(params: Any) -> str:
+def context_id(request: Request | SamplingParams) -> str:
     """The id of the request's context, or an empty one.
 
     It begins with what our grammar covers, since that must also pass through the JSON of `/render`.
     """
-    found = _extra_arg(params, CONTEXT_ID)
+    found = _extra_arg(request, CONTEXT_ID)
     return found if isinstance(found, str) else ""
 
 
@@ -78,9 +78,10 @@ def _has_scope(params: Any, scope: str) -> bool:
     return context_id(params).startswith(f"{scope}:") and params.structured_outputs is not None
 
 
-def _extra_arg(params: Any, key: str) -> object:
-    """A pooling request has no sampling parameters."""
-    return (getattr(params, "extra_args", None) or {}).get(key)
+def _extra_arg(holder: Request | SamplingParams | None, key: str) -> object:
+    """A request's `vllm_xargs` become its parameters' `extra_args`. A pooling request has neither."""
+    field = "vllm_xargs" if hasattr(holder, "vllm_xargs") else "extra_args"
+    return (getattr(holder, field, None) or {}).get(key)
 
 
 Tokens = tuple[int, ...]

@@ -1,7 +1,7 @@
 """All that the API server keeps for one request, and how each part of vLLM that handles the request finds it.
 
-The context lives on vLLM's request object. Code that sees only the sampling parameters finds it by its id, which
-travels in `vllm_xargs` and which no client can guess.
+It is found by its id, which travels in `vllm_xargs` and so in the sampling parameters, and which no client can guess.
+Only the HTTP connection comes another way, as it is there before the context is.
 """
 
 from collections import Counter, defaultdict
@@ -12,6 +12,7 @@ from uuid import uuid4
 from weakref import WeakValueDictionary
 
 from hermes_xml.grammar.schema.checking import CheckBudget
+from hermes_xml.server.instructions import context_id
 from hermes_xml.protocol.xargs import CONTEXT_ID
 from hermes_xml.server.api.choice import ChoiceReader
 from hermes_xml.server.api.plan import Plan
@@ -30,15 +31,7 @@ class Connection(NamedTuple):
 
 
 current_connection: ContextVar[Connection | None] = ContextVar("hermes_xml_connection", default=None)
-"""vLLM passes nothing from the HTTP layer to the renderer, where the context is made."""
-
-
-class StreamStep(NamedTuple):
-    """What the engine output that a stream is now sending stands for."""
-
-    choice: int
-    ending: ChoiceEnd | None
-    delta: Any = None
+"""vLLM passes nothing from the HTTP layer to the renderer, and up to 0.28 /v1/messages drops `vllm_xargs`."""
 
 
 class RequestContext:
@@ -51,11 +44,11 @@ class RequestContext:
         self.begin(plan.request_id, params=None)
 
     def attach_to(self, request: Any) -> None:
-        # Private attributes survive `model_copy`, and neither come from JSON nor go into it.
-        request.__pydantic_private__ = {**(request.__pydantic_private__ or {}), _ATTRIBUTE: self}
-        context_id = f"{self.plan.mask_scope}:{uuid4().hex}"
-        request.vllm_xargs = {**(request.vllm_xargs or {}), CONTEXT_ID: context_id}
-        _by_id[context_id] = self
+        # Nothing reads this. It keeps the context alive as long as the request, and never goes into JSON.
+        request.__pydantic_private__ = {**(request.__pydantic_private__ or {}), "hermes_xml_context": self}
+        new_id = f"{self.plan.mask_scope}:{uuid4().hex}"
+        request.vllm_xargs = {**(request.vllm_xargs or {}), CONTEXT_ID: new_id}
+        _by_id[new_id] = self
 
     def begin(self, request_id: str, params: Any | None) -> None:
         """The engine is about to run the request under this id."""
@@ -67,7 +60,6 @@ class RequestContext:
         self._tokens: Counter[int] = Counter()
         self._handed_over = 0
         self.endings: list[ChoiceEnd] = []
-        self.step: StreamStep | None = None
 
     def note(self, output: Any) -> ChoiceEnd | None:
         """Take in one output of the engine. If it is a choice's last, say how that ended."""
@@ -123,14 +115,12 @@ class RequestContext:
         return [turn for ending in self.endings if (turn := self.turn(ending.index))]
 
 
-_ATTRIBUTE = "hermes_xml_context"
 _by_id: WeakValueDictionary[str, RequestContext] = WeakValueDictionary()
 
 
-def context_of(request: Any) -> RequestContext | None:
-    private = request.__pydantic_private__
-    return private.get(_ATTRIBUTE) if private else None
+def context_of(request: Request | SamplingParams) -> RequestContext | None:
+    return context_by_id(context_id(request))
 
 
-def context_by_id(context_id: str) -> RequestContext | None:
-    return _by_id.get(context_id)
+def context_by_id(wanted: str) -> RequestContext | None:
+    return _by_id.get(wanted)

@@ -9,7 +9,7 @@ from vllm.sampling_params import StructuredOutputsParams
 
 from hermes_xml.protocol.options import Options
 from hermes_xml.server import drafts
-from hermes_xml.server.api.context import context_by_id
+from hermes_xml.server.api.context import context_of
 from hermes_xml.server.api.formatted_answer import FirstPass, SecondPass, with_formatted_answers
 from hermes_xml.server.api.overrides import IN_API, require_overrides_to_refuse_calls, what_to_report
 from hermes_xml.server.api.plan import Plan
@@ -31,7 +31,7 @@ def _choose_xgrammar(validate: Function) -> Function:
 
     @wraps(validate)
     def validate_unless_ours(params: Any, *args: Any, **kwargs: Any) -> None:
-        if has_our_grammar(params) and context_by_id(context_id(params)) is not None:
+        if has_our_grammar(params) and context_of(params) is not None:
             params.structured_outputs._backend = "xgrammar"
         else:
             validate(params, *args, **kwargs)
@@ -51,7 +51,7 @@ def _relay_outputs(generate: Function) -> Function:
     def generate_and_relay(
         self: Any, prompt: Any, sampling_params: Any, request_id: str, *args: Any, **kwargs: Any
     ) -> Any:
-        context = context_by_id(context_id(sampling_params))
+        context = context_of(sampling_params)
         if context is not None:
             instruct_engine(sampling_params, context.plan)
             send_signatures(sampling_params, context.plan)

@@ -1,5 +1,6 @@
 """Around an HTTP request: rewrite its body, edit its reply, keep its stream alive, and report a refusal."""
 
+import json
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache, partial, wraps
@@ -23,6 +24,7 @@ from hermes_xml.protocol.routes import (
     Route,
     json_object,
     objects_in,
+    reading_json,
 )
 from hermes_xml.protocol.xargs import CONTEXT_ID
 from hermes_xml.server import NAME
@@ -58,28 +60,13 @@ _HOW_TO_MASK_COMPLETION = (
     '"structured_outputs": {"grammar": TEXT}. Add --reasoning open if the prompt ends inside <think>.'
 )
 
-_PARSED_BODY = "hermes_xml.body"
-"""A key of the ASGI scope."""
-_LOSS = "some requests of Codex and Claude Code get a 400"
-
-
-@patch("starlette.requests:Request.json", vital=False, loss=_LOSS)
-def _hand_over_parsed_body(parse: Function) -> Function:
-    """FastAPI validates what this returns. So a body is parsed once, and a rewritten one is never written out."""
-
-    @wraps(parse)
-    async def parsed_body(request: Any) -> Any:
-        return request.scope[_PARSED_BODY] if _PARSED_BODY in request.scope else await parse(request)
-
-    return parsed_body
-
 
 @patch(
     "fastapi.routing:APIRoute.handle",
     takes=("scope", "receive", "send"),
     vital=False,
-    loss=f"{_LOSS}, no refusal is logged, /v1/messages lists no problems, and some streams are silent while a call "
-    "is held",
+    loss="some requests of Codex and Claude Code get a 400, no refusal is logged, /v1/messages lists no problems, "
+    "and some streams are silent while a call is held",
 )
 def _wrap_routes(handle: Function) -> Function:
     store = capture_store()
@@ -107,7 +94,7 @@ def _wrap_routes(handle: Function) -> Function:
             send = asgi.noting_refusals(send, partial(reporter.report_refusal, route))
         body = json_object(text)
         try:
-            restorer = _rewrite(endpoint.path, body, text, scope) if body is not None else None
+            text, restorer = (text, None) if body is None else _rewrite(endpoint.path, body, text, scope["app"].state)
         except RequestError as error:
             await asgi.refuse(send, route, str(error))
             return
@@ -161,14 +148,16 @@ async def _handle_completion(handle: Function, scope: Message, receive: Receive,
         await handle(scope, asgi.replaying(text, receive), send)
 
 
-def _rewrite(path: str, body: Json, text: bytes, scope: Message) -> Restorer | None:
-    """Leave the body for vLLM in the scope, and return what must restore the reply."""
-    route = _PATHS[path]
-    if path == "/tokenize" and body.get("messages") == objects_in(body.get("messages")):
-        body = map_entries(body, _with_content)
-    rewritten = rewritten_body(body, target_for(route, body, text, scope["app"].state))
-    scope[_PARSED_BODY] = rewritten.body
-    return Restorer(body, rewritten.originals) if rewritten.originals else None
+def _rewrite(path: str, sent: Json, text: bytes, state: object) -> tuple[bytes, Restorer | None]:
+    """The body that vLLM is to read, and what must restore the reply."""
+    body = sent
+    if path == "/tokenize" and sent.get("messages") == objects_in(sent.get("messages")):
+        body = map_entries(sent, _with_content)
+    rewritten = rewritten_body(body, target_for(_PATHS[path], body, text, state))
+    if rewritten.body is not sent:
+        with reading_json():
+            text = json.dumps(rewritten.body).encode()
+    return text, Restorer(body, rewritten.originals) if rewritten.originals else None
 
 
 def _with_content(message: Json) -> Json:

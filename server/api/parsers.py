@@ -16,6 +16,7 @@ from hermes_xml.server.api.constraint import constrain
 from hermes_xml.server.api.context import RequestContext, context_of
 from hermes_xml.server.api.plan import Planner
 from hermes_xml.server.api.turn import ChoiceEnd, DeltaMessage, function_calls, merge
+from hermes_xml.server.api.relay import Step
 from hermes_xml.server.patch import require_vital_patches
 from hermes_xml.server.symbols import api_class
 from hermes_xml.server.vocabulary import Vocabulary, vocabulary_of
@@ -92,16 +93,19 @@ class UnifiedParser:
         context = self._context or self._find_context(request)
         if context is None:
             return self._vllm.parse_delta(delta_text, delta_token_ids, request, prompt_token_ids, **flags)
+        step = delta_text if isinstance(delta_text, Step) else None  # None for a text that came from no engine here
+        is_cut = self._vocabulary.looks_cut(delta_token_ids) if flags.get("finished") else None
         if context.plan.sees_reasoning:
-            if context.step is not None:  # the relay has read it already
-                return context.step.delta
-            return merge(self._read_step(context, delta_text, delta_token_ids, flags.get("finished", False)))
+            return step.delta if step is not None else merge(self._read_loose(context, delta_text, is_cut))
         # With no tools, vLLM's own class only splits the reasoning off.
         toolless = request.model_copy(update={"tools": None, "tool_choice": "none"})
         split = self._vllm.parse_delta(delta_text, delta_token_ids, toolless, prompt_token_ids, **flags)
         split = split or DeltaMessage()
         reasoning = [DeltaMessage(reasoning=split.reasoning)] if split.reasoning else []
-        answer = self._read_step(context, split.content or "", delta_token_ids, flags.get("finished", False))
+        if step is not None:
+            answer = context.choice(step.choice).read_step(split.content or "", step.ending)
+        else:
+            answer = self._read_loose(context, split.content or "", is_cut)
         return merge(reasoning + answer)
 
     def count_reasoning_tokens(self, token_ids: Sequence[int]) -> int:
@@ -109,11 +113,10 @@ class UnifiedParser:
             return int(self._vllm.count_reasoning_tokens(token_ids))
         return self._vocabulary.count_reasoning(token_ids, self._context.plan.turn.reasoning)
 
-    def _read_step(self, context: RequestContext, text: str, token_ids: list[int], finished: bool) -> list[Any]:
-        if context.step is not None:
-            return context.choice(context.step.choice).read_step(text, context.step.ending)
+    def _read_loose(self, context: RequestContext, text: str, is_cut: bool | None) -> list[DeltaMessage]:
+        """`is_cut` is None until the last piece."""
         self._choice = self._choice or context.loose_choice(streamed=True)
-        return self._choice.read_step(text, ChoiceEnd(cut=self._vocabulary.looks_cut(token_ids)) if finished else None)
+        return self._choice.read_step(text, None if is_cut is None else ChoiceEnd(cut=is_cut))
 
     def _find_context(self, request: Any) -> RequestContext | None:
         """The request's own, or a new one for a request that was rendered elsewhere."""

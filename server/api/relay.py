@@ -10,15 +10,24 @@ from contextlib import aclosing
 from copy import copy
 from typing import Any
 
-from hermes_xml.server.api.context import RequestContext, StreamStep
+from hermes_xml.server.api.context import RequestContext
 from hermes_xml.server.api.turn import ChoiceEnd
 
 _LONG_REPLY = 4096
 """In characters. To parse more, or to check its calls, could hold up the other streams."""
 
 
-async def relay(context: RequestContext, results: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
-    """In a stream, yield one result for each delta, with `context.step` set to it for the parser class to hand over."""
+class Step(str):
+    """The text of one streamed output, with what we read in it. vLLM's routes hand it to `parse_delta` as it is."""
+
+    choice: int
+    ending: ChoiceEnd | None
+    delta: DeltaMessage | None
+    """None beside a reasoning parser with other tags: the text can be read only once that parser has split it."""
+
+
+async def relay(context: RequestContext, results: Results) -> Results:
+    """In a stream, yield one result for each delta, whose text is a `Step`."""
     async with aclosing(results):
         async for result in results:
             if not context.plan.streamed:
@@ -27,8 +36,7 @@ async def relay(context: RequestContext, results: AsyncGenerator[Any, None]) -> 
                 yield result
                 continue
             for output in result.outputs:
-                for part, step in _parts(context, result, output):
-                    context.step = step
+                for part in _parts(context, result, output):
                     yield part
             if context.connection.keep_alive and context.plan.toolset is not None:
                 await context.connection.keep_alive()
@@ -40,28 +48,20 @@ async def _read_if_long(context: RequestContext, ending: ChoiceEnd | None) -> No
         await asyncio.to_thread(context.choice(ending.index).read_whole, ending.text, ending)
 
 
-def _parts(context: RequestContext, result: Any, output: Any) -> Iterator[tuple[Any, StreamStep]]:
+def _parts(context: RequestContext, result: RequestOutput, output: CompletionOutput) -> Iterator[RequestOutput]:
+    """The first carries the output's text and tokens, and the last its end."""
     ending = context.note(output)
-    # Beside a reasoning parser with other tags, the text can be read only once that parser has split it.
     deltas = context.choice(output.index).read_step(output.text, ending) if context.plan.sees_reasoning else []
-    deltas = deltas or [None]
-    if len(deltas) == len(result.outputs) == 1:
-        yield result, StreamStep(output.index, ending, deltas[0])
-        return
-    for position, delta in enumerate(deltas):
-        last = position == len(deltas) - 1
-        part = _part(result, output, first=position == 0, last=last)
-        yield part, StreamStep(output.index, ending if last else None, delta)
-
-
-def _part(result: Any, output: Any, first: bool, last: bool) -> Any:
-    """A share of one output: the first carries its tokens, and the last its end."""
-    part, piece = copy(result), copy(output)
-    part.outputs = [piece]
-    part.finished = result.finished and last and output is result.outputs[-1]
-    if not first:
-        piece.text, piece.token_ids = "", []
-        piece.logprobs = None if output.logprobs is None else []
-    if not last:
-        piece.finish_reason = piece.stop_reason = None
-    return part
+    for position, delta in enumerate(deltas or [None]):
+        is_first, is_last = position == 0, position >= len(deltas) - 1
+        step = Step(output.text if is_first else "")
+        step.choice, step.ending, step.delta = output.index, ending if is_last else None, delta
+        part, piece = copy(result), copy(output)
+        part.outputs, piece.text = [piece], step
+        part.finished = result.finished and is_last and output is result.outputs[-1]
+        if not is_first:
+            piece.token_ids = []
+            piece.logprobs = None if output.logprobs is None else []
+        if not is_last:
+            piece.finish_reason = piece.stop_reason = None
+        yield part

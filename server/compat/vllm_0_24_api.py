@@ -111,21 +111,21 @@ def _stream_item_by_item(process: Function) -> Function:
         context = context_of(request)
         if context is None or not context.plan.sees_reasoning:
             return run(results)
-        return _events_by_item(context, run, results)
+        return _events_by_item(run, results)
 
     return process_items
 
 
 async def _events_by_item(
-    context: RequestContext, run: Function, results: AsyncGenerator[Any, None]
+    run: Function, results: AsyncGenerator[Any, None]
 ) -> AsyncGenerator[Any, None]:
-    steps = (result async for result in results if _item_of(context) is not None)
+    steps = (result async for result in results if _item_of(result) is not None)
     result = await anext(steps, None)
 
     async def one_item() -> AsyncGenerator[Any, None]:
         nonlocal result
-        item = _item_of(context)
-        while result is not None and _item_of(context) == item:
+        item = _item_of(result)
+        while result is not None and _item_of(result) == item:
             yield result
             result = await anext(steps, None)
 
@@ -137,9 +137,9 @@ async def _events_by_item(
         index += 1
 
 
-def _item_of(context: RequestContext) -> int | str | None:
-    """The output item that the current delta belongs to: a call's index, the reasoning or the text."""
-    delta = context.step.delta if context.step else None
+def _item_of(result: Any) -> int | str | None:
+    """The output item that a `Step`'s delta belongs to: a call's index, the reasoning or the text."""
+    delta = result.last_output.outputs[0].text.delta
     if delta is not None and delta.tool_calls:
         return int(delta.tool_calls[0].index)
     return next((kind for kind in ("reasoning", "content") if getattr(delta, kind, None)), None)

@@ -16,7 +16,7 @@ def outcome(model, arguments, environment):
             return f"refused: {error}"
     loaded = [name for name in ("engine", "worker") if f"hermes_xml.server.{name}.drafts" in sys.modules]
     method = getattr(config.speculative_config, "method", None)
-    return f"{method} drafts, scheduler {config.scheduler_config.scheduler_cls}, with {', '.join(loaded)}"
+    return f"{method} drafts, scheduler {config.scheduler_config.scheduler_cls}, with {', '.join(loaded) or 'nothing'}"
 
 
 if __name__ == "__main__":

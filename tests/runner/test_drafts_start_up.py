@@ -43,7 +43,7 @@ def outcomes(tmp_path_factory):
 
 
 def test_a_server_that_does_not_ask_keeps_its_scheduler_and_loads_no_more(outcomes):
-    assert outcomes["not asked for"].endswith("scheduler None, with start_up")
+    assert outcomes["not asked for"].endswith("scheduler None, with nothing")
 
 
 @needs_drafts

@@ -21,7 +21,7 @@ def relayed(*results):
             yield RequestOutput("id", None, [], None, pieces, finished=False)
 
     async def collect():
-        return [(part.outputs[0], context.step.delta) async for part in relay(context, engine())]
+        return [(part.outputs[0], part.outputs[0].text.delta) async for part in relay(context, engine())]
 
     return asyncio.run(collect())
 
