@@ -1,61 +1,21 @@
 """`hermes-xml grammar`: print the grammar that a request is masked with."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from hermes_xml.cli.arguments import DEFAULT_LEVEL, MASKED_LEVELS, Subparsers
 from hermes_xml.cli.errors import CommandError
+from hermes_xml.cli.inputs.files import refuse_shared_stdin
+from hermes_xml.cli.inputs.requests import Request, read_request
+from hermes_xml.cli.inputs.templates import read_template
 from hermes_xml.cli.terminal import one_line, print_json, printable
 from hermes_xml.cli.upgrade_xgrammar import check_xgrammar
-
-if TYPE_CHECKING:
-    from hermes_xml.cli.inputs.requests import Request
-    from hermes_xml.grammar import ReasoningState
-
-_EPILOG = """\
-examples:
-  hermes-xml grammar tools.json
-  hermes-xml grammar tools.json --standalone > tools.lark
-  hermes-xml grammar request.json --level schema --ebnf
-
-exit code: 0 printed, 2 the input cannot be read or gets no grammar"""
-
-
-def add_parser(subparsers: Subparsers) -> None:
-    parser = subparsers.add_parser(
-        "grammar",
-        help="print the grammar for tools or a request",
-        description="Print a request's Lark grammar. Its tool_choice, parallel_tool_calls and level count.",
-        epilog=_EPILOG,
-    )
-    parser.add_argument("file", metavar="FILE", help="tools, a request or a capture; - for standard input")
-    syntax = parser.add_mutually_exclusive_group()
-    syntax.add_argument(
-        "--standalone", action="store_true", help='print Lark that lark.Lark(text, lexer="dynamic_complete") loads'
-    )
-    syntax.add_argument("--ebnf", action="store_true", help="print what vLLM gets (this loads xgrammar and torch)")
-    parser.add_argument("--level", choices=MASKED_LEVELS, help=f"default: the request's level, else {DEFAULT_LEVEL}")
-    parser.add_argument(
-        "--reasoning",
-        choices=("closed", "open", "optional"),
-        default="closed",
-        help="where the prompt leaves the model: past </think> (default), inside <think>, or free to open it; "
-        "a capture or --template decides in its place",
-    )
-    parser.add_argument("--template", metavar="PATH", help="read that from the prompt that this chat template renders")
-    parser.add_argument("--json", action="store_true", help="print the grammar and what it relaxes as JSON")
-    parser.set_defaults(run=run)
+from hermes_xml.grammar import ReasoningState, ToolError, reasoning_after, specialise
+from hermes_xml.grammar.rules.listing import standalone_grammar
+from hermes_xml.protocol.chat_template import RenderError
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hermes_xml.cli.inputs.files import refuse_shared_stdin
-    from hermes_xml.cli.inputs.requests import read_request
-    from hermes_xml.grammar import ToolError, specialise
-    from hermes_xml.grammar.rules.listing import standalone_grammar
 
     refuse_shared_stdin(arguments.file, arguments.template)
     request = read_request(arguments.file)
@@ -97,9 +57,6 @@ def _reasoning_state(request: Request, arguments: argparse.Namespace) -> Reasoni
 
 
 def _reasoning_after_prompt(request: Request, location: str) -> ReasoningState:
-    from hermes_xml.cli.inputs.templates import read_template
-    from hermes_xml.grammar import reasoning_after
-    from hermes_xml.protocol.chat_template import RenderError
 
     if not request.messages:
         raise CommandError(f"{request.place}: --template needs a whole request, with messages")

@@ -8,8 +8,9 @@ import tempfile
 import time
 from collections.abc import Iterable, Mapping
 
-from hermes_xml.cli.arguments import Subparsers
+from hermes_xml.cli import launch
 from hermes_xml.cli.errors import CommandError
+from hermes_xml.server import cpu
 
 _READY_LINE = b"Application startup complete"
 _TRACEBACK_LINE = b"Traceback (most recent call last)"
@@ -17,25 +18,7 @@ _TRACEBACK_LINE = b"Traceback (most recent call last)"
 _HOLD_SECONDS = 20
 
 
-def add_parser(subparsers: Subparsers) -> None:
-    parser = subparsers.add_parser(
-        "serve",
-        help="start vLLM with the right flags",
-        usage="hermes-xml serve MODEL [--own-template] [vllm flags]",
-        description="Run `vllm serve MODEL` with the hermes_xml tool and reasoning parsers. Other flags go to vLLM.\n"
-        "With no GPU it uses the CPU platform, which is for trying and testing, and listens on 127.0.0.1.",
-        epilog="example:\n  hermes-xml serve HuggingFaceTB/SmolLM2-135M-Instruct --own-template --port 8000",
-    )
-    parser.add_argument("model", metavar="MODEL", help="a Hugging Face name or a folder; it comes before vLLM's flags")
-    parser.add_argument(
-        "--own-template", action="store_true", help="use our ChatML template, for a model that has none for this format"
-    )
-    parser.set_defaults(run=run, passthrough=[])
-
-
 def run(arguments: argparse.Namespace) -> int:
-    from hermes_xml.cli import launch
-    from hermes_xml.server import cpu
 
     flags = ["--chat-template", str(launch.CHAT_TEMPLATE)] if arguments.own_template else []
     environment = None

@@ -5,23 +5,11 @@ import shlex
 import subprocess
 from importlib.util import find_spec
 
-from hermes_xml.cli.arguments import Subparsers
 from hermes_xml.cli.errors import CommandError
-
-
-def add_parser(subparsers: Subparsers) -> None:
-    parser = subparsers.add_parser(
-        "upgrade-xgrammar",
-        help="replace vLLM's xgrammar, if it is too old",
-        description="If vLLM's xgrammar is too old for the plugin, install one that this vLLM can load.\n"
-        "No other package changes. It prints the uv or pip command that it runs.",
-        epilog="example:\n  hermes-xml upgrade-xgrammar",
-    )
-    parser.set_defaults(run=run)
+from hermes_xml.logits.requirement import require_xgrammar, upgrade_command
 
 
 def run(_: argparse.Namespace) -> int:
-    from hermes_xml.logits.requirement import upgrade_command
 
     command = upgrade_command()
     if command is None:
@@ -37,7 +25,6 @@ def run(_: argparse.Namespace) -> int:
 
 def check_xgrammar() -> None:
     """For a command that builds a mask."""
-    from hermes_xml.logits.requirement import require_xgrammar
 
     try:
         require_xgrammar()

@@ -1,54 +1,25 @@
-"""The arguments of `hermes-xml check`, and its report."""
-
-from __future__ import annotations
+"""`hermes-xml check`: offline checks of tools, histories and chat templates."""
 
 import argparse
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
 
-from hermes_xml.cli.arguments import MASKED_LEVELS, Subparsers
 from hermes_xml.cli.check.finding import SEVERITIES, CheckFinding, Severity
+from hermes_xml.cli.check.requests import check_request
+from hermes_xml.cli.check.rewrites import AppliedRewrite, rewrites_of
+from hermes_xml.cli.check.template import check_template
 from hermes_xml.cli.errors import CommandError
+from hermes_xml.cli.inputs.files import refuse_shared_stdin
+from hermes_xml.cli.inputs.requests import Request, read_requests
+from hermes_xml.cli.inputs.templates import NamedTemplate, read_template
 from hermes_xml.cli.terminal import Style, count, paint, print_json, printable
-
-if TYPE_CHECKING:
-    from hermes_xml.cli.check.rewrites import AppliedRewrite
-    from hermes_xml.cli.inputs.requests import Request
-    from hermes_xml.cli.inputs.templates import NamedTemplate
-    from hermes_xml.grammar import Level
-
-_EPILOG = """\
-examples:
-  hermes-xml check tools.json
-  hermes-xml check request.json --template ./my-model
-  hermes-xml check --template Qwen/Qwen3.6-27B
-
-exit code: 0 no errors, 1 at least one error, 2 the input cannot be read"""
+from hermes_xml.grammar import Level
 
 _STYLES: dict[Severity, Style] = {"error": "red", "warning": "yellow", "note": "dim"}
 
 
-def add_parser(subparsers: Subparsers) -> None:
-    parser = subparsers.add_parser(
-        "check",
-        help="check tools, a request or a chat template, offline",
-        description="Show what the mask cannot enforce, what models often get wrong, and faults in a history.",
-        epilog=_EPILOG,
-    )
-    parser.add_argument("file", nargs="?", metavar="FILE", help="tools, a request or a capture; - for standard input")
-    parser.add_argument("--template", metavar="PATH", help="also check a chat template: a file, a folder or a Hub id")
-    parser.add_argument("--level", choices=MASKED_LEVELS, help="default: the request's level, else types")
-    parser.add_argument("--json", action="store_true", help="print the findings as JSON")
-    parser.set_defaults(run=run)
-
-
 def run(arguments: argparse.Namespace) -> int:
-    from hermes_xml.cli.check.rewrites import rewrites_of
-    from hermes_xml.cli.inputs.files import refuse_shared_stdin
-    from hermes_xml.cli.inputs.requests import read_requests
-    from hermes_xml.cli.inputs.templates import read_template
 
     if arguments.file is None and arguments.template is None:
         raise CommandError("give a FILE of tools or a request, or --template, or both")
@@ -82,7 +53,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check_requests(requests: list[Request], level: Level | None) -> Iterator[CheckFinding]:
-    from hermes_xml.cli.check.requests import check_request
 
     for request in requests:
         prefix = f"{request.place}: " if len(requests) > 1 else ""
@@ -91,7 +61,6 @@ def _check_requests(requests: list[Request], level: Level | None) -> Iterator[Ch
 
 
 def _check_template(template: NamedTemplate, requests: list[Request]) -> Iterator[CheckFinding]:
-    from hermes_xml.cli.check.template import check_template
 
     if not requests:
         yield from check_template(template, None)

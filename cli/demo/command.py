@@ -1,38 +1,21 @@
-"""The arguments of `hermes-xml demo`, and the order of its steps."""
+"""The demo's steps."""
 
 import argparse
 import sys
 from dataclasses import replace
 
-from hermes_xml.cli.arguments import Subparsers
-from hermes_xml.cli.download import SMALL_MODEL, fetch_model
+from hermes_xml.cli.demo.engines import Question, as_stock_reads_it, on_transformers, on_vllm
+from hermes_xml.cli.demo.report import kept_its_promises, outcome_of, print_report
+from hermes_xml.cli.download import fetch_model
 from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.launch import has_vllm
+from hermes_xml.cli.progress import progress
 from hermes_xml.cli.samples.home import DRIFT_PROMPTS, OVERRIDE_PROMPT, TOOLS
 from hermes_xml.cli.terminal import print_json
-
-
-def add_parser(subparsers: Subparsers) -> None:
-    parser = subparsers.add_parser(
-        "demo",
-        help="watch a small model call tools with the mask off and on",
-        description="Start vLLM on the CPU with a small model, and send the same requests with the mask off and on.\n"
-        "The first have a history that is seeded with garbled tags, and stock vLLM's parser reads them too.\n"
-        "In the last the model writes a value that the tool does not take, and no other is run in its place.\n"
-        "Where vLLM is not installed, plain transformers runs the model.",
-        epilog="example:\n  hermes-xml demo\n\n"
-        "The exit code is 1 if the default leaves a drifted call invalid, changes a value or lets a strict misfit run.",
-    )
-    parser.add_argument("--model", default=SMALL_MODEL, help="a ChatML model, by name or folder (default: %(default)s)")
-    parser.add_argument("--json", action="store_true", help="print the report as JSON")
-    parser.set_defaults(run=run)
+from hermes_xml.cli.upgrade_xgrammar import check_xgrammar
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hermes_xml.cli.demo.engines import Question, as_stock_reads_it, on_transformers, on_vllm
-    from hermes_xml.cli.demo.report import kept_its_promises, outcome_of, print_report
-    from hermes_xml.cli.launch import has_vllm
-    from hermes_xml.cli.progress import progress
-    from hermes_xml.cli.upgrade_xgrammar import check_xgrammar
 
     check_xgrammar()
     engine, start = ("vLLM", on_vllm) if has_vllm() else ("transformers", on_transformers)

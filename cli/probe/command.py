@@ -1,68 +1,41 @@
-"""The arguments of `hermes-xml probe`, and its report: is this server fixed, and if a request fails on it, why?"""
-
-from __future__ import annotations
+"""The probe's steps and its report: is this server fixed, and if a request fails on it, why?"""
 
 import argparse
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
-from hermes_xml.cli.arguments import Subparsers
+from hermes_xml.cli.arguments import LEAST_PASSES
 from hermes_xml.cli.chat_shapes import tool_name
+from hermes_xml.cli.check.finding import CheckFinding
+from hermes_xml.cli.check.history import check_history
+from hermes_xml.cli.client.apis import APIS
+from hermes_xml.cli.client.faults import REPORTED_ONLY, ReplyFault, usable_toolset
+from hermes_xml.cli.client.features import plugin_level
+from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.errors import CommandError
+from hermes_xml.cli.inputs.requests import Request, read_request
+from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.probe.diagnosis import Circumstances, diagnose
+from hermes_xml.cli.probe.edits import Replayable
+from hermes_xml.cli.probe.forced_close import ForcedClose, force_close
+from hermes_xml.cli.probe.health import assess, repeat_calls
+from hermes_xml.cli.probe.mask import find_mask
+from hermes_xml.cli.probe.replay import replay
+from hermes_xml.cli.probe.template import TemplateFinding, inspect_template
 from hermes_xml.cli.terminal import count, one_line, paint, print_json, printable
-
-if TYPE_CHECKING:
-    from hermes_xml.cli.check.finding import CheckFinding
-    from hermes_xml.cli.client.faults import ReplyFault
-    from hermes_xml.cli.client.server import Server
-    from hermes_xml.cli.inputs.requests import Request
-    from hermes_xml.cli.json_types import Json
-    from hermes_xml.cli.probe.forced_close import ForcedClose
-    from hermes_xml.cli.probe.template import TemplateFinding
-
-_EPILOG = """\
-examples:
-  hermes-xml probe http://127.0.0.1:8000
-  hermes-xml probe http://127.0.0.1:8000 --request capture.json
-
-It never runs a tool, and connects only to the URL: no proxy, no redirect.
-An API key is taken from VLLM_API_KEY. OPENAI_API_KEY goes only to the server in OPENAI_BASE_URL.
-
-exit code: 0 healthy, 1 a fault was found, 2 the probe could not run, 3 it cannot tell"""
 
 HEALTHY, FAULTY, CANNOT_TELL = 0, 1, 3
 _CODE_OF_HEALTH = {True: HEALTHY, False: FAULTY, None: CANNOT_TELL}
 _CODE_OF_CAUSE = {"none": HEALTHY, "unknown": CANNOT_TELL}
-_LEAST_PASSES = 3
 _ROOM_FOR_REASONING = 2048
 
 Say = Callable[[str], None]
 
 
-def add_parser(subparsers: Subparsers) -> None:
-    parser = subparsers.add_parser(
-        "probe",
-        help="test a live server, or find why a request fails on it",
-        description="Show whether a server's template, mask and calls are right, or name why a request fails.",
-        epilog=_EPILOG,
-    )
-    parser.add_argument("url", metavar="URL", help="the server, with or without /v1")
-    parser.add_argument("--request", metavar="FILE", help="replay this request or capture; - for standard input")
-    parser.add_argument("--tool", metavar="NAME", help="the tool that fails, where the replies do not show it")
-    parser.add_argument("--model", metavar="NAME", help="default: the request's model, else the server's first")
-    parser.add_argument("--passes", type=int, default=_LEAST_PASSES, metavar="N", help="default and least: 3")
-    parser.add_argument("--timeout", type=float, default=300, metavar="SECONDS", help="of silence; default: 300")
-    parser.add_argument("--json", action="store_true", help="print the report as JSON")
-    parser.set_defaults(run=run)
-
-
 def run(arguments: argparse.Namespace) -> int:
-    from hermes_xml.cli.client.server import Server
-    from hermes_xml.cli.inputs.requests import read_request
 
-    if arguments.passes < _LEAST_PASSES:
-        raise CommandError(f"--passes must be at least {_LEAST_PASSES}: drift comes and goes, so fewer prove nothing")
+    if arguments.passes < LEAST_PASSES:
+        raise CommandError(f"--passes must be at least {LEAST_PASSES}: drift comes and goes, so fewer prove nothing")
     if not 0 < arguments.timeout < 1e6:
         raise CommandError("--timeout must be a number of seconds above 0")
     if arguments.tool and arguments.request is None:
@@ -105,8 +78,6 @@ def _choose_model(served: list[str], named: str | None, request: Request | None)
 
 def _inspect(server: Server, model: str, say: Say) -> tuple[str | None, TemplateFinding]:
     """The server's level, or None if it does not run our parser, and what its template asks for."""
-    from hermes_xml.cli.client.features import plugin_level
-    from hermes_xml.cli.probe.template import inspect_template
 
     level = plugin_level(server, model)
     say(_row("parser", "hermes_xml" if level else "not hermes_xml"))
@@ -119,9 +90,6 @@ def _inspect(server: Server, model: str, say: Say) -> tuple[str | None, Template
 
 
 def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[int, Json]:
-    from hermes_xml.cli.probe.forced_close import ForcedClose, force_close
-    from hermes_xml.cli.probe.health import assess, repeat_calls
-    from hermes_xml.cli.probe.mask import find_mask
 
     level, template = _inspect(server, base["model"], say)
     plugin = level is not None
@@ -164,10 +132,6 @@ def _show_forced_close(close: ForcedClose, say: Say) -> None:
 
 
 def _replay(server: Server, request: Request, model: str, arguments: argparse.Namespace, say: Say) -> tuple[int, Json]:
-    from hermes_xml.cli.client.apis import APIS
-    from hermes_xml.cli.probe.diagnosis import Circumstances, diagnose
-    from hermes_xml.cli.probe.edits import Replayable
-    from hermes_xml.cli.probe.replay import replay
 
     level, template = _inspect(server, model, say)
     plugin = level is not None
@@ -195,15 +159,12 @@ def _replay(server: Server, request: Request, model: str, arguments: argparse.Na
 
 def _captured_codes(request: Request) -> list[str]:
     """The capture's failures, and its runaways, which count as repairs."""
-    from hermes_xml.cli.client.faults import REPORTED_ONLY
 
     reported = {problem["code"] for problem in request.captured_turn.problems} if request.captured_turn else set()
     return list(dict.fromkeys([*request.captured_failures, *(code for code in REPORTED_ONLY if code in reported)]))
 
 
 def _history_faults(request: Request) -> list[CheckFinding]:
-    from hermes_xml.cli.check.history import check_history
-    from hermes_xml.cli.client.faults import usable_toolset
 
     return [] if request.refusal else list(check_history(request.messages, usable_toolset(request.tools)))
 

@@ -8,13 +8,14 @@ import psutil
 import pytest
 
 from hermes_xml import __version__
-from hermes_xml.cli.main import COMMANDS, main
+from hermes_xml.cli.main import main
 from hermes_xml.cli.tables import table
 from hermes_xml.cli.terminal import printable
 from tests.cli.samples import CALL, TIDES
 from tests.samples import tool
 
 HERMES_XML = [sys.executable, "-m", "hermes_xml.cli"]
+COMMANDS = ["serve", "demo", "probe", "report", "check", "parse", "grammar", "bench", "upgrade-xgrammar"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -3,7 +3,6 @@ import json
 import pytest
 import torch
 
-from hermes_xml.cli import launch
 from hermes_xml.cli.client.completion import Completion
 from hermes_xml.cli.demo import command, engines
 from hermes_xml.cli.demo.report import kept_its_promises, print_report
@@ -15,7 +14,7 @@ from hermes_xml.grammar import render_call
 
 @pytest.fixture
 def without_vllm(monkeypatch):
-    monkeypatch.setattr(launch, "has_vllm", lambda: False)
+    monkeypatch.setattr(command, "has_vllm", lambda: False)
     monkeypatch.setattr(command, "DRIFT_PROMPTS", command.DRIFT_PROMPTS[:1])
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # On a busy machine torch's threads mostly wait for each other.
