@@ -6,7 +6,7 @@ from dataclasses import replace
 from hermes_xml.grammar import Level, ReasoningState, Toolset, Turn
 from hermes_xml.logits import Mask, build_mask
 from hermes_xml.protocol.options import Options
-from hermes_xml.protocol.tool_choice import ToolChoice
+from hermes_xml.protocol.tools import ToolChoice
 
 _DEFAULTS = Options()
 

@@ -32,7 +32,7 @@ from hermes_xml.logits.watch import Limits, Spelling, TurnWatch
 from hermes_xml.parsing import Code, parse
 from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.repeats import call_key, next_in_cycle
-from hermes_xml.protocol.tool_choice import ToolChoice
+from hermes_xml.protocol.tools import ToolChoice
 
 Encode = Callable[[str], list[int]]
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from hermes_xml.grammar import LEVELS, Level, Turn
 from hermes_xml.grammar.format.turn import DEFAULT_LEVEL, DEFAULT_MAX_CALLS
-from hermes_xml.protocol.tool_choice import ToolChoice
+from hermes_xml.protocol.tools import ToolChoice
 from hermes_xml.protocol.xargs import CONTEXT_ID, read_switch
 
 

@@ -9,8 +9,8 @@ from hermes_xml.cli.inputs.messages import ChatMessage
 from hermes_xml.cli.markup import find_call_markup
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import Toolset
+from hermes_xml.protocol.chat_template import teaches_json
 from hermes_xml.protocol.routes import INSTRUCTION_ROLES
-from hermes_xml.protocol.template_check import teaches_json
 
 
 def check_history(messages: list[ChatMessage], toolset: Toolset | None) -> Iterator[CheckFinding]:

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from hermes_xml.cli.inputs.prompt import QWEN_TEMPLATES, conversation_of
 from hermes_xml.cli.inputs.requests import Request
 from hermes_xml.cli.inputs.templates import NamedTemplate
 from hermes_xml.protocol.routes import RequestError
+from hermes_xml.protocol.view import QWEN_TEMPLATES, conversation_of
 
 
 class AppliedRewrite(NamedTuple):

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from hermes_xml.cli.check.finding import CheckFinding
 from hermes_xml.cli.inputs.templates import NamedTemplate
-from hermes_xml.cli.inputs.view import View
-from hermes_xml.protocol.chat_template import RenderError
-from hermes_xml.protocol.template_check import template_faults
+from hermes_xml.protocol.chat_template import RenderError, template_faults
+from hermes_xml.protocol.view import View
 
 
 def check_template(named: NamedTemplate, view: View | None) -> Iterator[CheckFinding]:

@@ -16,7 +16,7 @@ from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER
 from hermes_xml.grammar.schema.keywords import KEYWORDS, Holds
 from hermes_xml.grammar.schema.normalise import referent, tidy
 from hermes_xml.grammar.schema.signature import Signature
-from hermes_xml.protocol.template_check import teaches_json
+from hermes_xml.protocol.chat_template import teaches_json
 
 # Rules of thumb, not measured limits.
 DEEP_NESTING = 4

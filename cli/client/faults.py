@@ -5,7 +5,6 @@ from typing import Literal, get_args
 
 from hermes_xml.cli.client.apis import CHAT, Api
 from hermes_xml.cli.client.completion import Completion, ReceivedCall, arguments_of
-from hermes_xml.cli.inputs.view import view_request
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.loops import ends_in_loop
 from hermes_xml.cli.markup import find_call_markup
@@ -15,7 +14,8 @@ from hermes_xml.grammar.schema.checking import check
 from hermes_xml.parsing.causes import STEERED_CALL
 from hermes_xml.protocol.refused_call import read_returned
 from hermes_xml.protocol.routes import RequestError
-from hermes_xml.protocol.tool_choice import ToolChoice
+from hermes_xml.protocol.tools import ToolChoice
+from hermes_xml.protocol.view import view_request
 
 ReportedOnly = Literal[
     "reasoning_loop", "reasoning_limit", "answer_loop", "value_loop", "call_cycle", "repeated_turn", "unwritable_tool"

@@ -7,12 +7,12 @@ from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.inputs.files import Node, read_json
 from hermes_xml.cli.inputs.messages import CONVERSATION_KEYS, ChatMessage, require_conversation
 from hermes_xml.cli.inputs.tools import SHAPES, TOOL_LIST_KEYS, has_schema, is_function, listed_tools, read_tool
-from hermes_xml.cli.inputs.view import View, view_request
 from hermes_xml.cli.json_types import Json
 from hermes_xml.grammar import Level, ToolError, Toolset, Turn, read_tools
 from hermes_xml.protocol.capture import Capture, CaptureError, Generation, is_capture, read_capture
 from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.routes import CHAT, RequestError, Route, route_of
+from hermes_xml.protocol.view import View, view_request
 
 # A JSON-RPC reply and a line of an OpenAI batch file.
 _ENVELOPE_KEYS = ("result", "body")

@@ -7,10 +7,9 @@ from pathlib import Path
 from hermes_xml.cli.download import fetch_files
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.inputs.files import TextFile, read_json, read_text
-from hermes_xml.cli.inputs.prompt import render_view
-from hermes_xml.cli.inputs.view import View
 from hermes_xml.protocol.chat_template import ChatTemplate, RenderError, TemplateError
 from hermes_xml.protocol.routes import RequestError, reading_json
+from hermes_xml.protocol.view import View, render_view
 
 # In vLLM's order for a request with tools. It then asks the tokenizer alone, which never reads chat_template.json.
 _TEMPLATE_FILES = ("additional_chat_templates/tool_use.jinja", "chat_template.jinja", "tokenizer_config.json")

@@ -4,10 +4,10 @@ from typing import Any
 
 from hermes_xml.cli.chat_shapes import chat_tool
 from hermes_xml.cli.inputs.files import Node
-from hermes_xml.cli.inputs.view import view_request
 from hermes_xml.cli.json_types import Json
 from hermes_xml.grammar.schema.toolset import schema_object
 from hermes_xml.protocol.routes import MESSAGES, RESPONSES, RequestError
+from hermes_xml.protocol.view import view_request
 
 SHAPES = "a list of tools, one tool, a request with `tools`, a capture, or an MCP tools/list reply"
 TOOL_LIST_KEYS = ("tools", "functions")

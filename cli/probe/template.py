@@ -7,8 +7,7 @@ from typing import Literal
 from hermes_xml.cli.client.apis import MALFORMED
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.json_types import Json
-from hermes_xml.protocol.samples import SAMPLE_HISTORY, SAMPLE_QUESTION, SAMPLE_TOOL
-from hermes_xml.protocol.template_check import history_fault, prompt_fault
+from hermes_xml.protocol.chat_template import SAMPLE_HISTORY, SAMPLE_QUESTION, SAMPLE_TOOL, history_fault, prompt_fault
 
 TEMPLATE_FIX = "Serve the base model's own template: give vLLM --tokenizer BASE_MODEL, or --chat-template FILE."
 

@@ -2,9 +2,8 @@
 
 from urllib.request import DataHandler, Request
 
-from hermes_xml.protocol.rewrites.notes import unreadable
 from hermes_xml.protocol.rewrites.target import Target
-from hermes_xml.protocol.rewrites.walk import as_parts, map_entries, map_parts, text_kind, text_part
+from hermes_xml.protocol.rewrites.walk import as_parts, map_entries, map_parts, text_kind, text_part, unreadable
 from hermes_xml.protocol.routes import Json, MalformedError, RequestError, objects_in, reading_json, text_of
 
 _DOCUMENT_PARTS = ("document", "search_result", "file", "input_file")

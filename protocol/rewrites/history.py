@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import takewhile
 
-from hermes_xml.protocol.rewrites.notes import unreadable
 from hermes_xml.protocol.rewrites.target import CONTINUE, Target
 from hermes_xml.protocol.rewrites.walk import (
     REASONING_KINDS,
@@ -19,6 +18,7 @@ from hermes_xml.protocol.rewrites.walk import (
     map_strings,
     text_part,
     unglued,
+    unreadable,
 )
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, Json, json_object, objects_in, text_of
 

@@ -6,10 +6,9 @@ from itertools import takewhile
 from typing import Any
 
 from hermes_xml.grammar.format.tags import RESULT
-from hermes_xml.protocol.rewrites.notes import unreadable
 from hermes_xml.protocol.rewrites.results import opens_with_result, wraps_results
 from hermes_xml.protocol.rewrites.target import Target
-from hermes_xml.protocol.rewrites.walk import TOOL_CHANGES, as_parts, map_entries, text_part, unglued
+from hermes_xml.protocol.rewrites.walk import TOOL_CHANGES, as_parts, map_entries, text_part, unglued, unreadable
 from hermes_xml.protocol.routes import Json, is_instruction, objects_in, text_of
 
 _NOTE = "<system_message>\n{}\n</system_message>"

@@ -8,11 +8,20 @@ from typing import Any
 
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.parsing.cut_ending import CUT_KEY
-from hermes_xml.protocol.rewrites.notes import surplus, unreadable
+from hermes_xml.protocol.refused_call import read_returned
 from hermes_xml.protocol.rewrites.results import holds_images_of
 from hermes_xml.protocol.rewrites.target import CONTINUE, EFFORTS, Target
-from hermes_xml.protocol.rewrites.walk import as_parts, map_entries, map_parts, text_part, without_arguments, would_glue
-from hermes_xml.protocol.routes import Json, objects_in, text_of
+from hermes_xml.protocol.rewrites.walk import (
+    as_parts,
+    map_entries,
+    map_parts,
+    surplus,
+    text_part,
+    unreadable,
+    without_arguments,
+    would_glue,
+)
+from hermes_xml.protocol.routes import Json, json_object, objects_in, text_of
 
 _MEDIA = {
     **dict.fromkeys(("image_url", "input_image", "image"), "image"),
@@ -171,3 +180,28 @@ def with_nearest_effort(chat: Json, target: Target) -> Json:
         return chat
     nearest = min(known, key=lambda each: abs(EFFORTS.index(each) - EFFORTS.index(effort)))
     return {**chat, "options": {"enable_thinking": effort != "none", **options, "reasoning_effort": nearest}}
+
+
+def with_refused_calls_explained(chat: Json, _: Target) -> Json:
+    """Show the model a refused call as it wrote it, and why it was not run. The client knows neither.
+
+    The notice takes the place of the client's own error. Some clients use an id again in each turn.
+    """
+    messages = []
+    notices: dict[str, str | None] = {}
+    for message in chat["messages"]:
+        if calls := objects_in(message.get("tool_calls")):
+            returned = [(call, read_returned(call)) for call in calls]
+            notices |= {str(call.get("id")): refused and refused.notice for call, refused in returned}
+            if any(refused for _, refused in returned):
+                written = [{**call, "function": refused.function} if refused else call for call, refused in returned]
+                message = {**message, "tool_calls": written}
+        elif message.get("role") == "tool" and (notice := notices.get(str(message.get("tool_call_id")))):
+            message = message if _is_handoff(message) else {**message, "content": notice}
+        messages.append(message)
+    return {**chat, "messages": messages}
+
+
+def _is_handoff(result: Json) -> bool:
+    """The OpenAI Agents SDK reads no arguments of a plain handoff, so it makes one that was refused."""
+    return (json_object(text_of(result.get("content")).encode(errors="replace")) or {}).keys() == {"assistant"}

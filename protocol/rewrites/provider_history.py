@@ -4,9 +4,8 @@ import re
 from itertools import pairwise
 from typing import Any
 
-from hermes_xml.protocol.rewrites.notes import unless_binary, unreadable
 from hermes_xml.protocol.rewrites.target import Target
-from hermes_xml.protocol.rewrites.walk import json_text, map_entries, map_parts, text_part
+from hermes_xml.protocol.rewrites.walk import json_text, map_entries, map_parts, text_part, unless_binary, unreadable
 from hermes_xml.protocol.routes import Json, RequestError, objects_in, text_of
 
 _READ_BY_VLLM = ("message", "reasoning", "function_call", "function_call_output")

@@ -6,7 +6,6 @@ vLLM reads only a string or a list of the route's own parts, and no status. One 
 from collections.abc import Callable
 from typing import Any
 
-from hermes_xml.protocol.rewrites.notes import unless_binary, unreadable
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.rewrites.walk import (
     REASONING_KINDS,
@@ -18,6 +17,8 @@ from hermes_xml.protocol.rewrites.walk import (
     map_strings,
     text_kind,
     text_part,
+    unless_binary,
+    unreadable,
 )
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, Json, Route
 

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from hermes_xml.protocol.rewrites import (
-    client_tools,
     documents,
     escaping,
     history,
@@ -17,14 +16,25 @@ from hermes_xml.protocol.rewrites import (
     messages,
     older_shapes,
     provider_history,
-    refused_calls,
     result_content,
     results,
     tools,
 )
 from hermes_xml.protocol.rewrites.target import Target
-from hermes_xml.protocol.rewrites.unserved import refuse_unserved_fields
-from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES, Json, Route, reading_json
+from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES, Json, RequestError, Route, reading_json
+
+_NO_MODERATION = "it moderates nothing"
+_UNSERVED: dict[Route, dict[str, str]] = {
+    CHAT: {"audio": "it writes only text", "moderation": _NO_MODERATION},
+    RESPONSES: {
+        "conversation": "it keeps no conversations, so send the history in `input`",
+        "moderation": _NO_MODERATION,
+    },
+    MESSAGES: {
+        "compaction": "it cannot compact a conversation",
+        "thread": "it keeps no threads, so send the history in `messages`",
+    },
+}
 
 
 class Rewrite(NamedTuple):
@@ -82,7 +92,7 @@ REWRITES = (
     Rewrite(
         "client_tools",
         "body",
-        client_tools.with_client_tools_defined,
+        tools.with_client_tools_defined,
         "a tool that a provider defines and the client runs has no schema, so it is given one",
         only_ours=False,
     ),
@@ -271,7 +281,7 @@ REWRITES = (
     Rewrite(
         "refused_call",
         "conversation",
-        refused_calls.with_refused_calls_explained,
+        messages.with_refused_calls_explained,
         "a refused call came back under another name, so it is as the model wrote it, and its result says why",
     ),
     Rewrite(
@@ -395,3 +405,10 @@ def _apply(rewrites: Iterable[Rewrite], stage: str, request: Json, target: Targe
                     request = rewritten
                     applied.append(rewrite)
     return request, tuple(applied)
+
+
+def refuse_unserved_fields(body: Json, target: Target) -> None:
+    """vLLM would pass over these, though a reply made without them is not the one that was asked for."""
+    for field, reason in _UNSERVED[target.route].items():
+        if body.get(field):
+            raise RequestError(f"this server does not take `{field}`: {reason}")

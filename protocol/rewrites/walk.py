@@ -1,17 +1,23 @@
-"""Ways through a request's JSON. None of them changes what it is given."""
+"""Ways through a request's JSON, and the texts that rewrites put there. None of them changes what it is given.
+
+A note stands in the prompt for what the model does not get. The client is told of it too.
+"""
 
 import json
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from hermes_xml.protocol.routes import RESPONSES, Json, Route
+from hermes_xml.protocol.routes import RESPONSES, Json, Route, text_of
 
 TEXT_KINDS = ("text", "input_text", "output_text")
 REASONING_KINDS = ("thinking", "think", "reasoning", "reasoning_text", "reasoning_content", "redacted_thinking")
 TOOL_CHANGES = ("tool_addition", "tool_removal")
 _CLOSING_MARKS = re.compile(r"[.,;:!?)]+(?:\s|$)")
 """Those that end a clause, unlike the start of `.5` or `.env`."""
+
+_NOTE = re.compile(r"\[(Left out, as this (?:model cannot read it|server takes only the newest): [\w ]{1,80})\]")
+_DATA_URL = re.compile(r"data:[\w/.+-]*;base64,")
 
 
 def map_entries(body: Json, change: Callable[[Json], Json]) -> Json:
@@ -87,3 +93,21 @@ def as_parts(content: Any) -> list[Any]:
     if isinstance(content, list):
         return content
     return [text_part(str(content))] if content else []
+
+
+def unreadable(what: str) -> str:
+    return f"[Left out, as this model cannot read it: {what}]"
+
+
+def unless_binary(text: str) -> str:
+    return unreadable("a file") if _DATA_URL.match(text) else text
+
+
+def surplus(what: str) -> str:
+    return f"[Left out, as this server takes only the newest: {what}]"
+
+
+def notes_in(messages: Iterable[Json]) -> tuple[str, ...]:
+    """Each kind of note once."""
+    texts = (text_of(message.get("content")) for message in messages)
+    return tuple(dict.fromkeys(note for text in texts for note in _NOTE.findall(text)))

@@ -4,12 +4,16 @@ from dataclasses import replace
 from functools import lru_cache, wraps
 from typing import Any
 
-from hermes_xml.protocol.chat_template import ChatTemplate, TemplateError
+from hermes_xml.protocol.chat_template import (
+    SAMPLE_TOOL,
+    ChatTemplate,
+    TemplateError,
+    fault_without_tools,
+    template_faults,
+)
 from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.rewrites.target import Unsupported
 from hermes_xml.protocol.routes import Json
-from hermes_xml.protocol.samples import SAMPLE_TOOL
-from hermes_xml.protocol.template_check import fault_without_tools, template_faults
 from hermes_xml.server.api.template_settings import ARE_IN_RENDERER
 from hermes_xml.server.log import logger
 from hermes_xml.server.patch import Function, patch

@@ -8,7 +8,7 @@ from typing import Any
 from hermes_xml.grammar.format.tags import CALL, FUNCTION
 from hermes_xml.parsing import parse
 from hermes_xml.protocol.repeats import next_in_cycle
-from hermes_xml.protocol.rewrites.notes import notes_in
+from hermes_xml.protocol.rewrites.walk import notes_in
 from hermes_xml.protocol.routes import Json, RequestError
 from hermes_xml.server.api.prompt import make_prompt
 from hermes_xml.server.api.template_settings import ARE_IN_RENDERER, renderers_settings, settings_in_request

@@ -10,8 +10,7 @@ from hermes_xml.protocol.rewrites.table import Rewrite
 from hermes_xml.protocol.rewrites.target import EFFORTS, Target
 from hermes_xml.protocol.rewrites.walk import map_entries
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, Json, objects_in
-from hermes_xml.protocol.tool_choice import Names
-from hermes_xml.protocol.tools import as_function, flat_name, members
+from hermes_xml.protocol.tools import Names, as_function, flat_name, members
 from hermes_xml.server.context import RequestContext, context_of
 from hermes_xml.server.patch import Function, is_patched, patch
 from hermes_xml.server.symbols import CHAT_ROUTE, RESPONSES_ROUTE, api_class, find

@@ -5,7 +5,7 @@ from typing import Any
 
 from hermes_xml.grammar import read_tools
 from hermes_xml.protocol.options import Options
-from hermes_xml.protocol.tool_choice import ToolChoice, read_tool_choice
+from hermes_xml.protocol.tools import ToolChoice, read_tool_choice
 from hermes_xml.server import features
 from hermes_xml.server.request.plan import Plan, Splitter
 

@@ -6,9 +6,8 @@ from functools import partial
 import pytest
 
 from benchmarks.scripted import load_tokenizer
-from hermes_xml.protocol.chat_template import ChatTemplate
+from hermes_xml.protocol.chat_template import ChatTemplate, template_faults
 from hermes_xml.protocol.routes import ROUTES
-from hermes_xml.protocol.template_check import template_faults
 from tests.agents.rereading import prompts_for
 from tests.protocol.growing import check_growth
 from tests.protocol.prompts import check_the_prefix_holds, rewritten, tokens_for

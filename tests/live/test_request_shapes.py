@@ -12,11 +12,10 @@ import pytest
 from packaging.version import Version
 
 from benchmarks.scripted import MODEL, load_tokenizer, script
-from hermes_xml.cli.inputs.prompt import render_view
-from hermes_xml.cli.inputs.view import view_request
 from hermes_xml.protocol.capture import read_capture
 from hermes_xml.protocol.chat_template import ChatTemplate
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES
+from hermes_xml.protocol.view import render_view, view_request
 from tests.live.clients import openai_client
 from tests.live.prompts import LOG_FLAGS, LOG_VARIABLES, end_of_log, prompts_since
 from tests.live.scenarios import level

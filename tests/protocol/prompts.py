@@ -3,10 +3,9 @@
 import re
 
 from benchmarks.scripted import load_tokenizer
-from hermes_xml.cli.inputs.prompt import QWEN_TOKENS, render_escaped, render_view
-from hermes_xml.cli.inputs.view import view_request
 from hermes_xml.protocol.rewrites.table import Conversation, rewrite_conversation
 from hermes_xml.protocol.rewrites.target import Target
+from hermes_xml.protocol.view import QWEN_TOKENS, render_escaped, render_view, view_request
 from tests.protocol.samples import GROWING_CONVERSATION
 from tests.samples import TIDE
 

@@ -3,9 +3,8 @@ import json
 import pytest
 
 from hermes_xml.parsing.cut_ending import cut_ending
-from hermes_xml.protocol.chat_template import ChatTemplate
+from hermes_xml.protocol.chat_template import ChatTemplate, taught_format, template_faults
 from hermes_xml.protocol.rewrites.target import Unsupported
-from hermes_xml.protocol.template_check import taught_format, template_faults
 from tests.protocol.prompts import check_the_prefix_holds, rewritten
 from tests.protocol.samples import (
     FUSSY_TEMPLATE,

@@ -2,10 +2,10 @@
 
 import pytest
 
-from hermes_xml.cli.inputs.view import view_request
 from hermes_xml.protocol.rewrites.table import rewrite_body
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES, RequestError
+from hermes_xml.protocol.view import view_request
 from hermes_xml.server.symbols import api_class, find
 from tests.protocol.sdk_types import REQUESTS, entries, fate_of, fields, name_of, parts, sample, tools
 

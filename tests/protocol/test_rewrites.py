@@ -13,14 +13,13 @@ import pytest
 
 from benchmarks.long_requests import long_body
 from benchmarks.scripted import load_tokenizer
-from hermes_xml.cli.inputs.prompt import QWEN_TEMPLATES, QWEN_TOKENS, conversation_of, render_view
-from hermes_xml.cli.inputs.view import view_request
 from hermes_xml.protocol.chat_template import ChatTemplate
 from hermes_xml.protocol.rewrites import table
-from hermes_xml.protocol.rewrites.notes import notes_in, surplus, unreadable
 from hermes_xml.protocol.rewrites.table import REWRITES, Conversation, rewrite_body, rewrite_conversation
 from hermes_xml.protocol.rewrites.target import Target
+from hermes_xml.protocol.rewrites.walk import notes_in, surplus, unreadable
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES, RequestError, text_of
+from hermes_xml.protocol.view import QWEN_TEMPLATES, QWEN_TOKENS, conversation_of, render_view, view_request
 from tests.protocol.growing import MISSING, Growing, check_growth
 from tests.protocol.prompts import prompt_for, rewritten, tokens_for
 from tests.protocol.samples import FUSSY_TEMPLATE, PLAIN_TEMPLATE, result, say, tide_call

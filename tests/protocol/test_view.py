@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hermes_xml.cli.inputs.view import view_request
 from hermes_xml.protocol.restore import Restorer
 from hermes_xml.protocol.rewrites.table import rewrite_body
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES, RequestError, route_of
+from hermes_xml.protocol.view import view_request
 from hermes_xml.server.request.planner import tool_choice_of
 from tests.protocol.samples import FLAT_TIDE, GRAMMAR, MESSAGES_TIDE, NOTE, PATCH, SEA, say
 from tests.samples import TIDE
