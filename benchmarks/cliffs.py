@@ -28,7 +28,7 @@ from hermes_xml.cli.arguments import positive
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.machine import describe_machine, machine_line
 from hermes_xml.cli.progress import progress
-from hermes_xml.cli.samples.generated import generate_tools
+from hermes_xml.cli.samples import generate_tools
 from hermes_xml.cli.tables import figure, table
 from hermes_xml.grammar import Level, ReasoningState, ToolError, read_tools, render_call
 from hermes_xml.grammar.format.markup import SPECIAL_TOKEN_PREFIXES

@@ -17,7 +17,7 @@ from benchmarks.results import publish, run_script
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.progress import progress
-from hermes_xml.cli.samples.generated import WRITE_FILE
+from hermes_xml.cli.samples import WRITE_FILE
 from hermes_xml.cli.tables import figure, table
 from hermes_xml.grammar import ToolError, read_tools, render_call
 

@@ -23,7 +23,7 @@ from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.launch import TOOL_DRAFTS
-from hermes_xml.cli.samples.drift import drifted_call
+from hermes_xml.cli.samples import drifted_call
 from hermes_xml.cli.tables import figure, interval, table
 from hermes_xml.grammar import render_call
 

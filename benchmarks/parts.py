@@ -18,12 +18,11 @@ from benchmarks.isolated import isolated, peak_megabytes
 from benchmarks.results import publish, run_script
 from hermes_xml.cli.arguments import positive
 from hermes_xml.cli.bench.figures import percentile
-from hermes_xml.cli.chat_shapes import chat_tool
-from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.json_types import Json, chat_tool
 from hermes_xml.cli.launch import CPU_ENVIRONMENT
 from hermes_xml.cli.machine import describe_machine, machine_line
 from hermes_xml.cli.progress import progress
-from hermes_xml.cli.samples.generated import WRITE_FILE, generate_code, generate_tools
+from hermes_xml.cli.samples import WRITE_FILE, generate_code, generate_tools
 from hermes_xml.cli.tables import figure, table
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import render_call

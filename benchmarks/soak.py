@@ -24,7 +24,7 @@ from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.launch import TOOL_DRAFTS
 from hermes_xml.cli.machine import describe_machine, machine_line
 from hermes_xml.cli.progress import progress
-from hermes_xml.cli.samples.generated import WRITE_FILE, generate_code, generate_tools
+from hermes_xml.cli.samples import WRITE_FILE, generate_code, generate_tools
 from hermes_xml.cli.tables import figure, table
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import render_call

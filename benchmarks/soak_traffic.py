@@ -11,13 +11,12 @@ from itertools import islice
 from typing import Any
 
 from benchmarks.scripted import MODEL, script
-from hermes_xml.cli.chat_shapes import chat_tool
 from hermes_xml.cli.client.completion import Completion, arguments_of
 from hermes_xml.cli.client.faults import exchange_fault
 from hermes_xml.cli.client.server import Server, events
 from hermes_xml.cli.errors import CommandError
-from hermes_xml.cli.json_types import Json
-from hermes_xml.cli.samples.generated import generate_code, generate_tools
+from hermes_xml.cli.json_types import Json, chat_tool
+from hermes_xml.cli.samples import generate_code, generate_tools
 from hermes_xml.grammar import render_call
 from hermes_xml.grammar.format.turn import DEFAULT_LEVEL
 from hermes_xml.protocol.refused_call import REFUSED_NAME

@@ -148,7 +148,7 @@ exit code: 0 no errors, 1 at least one error, 2 the input cannot be read""",
     parser.add_argument("--template", metavar="PATH", help="also check a chat template: a file, a folder or a Hub id")
     parser.add_argument("--level", choices=MASKED_LEVELS, help="default: the request's level, else types")
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
-    parser.set_defaults(module="check.command")
+    parser.set_defaults(module="check")
 
 
 def _add_parse(subparsers: _Subparsers) -> None:
@@ -169,7 +169,7 @@ exit code: 0 nothing failed (repairs are fine), 1 something failed, 2 the input 
     parser.add_argument("--strict", action="store_true", help="use the Lark reference parser, which repairs nothing")
     parser.add_argument("--cut", action="store_true", help="the output was ended by max_tokens")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    parser.set_defaults(module="parse.command")
+    parser.set_defaults(module="parse")
 
 
 def _add_grammar(subparsers: _Subparsers) -> None:

@@ -1,5 +1,18 @@
-"""The name for a decoded JSON object."""
+"""A decoded JSON object, and a tool as the Chat Completions API writes it."""
 
 from typing import Any
 
 Json = dict[str, Any]
+
+
+def chat_tool(function: Json, schema: Json | None) -> Json:
+    fields = {key: function[key] for key in ("name", "description", "strict") if key in function}
+    return {"type": "function", "function": fields if schema is None else {**fields, "parameters": schema}}
+
+
+def chat_call(call_id: Any, name: Any, arguments: Any) -> Json:
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def tool_name(tool: Json) -> str:
+    return str(tool["function"]["name"])

@@ -6,7 +6,7 @@ import random
 from benchmarks.bfcl import Task, read_tasks
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.json_types import Json
-from hermes_xml.cli.samples.drift import drifted_call
+from hermes_xml.cli.samples import drifted_call
 from hermes_xml.grammar import render_call
 
 # Short tasks keep a run on a CPU to minutes.

@@ -7,16 +7,13 @@ from dataclasses import dataclass, field
 from hermes_xml.cli.arguments import DEFAULT_LEVEL
 from hermes_xml.cli.bench.figures import Pair, Wave
 from hermes_xml.cli.bench.workloads import WORK_TOOLS, WORKLOADS, Workload
-from hermes_xml.cli.chat_shapes import tool_name
-from hermes_xml.cli.client.faults import find_fault
+from hermes_xml.cli.client.faults import count_refused, find_fault
 from hermes_xml.cli.client.features import draft_counts
-from hermes_xml.cli.client.refused_calls import count_refused
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.client.timing import Stream
 from hermes_xml.cli.errors import CommandError
-from hermes_xml.cli.json_types import Json
-from hermes_xml.cli.samples.generated import generate_tools
-from hermes_xml.cli.samples.home import conversation
+from hermes_xml.cli.json_types import Json, tool_name
+from hermes_xml.cli.samples import conversation, generate_tools
 
 
 @dataclass(frozen=True)

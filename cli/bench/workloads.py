@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from hermes_xml.cli.json_types import Json
-from hermes_xml.cli.samples.generated import WRITE_FILE, generate_code
-from hermes_xml.cli.samples.home import TOOLS
+from hermes_xml.cli.samples import TOOLS, WRITE_FILE, generate_code
 
 WORK_TOOLS = [*TOOLS, WRITE_FILE]
 

@@ -1,18 +1,21 @@
 """What is wrong with one reply, as an agent would meet it."""
 
-from dataclasses import asdict, dataclass
+import re
+from dataclasses import asdict, dataclass, replace
 from typing import Literal, get_args
+from zlib import crc32
 
-from hermes_xml.cli.client.apis import CHAT, Api
-from hermes_xml.cli.client.completion import Completion, ReceivedCall, arguments_of
+from hermes_xml.cli.client.completion import CHAT, Api, Completion, ReceivedCall, arguments_of
 from hermes_xml.cli.json_types import Json
-from hermes_xml.cli.loops import ends_in_loop
-from hermes_xml.cli.markup import find_call_markup
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import ToolError, Toolset, read_tools
+from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER
 from hermes_xml.grammar.schema.checking import check
+from hermes_xml.logits.loops import LoopDetector
+from hermes_xml.parsing import parse
 from hermes_xml.parsing.causes import STEERED_CALL
-from hermes_xml.protocol.refused_call import read_returned
+from hermes_xml.parsing.turn.markdown import without_blocks
+from hermes_xml.protocol.refused_call import REFUSED_NAME, read_returned
 from hermes_xml.protocol.routes import RequestError
 from hermes_xml.protocol.tools import ToolChoice
 from hermes_xml.protocol.view import view_request
@@ -44,6 +47,24 @@ FaultKind = Literal[
 ]
 
 _GATEWAY_STATUSES = (408, 413, 502, 503, 504, 524)
+
+# Parts of calls that were torn off by a parser or a ceiling start a line; a mention in a sentence does not.
+_TAGS = (CALL.open, f"{FUNCTION.stem}[= <]", f"{PARAMETER.stem}[= <]", CALL.close, FUNCTION.close, PARAMETER.close)
+_TAG_AT_LINE_START = re.compile(rf"^[ \t]*({'|'.join(_TAGS)})", re.M)
+_BROKEN_CALL_CODES = ("cut_call", "unreadable_call")
+# With no tools the parser takes nothing for a call.
+_STAND_IN_TOOLS = [{"name": "tool"}]
+
+LOOP_MEANING = "The model repeats itself up to the end of the output, so a higher `max_tokens` will not help."
+LOOP_REMEDY = (
+    "Check the sampling settings against the model's card. The mask ends such a loop in a request with tools, "
+    "unless the level is `off`, `HERMES_XML_CLOSE_LOOPS` is 0, or the limit comes first."
+)
+
+_WORD = re.compile(r"\w{1,8}|\S")
+"""About one token."""
+_WINDOW = 512
+"""Shorter than the mask's, as nothing is cut on this verdict."""
 
 
 @dataclass(frozen=True)
@@ -148,3 +169,42 @@ def _call_fault(call: ReceivedCall, toolset: Toolset | None) -> ReplyFault | Non
             detail = one_line(f"{where} does not fit its schema; expected {misfit.expected}")
             return ReplyFault(kind, detail, call.name)
     return None
+
+
+def count_refused(reply: Completion) -> int:
+    return len([call for call in reply.calls.values() if call.name == REFUSED_NAME])
+
+
+def naming_refusal(fault: ReplyFault | None, reply: Completion) -> ReplyFault | None:
+    if fault is None or not count_refused(reply):
+        return fault
+    return replace(fault, detail=f"a call was refused, and cannot run: {fault.detail}")
+
+
+@dataclass(frozen=True)
+class StrayCall:
+    line: int
+    excerpt: str
+    drifted: bool
+    tool: str | None = None
+
+
+def find_call_markup(text: str, toolset: Toolset | None) -> StrayCall | None:
+    """The first call, or piece of one, that is not just a mention or an example."""
+    reply = parse(text, toolset or read_tools(_STAND_IN_TOOLS))
+    tool = next((call.name for call in reply.calls), None)
+    for problem in reply.problems:
+        if problem.repaired or problem.code in _BROKEN_CALL_CODES:
+            excerpt = text[problem.offset - problem.column + 1 :].strip().partition("\n")[0]
+            return StrayCall(problem.line, excerpt, drifted=True, tool=tool or problem.tool)
+    unfenced = without_blocks(text)
+    if tag := _TAG_AT_LINE_START.search(unfenced):
+        line = unfenced.count("\n", 0, tag.start()) + 1
+        return StrayCall(line, unfenced[tag.start(1) :], drifted=not reply.calls, tool=tool)
+    return StrayCall(1, text, drifted=False, tool=tool) if reply.calls else None
+
+
+def ends_in_loop(text: str) -> bool:
+    """For a loop that no mask has ended, in text that comes with no tokens."""
+    words = [crc32(word.encode(errors="replace")) >> 1 for word in _WORD.findall(text)]
+    return LoopDetector(_WINDOW).loops_with(0, words)

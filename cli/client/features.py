@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from hermes_xml.cli.chat_shapes import chat_tool
-from hermes_xml.cli.client.apis import MALFORMED
+from hermes_xml.cli.client.completion import MALFORMED
 from hermes_xml.cli.client.server import Server
+from hermes_xml.cli.json_types import chat_tool
 
 
 class DraftCounts(NamedTuple):

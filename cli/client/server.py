@@ -14,8 +14,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from hermes_xml.cli.client.apis import CHAT, MALFORMED, Api, error_message
-from hermes_xml.cli.client.completion import Completion
+from hermes_xml.cli.client.completion import CHAT, MALFORMED, Api, Completion, error_message
 from hermes_xml.cli.client.timing import Recording
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.json_types import Json

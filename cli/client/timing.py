@@ -3,8 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
-from hermes_xml.cli.client.apis import CHAT, MALFORMED
-from hermes_xml.cli.client.completion import Completion
+from hermes_xml.cli.client.completion import CHAT, MALFORMED, Completion
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.terminal import one_line
 

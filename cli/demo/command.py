@@ -10,7 +10,7 @@ from hermes_xml.cli.download import fetch_model
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.launch import has_vllm
 from hermes_xml.cli.progress import progress
-from hermes_xml.cli.samples.home import DRIFT_PROMPTS, OVERRIDE_PROMPT, TOOLS
+from hermes_xml.cli.samples import DRIFT_PROMPTS, OVERRIDE_PROMPT, TOOLS
 from hermes_xml.cli.terminal import print_json
 from hermes_xml.cli.upgrade_xgrammar import check_xgrammar
 

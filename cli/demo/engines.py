@@ -11,7 +11,7 @@ from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.launch import CHAT_TEMPLATE, THREE_DRAFTS, local_server
-from hermes_xml.cli.samples.home import MAX_TOKENS, TOOLS, conversation
+from hermes_xml.cli.samples import MAX_TOKENS, TOOLS, conversation
 from hermes_xml.grammar import Level, Turn, read_tools
 from hermes_xml.grammar.format.turn import DEFAULT_LEVEL
 from hermes_xml.parsing import parse

@@ -4,11 +4,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hermes_xml.cli.client.faults import find_fault
-from hermes_xml.cli.client.refused_calls import count_refused
+from hermes_xml.cli.client.faults import count_refused, find_fault
 from hermes_xml.cli.demo.engines import DemoAttempt
 from hermes_xml.cli.json_types import Json
-from hermes_xml.cli.samples.home import TOOLS
+from hermes_xml.cli.samples import TOOLS
 from hermes_xml.cli.terminal import describe_wanted, printable
 from hermes_xml.parsing.causes import STEERED_CALL
 from hermes_xml.protocol.refused_call import REFUSED_NAME

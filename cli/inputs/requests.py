@@ -1,21 +1,52 @@
-"""Tool lists, whole requests and captures, each read with the server's own code."""
+"""Tool lists, whole requests and captures, each read with the server's own code. An error points at the faulty entry.
+
+Tools come in the shapes that people have them, and are restated for Chat Completions.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.inputs.files import Node, read_json
-from hermes_xml.cli.inputs.messages import CONVERSATION_KEYS, ChatMessage, require_conversation
-from hermes_xml.cli.inputs.tools import SHAPES, TOOL_LIST_KEYS, has_schema, is_function, listed_tools, read_tool
-from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.json_types import Json, chat_tool
 from hermes_xml.grammar import Level, ToolError, Toolset, Turn, read_tools
+from hermes_xml.grammar.schema.toolset import schema_object
 from hermes_xml.protocol.capture import Capture, CaptureError, Generation, is_capture, read_capture
 from hermes_xml.protocol.options import Options
-from hermes_xml.protocol.routes import CHAT, RequestError, Route, route_of
+from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, RequestError, Route, objects_in, route_of, text_of
 from hermes_xml.protocol.view import View, view_request
 
 # A JSON-RPC reply and a line of an OpenAI batch file.
 _ENVELOPE_KEYS = ("result", "body")
+
+SHAPES = "a list of tools, one tool, a request with `tools`, a capture, or an MCP tools/list reply"
+TOOL_LIST_KEYS = ("tools", "functions")
+
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+_KINDS = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", type(None): "null"}
+
+CONVERSATION_KEYS = ("messages", "input")
+
+
+@dataclass(frozen=True)
+class ChatMessage:
+    where: str
+    """Its place in the request as written, such as `input[3]`."""
+    body: Json
+
+    @property
+    def role(self) -> str:
+        return str(self.body.get("role"))
+
+    @property
+    def text(self) -> str:
+        return text_of(self.body.get("content"))
+
+    @property
+    def calls(self) -> list[Json]:
+        """The well-formed ones. The capture of a refused request may hold others."""
+        return list(filter(_is_call, objects_in(self.body.get("tool_calls"))))
 
 
 @dataclass(frozen=True)
@@ -149,3 +180,94 @@ def _read_request(node: Node) -> Request:
         tools = [read[0] if is_function(entry) else entry.value for entry, read in entries]
         body = {key: value for key, value in body.items() if key not in TOOL_LIST_KEYS} | {"tools": tools}
     return Request(node.place, route, body)
+
+
+def listed_tools(owner: Node) -> list[Node]:
+    key = owner.first_key(TOOL_LIST_KEYS)
+    if key is None:
+        return []
+    listed = owner.child(key)
+    if not isinstance(listed.value, list):
+        raise listed.error(f"`{key}` must be a list, not {_kind(listed.value)}")
+    return listed.items()
+
+
+def has_schema(node: Node) -> bool:
+    return node.first_key(("function", *_SCHEMA_KEYS)) is not None
+
+
+def is_function(node: Node) -> bool:
+    """False for a namespace, a custom tool that takes text, and a tool that a provider runs, such as `web_search`."""
+    is_typed = node.value.get("type") not in (None, "function")
+    return not is_typed or (has_schema(node) and node.value["type"] != "tool_search")
+
+
+def read_tool(node: Node) -> list[Json]:
+    """The tools that an entry lets the model call, under the names that the server gives them."""
+    if not isinstance(node.value, dict):
+        raise node.error(f"expected {SHAPES}; found {_kind(node.value)}")
+    if node.value.get("type") == "object" and "name" not in node.value:
+        raise node.error('this is a bare JSON Schema; make it a tool: {"name": ..., "parameters": SCHEMA}')
+    if is_function(node):
+        return [_read_function(node)]
+    for member in listed_tools(node):
+        read_tool(member)  # Only for its errors, which name a line.
+    try:
+        return view_request({"tools": [node.value]}, MESSAGES if _is_dated(node) else RESPONSES).declared
+    except RequestError as error:
+        raise node.error(str(error)) from error
+
+
+def _is_dated(node: Node) -> bool:
+    """As Anthropic's types are, such as `bash_20250124`."""
+    return str(node.value["type"])[-8:].isdigit()
+
+
+def _read_function(node: Node) -> Json:
+    is_nested = "function" in node.value
+    function = node.child("function") if is_nested else node
+    if not isinstance(function.value, dict):
+        raise function.error(f"`function` must be an object, not {_kind(function.value)}")
+    if "name" not in function.value:
+        keys = ", ".join(list(function.value)[:6]) or "none"
+        raise function.error(f"a tool needs a `name`, and this object has none (its keys: {keys}); expected {SHAPES}")
+    if not isinstance(function.value["name"], str):
+        raise function.child("name").error(f"a tool's name must be a string, not {_kind(function.value['name'])}")
+    schema_key = function.first_key(_SCHEMA_KEYS)
+    schema = function.value[schema_key] if schema_key else None
+    if schema_key and schema_object(schema) is None:
+        raise function.child(schema_key).error(f"`{schema_key}` must be a JSON Schema object, not {_kind(schema)}")
+    is_for_chat = is_nested and schema_key in (None, "parameters")
+    return node.value if is_for_chat else chat_tool(function.value, schema)
+
+
+def _kind(value: Any) -> str:
+    return _KINDS.get(type(value), "a number")
+
+
+def require_conversation(request: Node) -> None:
+    key = request.first_key(CONVERSATION_KEYS)
+    if key is None:
+        return
+    listed = request.child(key)
+    if key == "input" and isinstance(listed.value, str):
+        return
+    if not isinstance(listed.value, list):
+        raise listed.error(f"`{key}` must be a list")
+    for entry in listed.items():
+        if not isinstance(entry.value, dict):
+            raise entry.error(f"each entry of `{key}` must be an object")
+        if key == "messages":
+            _require_message(entry)
+
+
+def _require_message(message: Node) -> None:
+    if not isinstance(message.value.get("role"), str):
+        raise message.error("a message needs a `role`")
+    calls = message.value.get("tool_calls") or []
+    if not isinstance(calls, list) or not all(map(_is_call, calls)):
+        raise message.child("tool_calls").error("`tool_calls` must be a list of objects, each with a `function` object")
+
+
+def _is_call(call: object) -> bool:
+    return isinstance(call, dict) and isinstance(call.get("function"), dict)

@@ -5,23 +5,18 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from hermes_xml.cli.arguments import LEAST_PASSES
-from hermes_xml.cli.chat_shapes import tool_name
-from hermes_xml.cli.check.finding import CheckFinding
-from hermes_xml.cli.check.history import check_history
-from hermes_xml.cli.client.apis import APIS
+from hermes_xml.cli.client.completion import APIS
 from hermes_xml.cli.client.faults import REPORTED_ONLY, ReplyFault, usable_toolset
 from hermes_xml.cli.client.features import plugin_level
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.errors import CommandError
+from hermes_xml.cli.findings import CheckFinding, check_history
 from hermes_xml.cli.inputs.requests import Request, read_request
-from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.json_types import Json, tool_name
 from hermes_xml.cli.probe.diagnosis import Circumstances, diagnose
-from hermes_xml.cli.probe.edits import Replayable
-from hermes_xml.cli.probe.forced_close import ForcedClose, force_close
-from hermes_xml.cli.probe.health import assess, repeat_calls
-from hermes_xml.cli.probe.mask import find_mask
-from hermes_xml.cli.probe.replay import replay
-from hermes_xml.cli.probe.template import TemplateFinding, inspect_template
+from hermes_xml.cli.probe.health import ForcedClose, assess, force_close, repeat_calls
+from hermes_xml.cli.probe.inspection import TemplateFinding, find_mask, inspect_template
+from hermes_xml.cli.probe.replay import Replayable, replay
 from hermes_xml.cli.terminal import count, one_line, paint, print_json, printable
 
 HEALTHY, FAULTY, CANNOT_TELL = 0, 1, 3

@@ -8,11 +8,10 @@ still fails afterwards.
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from hermes_xml.cli.check.finding import CheckFinding
-from hermes_xml.cli.client.faults import REPORTED_ONLY, FaultKind, ReportedOnly
-from hermes_xml.cli.loops import LOOP_MEANING, LOOP_REMEDY
+from hermes_xml.cli.client.faults import LOOP_MEANING, LOOP_REMEDY, REPORTED_ONLY, FaultKind, ReportedOnly
+from hermes_xml.cli.findings import CheckFinding
+from hermes_xml.cli.probe.inspection import TEMPLATE_FIX, TemplateFinding
 from hermes_xml.cli.probe.replay import Change, Trial
-from hermes_xml.cli.probe.template import TEMPLATE_FIX, TemplateFinding
 from hermes_xml.parsing import CAUSES
 
 RootCause = Literal[

@@ -1,5 +1,6 @@
 """The incidents in a server's log, which is read a line at a time. docs/metrics.md lists the lines."""
 
+import ast
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -8,10 +9,9 @@ from datetime import datetime, timedelta
 from pathlib import PurePath
 
 from hermes_xml.cli.json_types import Json
-from hermes_xml.cli.report import sentences
-from hermes_xml.cli.report.events import incidents_in
-from hermes_xml.cli.report.incident import SERVER_ERROR, SERVER_WARNING, Incident, Record, local_time
-from hermes_xml.protocol.log_lines import MARK, TURN_EVENT
+from hermes_xml.cli.report.incidents import SERVER_ERROR, SERVER_WARNING, Incident, Record, incidents_in, local_time
+from hermes_xml.protocol.capture import UNFINISHED
+from hermes_xml.protocol.log_lines import MARK, REFUSAL_EVENT, TURN_EVENT
 
 _NAME = MARK.strip()
 _LOG_LEVEL = re.compile(r"\b(DEBUG|INFO|WARNING|ERROR|CRITICAL)\b", re.IGNORECASE)
@@ -32,6 +32,18 @@ _JSON_MESSAGE_KEYS = ("log", "message", "MESSAGE", "msg")
 _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(?:[.,]\d+)?(Z|[+-]\d\d:?\d\d)?")
 _VLLM_TIME = re.compile(r"\b\d\d-\d\d \d\d:\d\d:\d\d")
 _LEAP_YEARS_APART = 4
+
+# The sentences of logs that were written before events were JSON.
+_LITERAL = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_VALUE = rf"""{_LITERAL}|[^\s;'"]+"""
+_FIELD = re.compile(rf" (\w+)=({_VALUE})")
+_FIELDS = rf"(?P<fields>(?: \w+=(?:{_VALUE}))*)"
+_TURN = re.compile(rf"request ({_LITERAL}): ")
+_ENTRY = re.compile(
+    rf"(?:(?P<code>\w+) \((?:repaired|failed)\) at \d+:\d+|a turn was cut outside a call:|and \d+ more){_FIELDS}(?:; )?"
+)
+_REFUSAL = re.compile(rf"/\S+ refused a request with (?P<status>\d+):{_FIELDS}")
+_STARTS = ("request ", "/v1/")
 
 
 class LogReader:
@@ -107,8 +119,8 @@ def _record(prefix: str, message: str, seen: Incident) -> Record:
     if message.startswith("{"):
         event = json.loads(message)
         return _event_record(event, seen)._replace(is_counted_turn=event["event"] == TURN_EVENT)
-    if sentences.starts_like_an_event(message):
-        return _event_record(sentences.as_event(message), seen)._replace(spoils_total=True)
+    if _starts_like_a_sentence(message):
+        return _event_record(_sentence_as_event(message), seen)._replace(spoils_total=True)
     cause = _CAUSES.get(_LOG_LEVEL.findall(prefix)[-1].upper())
     return Record([seen._replace(cause=cause, detail=message)] if cause else [])
 
@@ -117,3 +129,37 @@ def _event_record(event: Json, seen: Incident) -> Record:
     capture = event.get("capture")
     incidents = incidents_in(event, seen._replace(place=capture or seen.place))
     return Record(list(incidents), capture=capture and PurePath(capture).name)
+
+
+def _starts_like_a_sentence(message: str) -> bool:
+    return any(message.startswith(start) or start.startswith(message) for start in _STARTS)
+
+
+def _sentence_as_event(message: str) -> Json:
+    """A sentence from before events were JSON, as an event. Raises ValueError unless all of it can be read."""
+    if refusal := _REFUSAL.fullmatch(message):
+        return {**_fields(refusal), "event": REFUSAL_EVENT, "status": refusal["status"]}
+    turn = _TURN.match(message)
+    position = turn.end() if turn else 0
+    problems: list[Json] = []
+    about_all: Json = {}
+    while entry := _ENTRY.match(message, position):
+        about_all |= _fields(entry)
+        problems += [{**_fields(entry), "code": entry["code"]}] if entry["code"] else []
+        position = entry.end()
+    has_cause = problems or about_all.get("finish_reason") in UNFINISHED
+    if turn is None or position < len(message) or not has_cause:
+        raise ValueError("the line is cut short")
+    return {**about_all, "event": TURN_EVENT, "request": _unquoted(turn[1]), "problems": problems}
+
+
+def _fields(match: re.Match[str]) -> dict[str, str]:
+    return {name: _unquoted(value) for name, value in _FIELD.findall(match["fields"])}
+
+
+def _unquoted(value: str) -> str:
+    if not value.startswith(("'", '"')):
+        return value
+    with suppress(ValueError, SyntaxError):
+        return str(ast.literal_eval(value)) if "\\" in value else value[1:-1]
+    return value

@@ -16,8 +16,7 @@ from typing import Any
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.inputs.files import STDIN
 from hermes_xml.cli.json_types import Json
-from hermes_xml.cli.report.captures import incidents_in_capture
-from hermes_xml.cli.report.incident import Incident, Record
+from hermes_xml.cli.report.incidents import Incident, Record, incidents_in_capture
 from hermes_xml.cli.report.logs import LogReader
 from hermes_xml.protocol.capture import FILE_NAME, FORMAT, PARTIAL_SUFFIX, CaptureError
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple, cast, get_args
 
+from hermes_xml.cli.client.faults import LOOP_MEANING, LOOP_REMEDY
 from hermes_xml.cli.json_types import Json
-from hermes_xml.cli.loops import LOOP_MEANING, LOOP_REMEDY
-from hermes_xml.cli.report.incident import (
+from hermes_xml.cli.report.incidents import (
     CUT_TURN,
     ENGINE_ERROR,
     LOOP_TO_LIMIT,

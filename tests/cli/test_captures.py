@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from benchmarks.scripted import script
-from hermes_xml.cli.client.apis import APIS
+from hermes_xml.cli.client.completion import APIS
 from hermes_xml.grammar import Turn, read_tools, render_call, specialise
 from hermes_xml.parsing import CAUSES
 from tests.cli.samples import ANTHROPIC_TIDES, CALL, FLAT_TIDES, TIDES, assistant, result, user

@@ -10,8 +10,7 @@ import pytest
 
 from benchmarks.scripted import load_tokenizer, script
 from hermes_xml.cli.client.server import Server
-from hermes_xml.cli.probe.forced_close import force_close
-from hermes_xml.cli.probe.health import BOOKING
+from hermes_xml.cli.probe.health import BOOKING, force_close
 from hermes_xml.grammar import render_call
 from tests.cli.proxy import forward, listen
 from tests.cli.samples import user

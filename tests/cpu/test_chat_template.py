@@ -5,7 +5,7 @@ from transformers import PreTrainedTokenizerFast
 
 from benchmarks.scripted import load_tokenizer
 from hermes_xml.cli.launch import CHAT_TEMPLATE
-from hermes_xml.cli.samples.home import TOOLS
+from hermes_xml.cli.samples import TOOLS
 from hermes_xml.grammar import reasoning_after, render_call
 
 

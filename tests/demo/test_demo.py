@@ -8,7 +8,7 @@ from hermes_xml.cli.demo import command, engines
 from hermes_xml.cli.demo.report import kept_its_promises, print_report
 from hermes_xml.cli.download import SMALL_MODEL, fetch_model
 from hermes_xml.cli.main import main
-from hermes_xml.cli.samples.drift import drifted_call
+from hermes_xml.cli.samples import drifted_call
 from hermes_xml.grammar import render_call
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from hermes_xml.cli.download import SMALL_MODEL, fetch_model
 from hermes_xml.cli.launch import THREE_DRAFTS
-from hermes_xml.cli.samples.home import DRIFT_PROMPTS, TOOLS, conversation
+from hermes_xml.cli.samples import DRIFT_PROMPTS, TOOLS, conversation
 
 # The plain completions route, which the client calls deprecated, keeps the sampling tests' prompts short.
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")

@@ -5,7 +5,7 @@ from benchmarks.scripted import script
 from hermes_xml.cli.bench.measure import Settings, measure
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.main import main
-from hermes_xml.cli.samples.drift import drifted_call
+from hermes_xml.cli.samples import drifted_call
 from hermes_xml.grammar import render_call
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from vllm import LLM, SamplingParams
 
 from hermes_xml.cli.launch import CHAT_TEMPLATE
-from hermes_xml.cli.samples.home import DRIFT_PROMPTS, OVERRIDE_PROMPT, TOOLS, conversation
+from hermes_xml.cli.samples import DRIFT_PROMPTS, OVERRIDE_PROMPT, TOOLS, conversation
 from hermes_xml.server.offline import chat
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 
 from benchmarks.real_runner import MODEL
-from hermes_xml.cli.samples.home import DRIFT_PROMPTS, OVERRIDE_PROMPT, TOOLS, conversation
+from hermes_xml.cli.samples import DRIFT_PROMPTS, OVERRIDE_PROMPT, TOOLS, conversation
 from tests.samples import tool
 
 PROMPTS = [*DRIFT_PROMPTS[:2], OVERRIDE_PROMPT, *DRIFT_PROMPTS[2:]]

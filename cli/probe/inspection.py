@@ -1,4 +1,4 @@
-"""Is the mask on?
+"""Is the mask on, and does the served chat template ask for this format?
 
 A good model writes valid calls unaided and a weak one writes none, so valid calls prove nothing about the mask. What
 only a mask can cause is a word that the model has never seen. The probe's tool holds one random code, and
@@ -9,6 +9,7 @@ Our default level forces no value, but each level forces the name in a named `to
 choice or none. So with our parser the code is in the tool's name. With another it is the tool's only valid value.
 """
 
+import json
 import secrets
 from collections import Counter
 from collections.abc import Callable
@@ -16,18 +17,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from hermes_xml.cli.chat_shapes import chat_tool
-from hermes_xml.cli.client.completion import Completion, arguments_of
-from hermes_xml.cli.client.faults import exchange_fault
+from hermes_xml.cli.client.completion import MALFORMED, Completion, arguments_of
+from hermes_xml.cli.client.faults import exchange_fault, find_call_markup
 from hermes_xml.cli.client.server import Server
-from hermes_xml.cli.json_types import Json
-from hermes_xml.cli.markup import find_call_markup
-from hermes_xml.cli.probe.examples import few_shot_conversation
+from hermes_xml.cli.json_types import Json, chat_call, chat_tool
+from hermes_xml.protocol.chat_template import SAMPLE_HISTORY, SAMPLE_QUESTION, SAMPLE_TOOL, history_fault, prompt_fault
 
 MaskState = Literal["on", "off", "leaky", "unknown"]
 
 _TOOL = "stamp"
 _SHOWN_CODE = "blue"
+
+TEMPLATE_FIX = "Serve the base model's own template: give vLLM --tokenizer BASE_MODEL, or --chat-template FILE."
 
 
 @dataclass(frozen=True)
@@ -108,3 +109,57 @@ def _weigh(forced: int, free: int, doubt: str) -> MaskFinding:
     if free:
         return MaskFinding("off", f"{free} of {calls} replies were ones that the grammar forbids")
     return MaskFinding("unknown", doubt)
+
+
+def few_shot_conversation(tool: str, examples: list[Json], wanted: Json) -> list[Json]:
+    """Earlier calls show the format, so that even a model that was not trained on it will call."""
+    messages: list[Json] = [{"role": "system", "content": "Call the tool."}]
+    for number, arguments in enumerate(examples):
+        call_id = f"call{number:05}"
+        messages += [
+            _ask(tool, arguments),
+            {"role": "assistant", "content": "", "tool_calls": [chat_call(call_id, tool, json.dumps(arguments))]},
+            {"role": "tool", "tool_call_id": call_id, "content": "Done."},
+        ]
+    return [*messages, _ask(tool, wanted)]
+
+
+def _ask(tool: str, arguments: Json) -> Json:
+    values = ", ".join(f"{key} {value}" for key, value in arguments.items())
+    return {"role": "user", "content": f"Call {tool} once with {values}."}
+
+
+@dataclass(frozen=True)
+class TemplateFinding:
+    state: Literal["xml", "faulty", "unknown"]
+    evidence: str
+    code: str | None = None
+    """As `check --template` names the fault."""
+
+
+def inspect_template(server: Server, model: str) -> TemplateFinding:
+    """By the prompts that vLLM's /tokenize renders."""
+    prompt = _render(server, model, [SAMPLE_QUESTION])
+    if prompt is None:
+        return TemplateFinding("unknown", "/tokenize or /detokenize did not answer; try `hermes-xml check --template`")
+    history = _render(server, model, [_with_encoded_arguments(message) for message in SAMPLE_HISTORY])
+    if fault := prompt_fault(prompt) or (history and history_fault(history)):
+        return TemplateFinding("faulty", fault.message, fault.code)
+    return TemplateFinding("xml", "the prompt lists the tools and asks for this format")
+
+
+def _render(server: Server, model: str, messages: list[Json]) -> str | None:
+    page = server.page("/tokenize", {"model": model, "messages": messages, "tools": [SAMPLE_TOOL]})
+    try:
+        return server.text_of(model, json.loads(page or "")["tokens"])
+    except MALFORMED:
+        return None
+
+
+def _with_encoded_arguments(message: Json) -> Json:
+    """A template takes a call's arguments as an object, and the API as JSON text."""
+    calls = [
+        {**call, "function": {**call["function"], "arguments": json.dumps(call["function"]["arguments"])}}
+        for call in message.get("tool_calls", ())
+    ]
+    return {**message, "tool_calls": calls} if calls else message

@@ -3,20 +3,28 @@
 import argparse
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, replace
+from typing import NamedTuple
 
-from hermes_xml.cli.check.finding import SEVERITIES, CheckFinding, Severity
-from hermes_xml.cli.check.requests import check_request
-from hermes_xml.cli.check.rewrites import AppliedRewrite, rewrites_of
-from hermes_xml.cli.check.template import check_template
 from hermes_xml.cli.errors import CommandError
+from hermes_xml.cli.findings import SEVERITIES, CheckFinding, Severity, check_history, check_tools
 from hermes_xml.cli.inputs.files import refuse_shared_stdin
 from hermes_xml.cli.inputs.requests import Request, read_requests
 from hermes_xml.cli.inputs.templates import NamedTemplate, read_template
 from hermes_xml.cli.terminal import Style, count, paint, print_json, printable
-from hermes_xml.grammar import Level
+from hermes_xml.grammar import Level, ToolError, read_tools
+from hermes_xml.protocol.chat_template import RenderError, template_faults
+from hermes_xml.protocol.routes import RequestError
+from hermes_xml.protocol.view import QWEN_TEMPLATES, View, conversation_of
 
 _STYLES: dict[Severity, Style] = {"error": "red", "warning": "yellow", "note": "dim"}
+
+
+class AppliedRewrite(NamedTuple):
+    name: str
+    where: str
+    reason: str
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -81,3 +89,50 @@ def _print_findings(findings: list[CheckFinding], checked: dict[str, int]) -> No
     found = Counter(finding.severity for finding in findings)
     totals = [count(found[severity], severity) for severity in SEVERITIES]
     print(paint(f"Checked {what or 'the request'}: {', '.join(totals)}.", "bold"))
+
+
+def check_request(request: Request, level: Level | None) -> Iterator[CheckFinding]:
+    yield from _check_capture(request)
+    if request.refusal:
+        yield CheckFinding("error", "request_refused", "request", f"the server answers 400: {request.refusal}")
+        return
+    for name in request.view.left_out:
+        yield CheckFinding("note", "provider_tool", name, "only a provider can run this tool, so it is left out")
+    toolset = None
+    if request.tools:
+        try:
+            toolset = read_tools(request.tools)
+            yield from check_tools(request.tools, toolset, request.turn(level))
+        except ToolError as error:
+            yield CheckFinding("error", "tools_refused", "tools", f"the server answers 400: {error}")
+    else:
+        yield CheckFinding("error", "no_tools", "request", "it offers no function tools, so nothing can be a call")
+    yield from check_history(request.messages, toolset)
+
+
+def _check_capture(request: Request) -> Iterator[CheckFinding]:
+    if request.capture and (refusal := request.capture.refusal):
+        message = f"the server answered {refusal.status}: {refusal.message}"
+        yield CheckFinding("error", "captured_refusal", "capture", message)
+    if failures := request.captured_failures:
+        message = f"the reply had {', '.join(failures)}; `hermes-xml parse` on this file shows where"
+        yield CheckFinding("note", "captured_failure", "capture", message)
+
+
+def check_template(named: NamedTemplate, view: View | None) -> Iterator[CheckFinding]:
+    faults = list(template_faults(named.template, view.template_options if view else {}))
+    yield from (CheckFinding("error", fault.code, named.name, fault.message) for fault in faults)
+    fails_on_any_request = any(fault.code == "template_fails" for fault in faults)
+    if view and view.messages and not fails_on_any_request:
+        try:
+            named.prompt_for(view)
+        except RenderError as error:
+            yield CheckFinding("error", "template_fails", named.name, f"it fails on this request: {error}")
+
+
+def rewrites_of(request: Request, named: NamedTemplate | None, where: str) -> list[AppliedRewrite]:
+    """With no template, those that one of Qwen's would need."""
+    rewrites = request.view.rewrites
+    with suppress(RequestError):  # a malformed message, which the check of a template reports
+        rewrites += conversation_of(request.view, named.template.unsupported if named else QWEN_TEMPLATES).applied
+    return [AppliedRewrite(rewrite.name, where, rewrite.reason) for rewrite in rewrites]

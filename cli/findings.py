@@ -1,15 +1,19 @@
-"""What the mask leaves unenforced in a toolset, and what in it makes models slip."""
+"""What `check` finds in a toolset and in a history.
+
+In a toolset: what the mask leaves unenforced, and what makes models slip. In a history: what a server refuses, and what
+a model imitates.
+"""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-from hermes_xml.cli.chat_shapes import tool_name
-from hermes_xml.cli.check.finding import CheckFinding
-from hermes_xml.cli.json_types import Json
+from hermes_xml.cli.client.faults import find_call_markup
+from hermes_xml.cli.inputs.requests import ChatMessage
+from hermes_xml.cli.json_types import Json, tool_name
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import Toolset, Turn, specialise
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER
@@ -17,6 +21,11 @@ from hermes_xml.grammar.schema.keywords import KEYWORDS, Holds
 from hermes_xml.grammar.schema.normalise import referent, tidy
 from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.protocol.chat_template import teaches_json
+from hermes_xml.protocol.routes import INSTRUCTION_ROLES
+
+# An error breaks calls, a warning makes them less reliable, and a note says what the mask leaves to the tool.
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 # Rules of thumb, not measured limits.
 DEEP_NESTING = 4
@@ -40,6 +49,16 @@ _SCHEMA_HOLDERS = {
 }
 _FIRST_JSON_KEY = re.compile(r"""\{\s*["']([^"']+)["']\s*:""")
 _CALL_TAG = re.compile(rf"</?(?:{CALL.name}|{FUNCTION.name}|{PARAMETER.name}|invoke)[=> ]")
+
+
+@dataclass(frozen=True)
+class CheckFinding:
+    """One line of `check`'s report."""
+
+    severity: Severity
+    code: str
+    where: str
+    message: str
 
 
 def check_tools(tools: list[Json], toolset: Toolset, turn: Turn) -> Iterator[CheckFinding]:
@@ -165,3 +184,87 @@ def _children(schema: Json, definitions: Json) -> Iterator[tuple[str, Json]]:
     for step, keyword in ((".*", "additionalProperties"), ("[]", "items")):
         if keyword in schema:
             yield step, schema[keyword]
+
+
+def check_history(messages: list[ChatMessage], toolset: Toolset | None) -> Iterator[CheckFinding]:
+    yield from _check_pairing(messages)
+    for message in messages:
+        for call in message.calls:
+            yield from _check_arguments(message.where, call["function"])
+        yield from _check_text(message, toolset)
+
+
+def _check_pairing(messages: list[ChatMessage]) -> Iterator[CheckFinding]:
+    """Each call needs one result, before the user or the model speaks. Agents slip instructions in anywhere."""
+    waiting: list[tuple[Any, CheckFinding]] = []
+    for message in messages:
+        if message.role in INSTRUCTION_ROLES:
+            continue
+        if message.role == "tool":
+            ids, answered = [call_id for call_id, _ in waiting], message.body.get("tool_call_id")
+            if answered in ids:
+                del waiting[ids.index(answered)]
+            else:
+                yield CheckFinding(
+                    "error",
+                    "result_without_call",
+                    message.where,
+                    f"the result for id {answered!r} answers no open call of the turn before it; "
+                    "drop it, or restore its call",
+                )
+            continue
+        yield from (finding for _, finding in waiting)
+        waiting = [(call.get("id"), _unanswered(message.where, call)) for call in message.calls]
+    yield from (finding for _, finding in waiting)
+
+
+def _unanswered(where: str, call: dict[str, Any]) -> CheckFinding:
+    return CheckFinding(
+        "error",
+        "call_without_result",
+        where,
+        f"the call to {call['function'].get('name')} (id {call.get('id')!r}) has no result; "
+        "add one, even an error, or drop the call",
+    )
+
+
+def _check_arguments(where: str, function: dict[str, Any]) -> Iterator[CheckFinding]:
+    arguments = function.get("arguments")
+    try:
+        value = json.loads(arguments) if isinstance(arguments, str) else None
+    except (ValueError, RecursionError):
+        fault = "are not JSON, as when a call was cut" if arguments else "are empty, where no arguments are `{}`"
+    else:
+        if isinstance(value, dict):
+            return
+        fault = "are not a string that holds a JSON object"
+    yield CheckFinding(
+        "error",
+        "arguments_not_json",
+        where,
+        f"the arguments of {function.get('name')} {fault}: {one_line(str(arguments), 60)}; "
+        "mend them, or drop the call and its result",
+    )
+
+
+def _check_text(message: ChatMessage, toolset: Toolset | None) -> Iterator[CheckFinding]:
+    if message.role in INSTRUCTION_ROLES and teaches_json(message.text):
+        yield CheckFinding(
+            "warning",
+            "prompt_teaches_json",
+            message.where,
+            "the prompt shows calls as JSON, against the chat template; remove that instruction",
+        )
+        return
+    markup = find_call_markup(message.text, toolset)
+    if markup is None:
+        return
+    code, kind = ("drifted_markup", "a drifted call") if markup.drifted else ("raw_markup", "a raw call")
+    found = f"the text holds {kind} at line {markup.line}: {one_line(markup.excerpt, 60)}"
+    if message.role == "assistant":
+        advice = "the model will imitate its own turn, so move the call to `tool_calls` or drop the turn"
+        yield CheckFinding("error", code, message.where, f"{found}; {advice}")
+    elif markup.drifted:
+        yield CheckFinding(
+            "warning", code, message.where, f"{found}; the model may imitate it, so do not quote it back"
+        )

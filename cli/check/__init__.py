@@ -1,1 +1,0 @@
-"""`hermes-xml check`: offline checks of tools, histories and chat templates."""

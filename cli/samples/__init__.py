@@ -1,1 +1,0 @@
-"""Tools and conversations that the demo and the benchmarks send."""
