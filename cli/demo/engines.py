@@ -13,6 +13,7 @@ from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.launch import CHAT_TEMPLATE, THREE_DRAFTS, local_server
 from hermes_xml.cli.samples import MAX_TOKENS, TOOLS, conversation
 from hermes_xml.grammar import Level, Turn, read_tools
+from hermes_xml.grammar.format.tags import CALL
 from hermes_xml.grammar.format.turn import DEFAULT_LEVEL
 from hermes_xml.parsing import parse
 from hermes_xml.protocol.refused_call import as_sent
@@ -78,12 +79,19 @@ def on_vllm(folder: str) -> Iterator[Ask]:
 
 
 def as_stock_reads_it(unmasked: DemoAttempt, folder: str) -> DemoAttempt:
-    """The same text, through vLLM's own parser."""
-    from hermes_xml.server.stock import read_with_stock_parser
+    """The same text, through vLLM's own `qwen3_coder` parser."""
+    from transformers import AutoTokenizer
+    from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
+    from vllm.tool_parsers import ToolParserManager
 
-    content, calls = read_with_stock_parser(unmasked.text.removesuffix(_END_OF_TURN), TOOLS, folder)
-    received = {index: ReceivedCall(*call) for index, call in enumerate(calls)}
-    return replace(unmasked, reply=replace(unmasked.reply, content=content, calls=received, problems=[]))
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokenizer.add_tokens([CALL.open, CALL.close])  # Older versions of the parser ask for them.
+    request = ChatCompletionRequest(model=folder, messages=[], tools=TOOLS)
+    parser = ToolParserManager.get_tool_parser("qwen3_coder")(tokenizer, request.tools)
+    read = parser.extract_tool_calls(unmasked.text.removesuffix(_END_OF_TURN), request)
+    calls = [ReceivedCall(call.function.name, call.function.arguments) for call in read.tool_calls]
+    reply = replace(unmasked.reply, content=read.content or "", calls=dict(enumerate(calls)), problems=[])
+    return replace(unmasked, reply=reply)
 
 
 @contextlib.contextmanager
