@@ -6,7 +6,7 @@ of a body take the route's JSON before vLLM reads it. Those of a conversation ta
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from hermes_xml.protocol.rewrites import (
     documents,
@@ -39,7 +39,6 @@ _UNSERVED: dict[Route, dict[str, str]] = {
 
 class Rewrite(NamedTuple):
     name: str
-    stage: Literal["body", "conversation"]
     apply: Callable[[Json, Target], Json]
     reason: str
     routes: tuple[Route, ...] = ROUTES
@@ -49,41 +48,35 @@ class Rewrite(NamedTuple):
 
 CONTROL_TOKENS = Rewrite(
     "control_tokens",
-    "conversation",
     escaping.with_control_tokens_escaped,
     "text that spells a control token would be read as one, so it is tokenized as text",
 )
-REWRITES = (
+BODY_REWRITES = (
     Rewrite(
         "lone_surrogate",
-        "body",
         history.without_lone_surrogates,
         "half of a surrogate pair cannot be tokenized, so it becomes U+FFFD",
     ),
     Rewrite(
         "previous_output",
-        "body",
         history.with_previous_output,
         "vLLM drops the calls and reasoning behind previous_response_id, so they are put back",
         (RESPONSES,),
     ),
     Rewrite(
         "configuration_update",
-        "body",
         provider_history.with_updates_applied,
         "vLLM refuses an item that changes a setting, so the request gets that setting",
         (RESPONSES,),
     ),
     Rewrite(
         "functions",
-        "body",
         older_shapes.with_functions_as_tools,
         "vLLM passes over the older field for tools, so they become tools",
         (CHAT,),
     ),
     Rewrite(
         "additional_tools",
-        "body",
         lambda body, _: tools.with_additional_tools(body),
         "tools that an input item declares join the others",
         (RESPONSES,),
@@ -91,33 +84,28 @@ REWRITES = (
     ),
     Rewrite(
         "client_tools",
-        "body",
         tools.with_client_tools_defined,
         "a tool that a provider defines and the client runs has no schema, so it is given one",
         only_ours=False,
     ),
     Rewrite(
         "provider_tools",
-        "body",
         tools.without_provider_tools,
         "a tool that only its provider can run is left out",
         only_ours=False,
     ),
     Rewrite(
         "schema_as_text",
-        "body",
         tools.with_schemas_as_objects,
         "vLLM refuses all tools for one schema that is JSON text or empty, and drops a misnamed one, so it is mended",
     ),
     Rewrite(
         "tool_description",
-        "body",
         tools.with_whole_descriptions,
         "vLLM drops a tool's examples and a namespace's description, so they join a tool's description",
     ),
     Rewrite(
         "namespaced_choice",
-        "body",
         tools.with_flat_choice,
         "vLLM reads no namespace in tool_choice, so it gets the tool's flat name",
         (RESPONSES,),
@@ -125,7 +113,6 @@ REWRITES = (
     ),
     Rewrite(
         "custom_tools",
-        "body",
         tools.with_custom_tools_as_functions,
         "vLLM serves few custom tools, so they and their calls become functions with one string",
         (RESPONSES,),
@@ -133,78 +120,66 @@ REWRITES = (
     ),
     Rewrite(
         "agent_message",
-        "body",
         provider_history.with_agent_messages_as_users,
         "vLLM refuses a message from another agent, so it becomes a user's",
         (RESPONSES,),
     ),
     Rewrite(
         "provider_items",
-        "body",
         provider_history.with_provider_items_restated,
         "vLLM refuses what a provider's own tools left in the history, so it becomes calls, results or text",
         (RESPONSES,),
     ),
     Rewrite(
         "provider_blocks",
-        "body",
         provider_history.with_provider_blocks_as_text,
         "vLLM refuses what a provider's own tools left in the history, so it becomes text",
         (MESSAGES,),
     ),
     Rewrite(
         "older_call",
-        "body",
         older_shapes.with_past_calls_restated,
         "vLLM drops or refuses a past call in an older shape or another route's, so it gets this route's",
         (CHAT, MESSAGES),
     ),
     Rewrite(
         "incomplete_call",
-        "body",
         history.with_whole_calls,
         "vLLM refuses a past call that lacks its id or whose arguments are not plain JSON, so it is mended",
     ),
     Rewrite(
         "result_shape",
-        "body",
         result_content.with_results_as_text,
         "vLLM drops or refuses a result that is neither text nor parts, so it becomes its JSON",
     ),
     Rewrite(
         "content_shape",
-        "body",
         result_content.with_own_parts,
         "vLLM drops or refuses a message that is an object or has another route's parts, so it gets this route's",
     ),
     Rewrite(
         "failed_call",
-        "body",
         result_content.with_failures_labelled,
         "vLLM drops the mark of a failed or unfinished call, so its result starts with a label",
     ),
     Rewrite(
         "documents",
-        "body",
         documents.with_documents_as_text,
         "vLLM drops or refuses a document, so it becomes its text, or a note if it has none",
     ),
     Rewrite(
         "image_detail",
-        "body",
         documents.with_image_details,
         "vLLM refuses an image with no detail or an unknown one, so it gets the default",
     ),
     Rewrite(
         "refusal",
-        "body",
         history.with_refusals_as_text,
         "vLLM may drop an earlier refusal, so it becomes the answer's text",
         (CHAT,),
     ),
     Rewrite(
         "reasoning_content",
-        "body",
         history.with_reasoning_renamed,
         "/tokenize and older vLLMs drop the field that most agents send their reasoning back in, so it is renamed",
         (CHAT,),
@@ -212,146 +187,126 @@ REWRITES = (
     ),
     Rewrite(
         "reasoning_part",
-        "body",
         history.with_reasoning_apart,
         "vLLM refuses a part that holds reasoning, or glues it to the answer, so it becomes the reasoning",
     ),
     Rewrite(
         "encrypted_reasoning",
-        "body",
         history.without_encrypted_reasoning,
         "vLLM refuses reasoning that has an encrypted copy, so only its text is kept",
         (RESPONSES,),
     ),
     Rewrite(
         "several_parts",
-        "body",
         history.with_parts_joined,
         "vLLM reads only the first part of an answer or of reasoning, so the parts become one",
         (RESPONSES,),
     ),
     Rewrite(
         "prefill",
-        "body",
         history.with_last_answer_continued,
         "vLLM would close a last message of the model's, so it is told to continue it",
         (MESSAGES,),
     ),
     Rewrite(
         "system_text",
-        "body",
         instructions.with_system_as_text,
         "vLLM glues system blocks, and drops one that starts with a billing line, so they become one text",
         (MESSAGES,),
     ),
     Rewrite(
         "system_in_place",
-        "body",
         instructions.with_system_messages_carried,
         "vLLM may glue a system message to the first, which also loses the prefix cache, so it is kept in place",
         (MESSAGES,),
     ),
     Rewrite(
         "stored_system_item",
-        "body",
         instructions.with_system_items_carried,
         "vLLM drops a system item from a stored conversation, so it is kept in place",
         (RESPONSES,),
     ),
+)
+CONVERSATION_REWRITES = (
     Rewrite(
         "carried_system",
-        "conversation",
         instructions.with_carried_messages_restored,
         "a system message that was kept in place passed through vLLM as a result, and gets its role back",
         only_ours=False,
     ),
     Rewrite(
         "split_turn",
-        "conversation",
         messages.with_items_joined,
         "vLLM made several turns of one turn's reasoning, text and calls, so they are joined",
         (RESPONSES,),
     ),
     Rewrite(
         "glued_parts",
-        "conversation",
         messages.with_parts_unglued,
         "a template may put nothing between two parts, so a new line keeps them apart",
     ),
     Rewrite(
         "refused_call",
-        "conversation",
         messages.with_refused_calls_explained,
         "a refused call came back under another name, so it is as the model wrote it, and its result says why",
     ),
     Rewrite(
         "cut_call",
-        "conversation",
         messages.with_cut_calls_emptied,
         "a cut call would fail every later turn or be imitated, so it has no arguments",
         only_ours=False,
     ),
     Rewrite(
         "tool_reference",
-        "conversation",
         messages.with_references_as_text,
         "the template refuses a reference to a tool, so it becomes a sentence",
         only_ours=False,
     ),
     Rewrite(
         "unreadable_media",
-        "conversation",
         messages.with_media_as_notes,
         "the model takes no media of this kind, or not so many, so a note says what was left out",
     ),
     Rewrite(
         "result_order",
-        "conversation",
         results.with_results_in_order,
         "the template shows no call ids, so results follow their calls' order, and a note stands for a missing one",
     ),
     Rewrite(
         "quoted_think",
-        "conversation",
         messages.with_answers_whole,
         "the template drops an answer up to a closing tag of reasoning that it quotes, so it is marked as an answer",
     ),
     Rewrite(
         "developer_role",
-        "conversation",
         instructions.with_developer_as_system,
         "vLLM would move a developer message to the front, so it becomes a system message where it stands",
     ),
     Rewrite(
         "false_system_message",
-        "conversation",
         instructions.with_false_notes_disclaimed,
         "text in system_message tags could pass for a late system message, so a line before it says that it is not",
     ),
     CONTROL_TOKENS,
     Rewrite(
         "leading_instructions",
-        "conversation",
         instructions.with_one_leading_message,
         "the template takes one system message at the start, so those there become one",
         only_ours=False,
     ),
     Rewrite(
         "late_instruction",
-        "conversation",
         instructions.with_late_instructions_as_notes,
         "the template refuses a late system or developer message, so it becomes a user's, in system_message tags",
         only_ours=False,
     ),
     Rewrite(
         "no_user_message",
-        "conversation",
         instructions.with_a_question,
         "the template refuses a conversation that no user's message opens, so a note stands for one",
     ),
     Rewrite(
         "effort",
-        "conversation",
         messages.with_nearest_effort,
         "the template refuses this reasoning effort, so it gets the nearest that it has",
     ),
@@ -379,7 +334,7 @@ def rewrite_body(body: Json, target: Target, more: Iterable[Rewrite] = ()) -> Re
     """`more` are those of an older vLLM. Raises RequestError."""
     if target.is_ours:
         refuse_unserved_fields(body, target)
-    rewritten, applied = _apply((*REWRITES, *more), "body", body, target)
+    rewritten, applied = _apply((*BODY_REWRITES, *more), body, target)
     with reading_json():
         if target.route != RESPONSES:
             return RewrittenBody(rewritten, applied, tools.provider_tools(body, target))
@@ -390,16 +345,15 @@ def rewrite_body(body: Json, target: Target, more: Iterable[Rewrite] = ()) -> Re
 def rewrite_conversation(conversation: Conversation, target: Target) -> Conversation:
     """Raises RequestError."""
     chat: Json = {"messages": conversation.messages, "tools": conversation.tools, "options": conversation.options}
-    chat, applied = _apply(REWRITES, "conversation", chat, target)
+    chat, applied = _apply(CONVERSATION_REWRITES, chat, target)
     return Conversation(**chat, applied=applied)
 
 
-def _apply(rewrites: Iterable[Rewrite], stage: str, request: Json, target: Target) -> tuple[Json, tuple[Rewrite, ...]]:
+def _apply(rewrites: Iterable[Rewrite], request: Json, target: Target) -> tuple[Json, tuple[Rewrite, ...]]:
     applied = []
     with reading_json():
         for rewrite in rewrites:
-            is_due = rewrite.stage == stage and target.route in rewrite.routes
-            if is_due and (target.is_ours or not rewrite.only_ours):
+            if target.route in rewrite.routes and (target.is_ours or not rewrite.only_ours):
                 rewritten = rewrite.apply(request, target)
                 if rewritten != request:
                     request = rewritten

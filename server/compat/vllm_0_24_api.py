@@ -222,7 +222,6 @@ BODY_REWRITES = (
         _lacks_efforts,
         Rewrite(
             "newer_effort",
-            "body",
             _with_effort_as_option,
             "0.20 refuses the newer efforts, so they reach the template as an option",
             (CHAT,),
@@ -232,7 +231,6 @@ BODY_REWRITES = (
         _lacks_system_role,
         Rewrite(
             "system_role",
-            "body",
             lambda body, _: {**body, "messages": carried(body["messages"])},
             "0.20 knows only the roles of user and assistant here, so a system message is carried past it",
             (MESSAGES,),
@@ -243,7 +241,6 @@ BODY_REWRITES = (
         _requires_item_ids,
         Rewrite(
             "item_ids",
-            "body",
             _with_items_completed,
             "0.20 requires fields of the model's items that it does not use, so they are filled in",
             (RESPONSES,),
@@ -254,7 +251,6 @@ BODY_REWRITES = (
         _lacks_namespaces,
         Rewrite(
             "namespaces",
-            "body",
             _with_flat_namespaces,
             "0.20 shows a namespace as one tool and calls none of its members, so they become functions",
             (RESPONSES,),

@@ -25,7 +25,6 @@ BODY_REWRITES = (
         _requires_item_types,
         Rewrite(
             "item_type",
-            "body",
             _with_typed_answers,
             "this vLLM refuses an earlier answer in parts unless it has a type, so that is filled in",
             (RESPONSES,),

@@ -15,7 +15,13 @@ from benchmarks.long_requests import long_body
 from benchmarks.scripted import load_tokenizer
 from hermes_xml.protocol.chat_template import ChatTemplate
 from hermes_xml.protocol.rewrites import table
-from hermes_xml.protocol.rewrites.table import REWRITES, Conversation, rewrite_body, rewrite_conversation
+from hermes_xml.protocol.rewrites.table import (
+    BODY_REWRITES,
+    CONVERSATION_REWRITES,
+    Conversation,
+    rewrite_body,
+    rewrite_conversation,
+)
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.rewrites.walk import notes_in, surplus, unreadable
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES, RequestError, text_of
@@ -50,7 +56,8 @@ def unescaped_tokens_for(route, body):
     ],
 )
 def test_each_check_of_a_growing_conversation_can_fail(monkeypatch, left_out, tokens, broken):
-    monkeypatch.setattr(table, "REWRITES", [rewrite for rewrite in REWRITES if rewrite.name != left_out])
+    for name in ("BODY_REWRITES", "CONVERSATION_REWRITES"):
+        monkeypatch.setattr(table, name, [rewrite for rewrite in getattr(table, name) if rewrite.name != left_out])
     with pytest.raises(AssertionError, match=broken):
         check_growth(tokens, load_tokenizer("small"), CHAT, seed=0)
 
@@ -124,7 +131,8 @@ def test_the_manual_lists_the_rewrites_in_order_with_their_scope():
     section = page.partition("## The rewrites")[2].partition("\n## ")[0]
     names = {ROUTES: "all", (CHAT,): "chat", (RESPONSES,): "Responses", (MESSAGES,): "Messages"}
     names[CHAT, MESSAGES] = "chat, Messages"
-    expected = [(rewrite.name, "" if rewrite.only_ours else " †", names[rewrite.routes]) for rewrite in REWRITES]
+    rewrites = (*BODY_REWRITES, *CONVERSATION_REWRITES)
+    expected = [(rewrite.name, "" if rewrite.only_ours else " †", names[rewrite.routes]) for rewrite in rewrites]
     assert re.findall(r"^\| `(\w+)`( †)? \| ([\w, ]+) \|", section, re.MULTILINE) == expected
 
 
