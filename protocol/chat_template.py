@@ -21,7 +21,7 @@ from hermes_xml.grammar import read_tools
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER, THINK
 from hermes_xml.parsing import parse
 from hermes_xml.protocol.rewrites.target import EFFORTS, Place, Unsupported
-from hermes_xml.protocol.routes import INSTRUCTION_ROLES, Json
+from hermes_xml.protocol.routes import INSTRUCTION_ROLES, Json, without
 
 SAMPLE_NAME = "tide_table"
 SAMPLE_ARGUMENTS = {
@@ -234,8 +234,7 @@ def fault_without_tools(template: ChatTemplate, options: Json) -> Fault | None:
 def _option_at_fault(template: ChatTemplate, options: Json) -> str | None:
     """The one without which all is well, such as `tool_call_format` in froggeric's template."""
     for name in list(options)[:_MOST_OPTIONS]:
-        others = {key: value for key, value in options.items() if key != name}
-        if not any(_faults_with_tools(template, others)):
+        if not any(_faults_with_tools(template, without(options, name))):
             return name
     return None
 

@@ -58,7 +58,7 @@ def is_instruction(message: Json) -> bool:
     return message.get("role") in INSTRUCTION_ROLES
 
 
-def json_object(text: bytes) -> Json | None:
+def json_object(text: str | bytes) -> Json | None:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
@@ -69,6 +69,10 @@ def json_object(text: bytes) -> Json | None:
 def objects_in(value: object) -> list[Json]:
     """The objects of a list, and none for any other value."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def without(holder: Json, *keys: str) -> Json:
+    return {key: value for key, value in holder.items() if key not in keys}
 
 
 def text_of(content: object, separator: str = "\n") -> str:

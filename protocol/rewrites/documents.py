@@ -113,15 +113,15 @@ def _file_text(file_data: str) -> str:
         return unreadable("a file")
 
 
-def with_image_details(body: Json, _: Target) -> Json:
+def with_image_details(entry: Json) -> Json:
     """vLLM checks the detail, and then does not use it."""
+    return map_parts(map_parts(entry, _detailed), _detailed, "output")
 
-    def detailed(part: Json) -> Json:
-        match part:
-            case {"type": "input_image"} if part.get("detail") not in _DETAILS:
-                return {**part, "detail": "auto"}
-            case {"type": "image_url", "image_url": {"detail": detail} as image} if detail not in _DETAILS:
-                return {**part, "image_url": {**image, "detail": "auto"}}
-        return part
 
-    return map_entries(body, lambda entry: map_parts(map_parts(entry, detailed), detailed, "output"))
+def _detailed(part: Json) -> Json:
+    match part:
+        case {"type": "input_image"} if part.get("detail") not in _DETAILS:
+            return {**part, "detail": "auto"}
+        case {"type": "image_url", "image_url": {"detail": detail} as image} if detail not in _DETAILS:
+            return {**part, "image_url": {**image, "detail": "auto"}}
+    return part

@@ -20,7 +20,7 @@ from hermes_xml.protocol.rewrites.walk import (
     unglued,
     unreadable,
 )
-from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, Json, json_object, objects_in, text_of
+from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, Json, json_object, objects_in, text_of, without
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -114,36 +114,26 @@ def _with_arguments(call: Json) -> Json:
     arguments = call.get("arguments")
     if arguments in (None, []):
         return {**call, "arguments": "{}"}
-    if isinstance(arguments, str) and json_object(arguments.encode(errors="replace")) is not None:
+    if isinstance(arguments, str) and json_object(arguments) is not None:
         return call
     meant = arguments_in(arguments)
     return call if meant is None else {**call, "arguments": _encodable(json_text(meant))}
 
 
-def with_reasoning_renamed(body: Json, _: Target) -> Json:
+def with_reasoning_renamed(message: Json) -> Json:
     """OpenRouter's clients send `reasoning_details`, and LiteLLM's send `thinking_blocks`."""
-
-    def renamed(message: Json) -> Json:
-        if message.get("reasoning"):
-            return message
-        blocks = objects_in(message.get("reasoning_details") or message.get("thinking_blocks"))
-        given = message.get("reasoning_content")
-        reasoning = given or unglued(map(_reasoning_text, blocks)) or given
-        return message if reasoning is None else {**message, "reasoning": reasoning}
-
-    return map_entries(body, renamed)
+    if message.get("reasoning"):
+        return message
+    blocks = objects_in(message.get("reasoning_details") or message.get("thinking_blocks"))
+    given = message.get("reasoning_content")
+    reasoning = given or unglued(map(_reasoning_text, blocks)) or given
+    return message if reasoning is None else {**message, "reasoning": reasoning}
 
 
-def with_refusals_as_text(body: Json, _: Target) -> Json:
-    def as_text(part: Json) -> Json:
-        return text_part(part["refusal"]) if part.get("type") == "refusal" else part
-
-    def restated(message: Json) -> Json:
-        if refusal := message.get("refusal"):
-            message = {**message, "refusal": None, "content": [*as_parts(message.get("content")), text_part(refusal)]}
-        return map_parts(message, as_text)
-
-    return map_entries(body, restated)
+def with_refusal_as_text(message: Json) -> Json:
+    if refusal := message.get("refusal"):
+        message = {**message, "refusal": None, "content": [*as_parts(message.get("content")), text_part(refusal)]}
+    return map_parts(message, lambda part: text_part(part["refusal"]) if part.get("type") == "refusal" else part)
 
 
 def with_last_answer_continued(body: Json, _: Target) -> Json:
@@ -212,22 +202,15 @@ def _with_reasoning(message: Json, reasoning: str) -> Json:
     return {**message, "reasoning": given if reasoning in given else f"{given}\n{reasoning}".lstrip("\n")}
 
 
-def without_encrypted_reasoning(body: Json, _: Target) -> Json:
-    def readable(item: Json) -> Json:
-        if item.get("type") != "reasoning" or not item.get("encrypted_content"):
-            return item
-        return {key: value for key, value in item.items() if key != "encrypted_content"}
-
-    return map_entries(body, readable)
+def without_encrypted_reasoning(item: Json) -> Json:
+    is_encrypted = item.get("type") == "reasoning" and item.get("encrypted_content")
+    return without(item, "encrypted_content") if is_encrypted else item
 
 
-def with_parts_joined(body: Json, _: Target) -> Json:
-    def joined(item: Json) -> Json:
-        if item.get("type") == "reasoning":
-            return _as_one_part(_as_one_part(item, "content", "reasoning_text"), "summary", "summary_text")
-        return _as_one_part(item, "content", "output_text") if item.get("role") == "assistant" else item
-
-    return map_entries(body, joined)
+def with_parts_joined(item: Json) -> Json:
+    if item.get("type") == "reasoning":
+        return _as_one_part(_as_one_part(item, "content", "reasoning_text"), "summary", "summary_text")
+    return _as_one_part(item, "content", "output_text") if item.get("role") == "assistant" else item
 
 
 def _as_one_part(item: Json, key: str, kind: str) -> Json:

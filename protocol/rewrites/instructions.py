@@ -61,10 +61,6 @@ def with_system_items_carried(body: Json, target: Target) -> Json:
     return map_entries(body, carry) if target.stores_responses else body
 
 
-def with_carried_messages_restored(chat: Json, _: Target) -> Json:
-    return map_entries(chat, restored)
-
-
 def restored(message: Json) -> Json:
     return {"role": "system", "content": message["content"]} if message.get("tool_call_id") == _CARRIER_ID else message
 

@@ -1,6 +1,5 @@
 """Rewrites of single messages, and of the options, that a chat template is about to render."""
 
-import json
 import re
 from collections import Counter
 from itertools import pairwise
@@ -18,7 +17,6 @@ from hermes_xml.protocol.rewrites.walk import (
     surplus,
     text_part,
     unreadable,
-    without_arguments,
     would_glue,
 )
 from hermes_xml.protocol.routes import Json, json_object, objects_in, text_of
@@ -52,23 +50,14 @@ def joined(first: Json, second: Json) -> Json | None:
     return first | second | ({"tool_calls": calls} if calls else {})
 
 
-def with_cut_calls_emptied(chat: Json, _: Target) -> Json:
-    def emptied(call: Json) -> Json:
-        return without_arguments(call) if _was_cut(call) else call
-
-    return map_entries(chat, lambda message: map_parts(message, emptied, "tool_calls"))
-
-
-def _was_cut(call: Json) -> bool:
-    """Its arguments are not a JSON object, or the client has closed them, and they bear our mark."""
+def emptied_if_cut(call: Json) -> Json:
+    """A cut call's arguments are not a JSON object, or the client has closed them, and they bear our mark."""
     function = call.get("function")
     if not isinstance(function, dict) or not isinstance(function.get("arguments"), str):
-        return False
-    try:
-        arguments = json.loads(function["arguments"])
-    except (ValueError, RecursionError):
-        return True
-    return not isinstance(arguments, dict) or CUT_KEY in arguments
+        return call
+    arguments = json_object(function["arguments"])
+    was_cut = arguments is None or CUT_KEY in arguments
+    return {**call, "function": {**function, "arguments": "{}"}} if was_cut else call
 
 
 def with_references_as_text(chat: Json, target: Target) -> Json:
@@ -83,25 +72,17 @@ def with_references_as_text(chat: Json, target: Target) -> Json:
     return map_entries(chat, lambda message: map_parts(message, as_text))
 
 
-def with_parts_unglued(chat: Json, _: Target) -> Json:
+def with_parts_unglued(message: Json) -> Json:
     """Only parts that would run into each other become one, so that other prompts stay as they are."""
-
-    def unglued_message(message: Json) -> Json:
-        if not isinstance(message.get("content"), list):
-            return message
-        runs: list[list[Any]] = []
-        for before, part in pairwise([None, *message["content"]]):
-            if would_glue(_own_text(before), _own_text(part)):
-                runs[-1].append(part)
-            else:
-                runs.append([part])
-        return {**message, "content": [text_part(text_of(run)) if run[1:] else run[0] for run in runs]}
-
-    return map_entries(chat, unglued_message)
-
-
-def _own_text(part: object) -> str:
-    return text_of([part])
+    if not isinstance(message.get("content"), list):
+        return message
+    runs: list[list[Any]] = []
+    for before, part in pairwise([None, *message["content"]]):
+        if would_glue(text_of([before]), text_of([part])):
+            runs[-1].append(part)
+        else:
+            runs.append([part])
+    return {**message, "content": [text_part(text_of(run)) if run[1:] else run[0] for run in runs]}
 
 
 def with_media_as_notes(chat: Json, target: Target) -> Json:
@@ -204,4 +185,4 @@ def with_refused_calls_explained(chat: Json, _: Target) -> Json:
 
 def _is_handoff(result: Json) -> bool:
     """The OpenAI Agents SDK reads no arguments of a plain handoff, so it makes one that was refused."""
-    return (json_object(text_of(result.get("content")).encode(errors="replace")) or {}).keys() == {"assistant"}
+    return (json_object(text_of(result.get("content"))) or {}).keys() == {"assistant"}

@@ -2,7 +2,7 @@
 
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.rewrites.walk import arguments_in, as_parts, expand_entries, json_text, map_entries, map_parts
-from hermes_xml.protocol.routes import MESSAGES, Json, objects_in
+from hermes_xml.protocol.routes import MESSAGES, Json, objects_in, without
 from hermes_xml.protocol.tools import INPUT_KEY
 
 
@@ -15,7 +15,7 @@ def with_functions_as_tools(body: Json, _: Target) -> Json:
     if not body.get("functions"):
         return body
     tools = [*(body.get("tools") or ()), *({"type": "function", "function": each} for each in body["functions"])]
-    restated = {key: value for key, value in body.items() if key not in ("functions", "function_call")}
+    restated = without(body, "functions", "function_call")
     if has_only_functions(body):
         choice = body.get("function_call") or "auto"
         restated["tool_choice"] = {"type": "function", "function": choice} if isinstance(choice, dict) else choice

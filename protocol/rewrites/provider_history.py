@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import Any
 
 from hermes_xml.protocol.rewrites.target import Target
-from hermes_xml.protocol.rewrites.walk import json_text, map_entries, map_parts, text_part, unless_binary, unreadable
-from hermes_xml.protocol.routes import Json, RequestError, objects_in, text_of
+from hermes_xml.protocol.rewrites.walk import json_text, text_part, unless_binary, unreadable
+from hermes_xml.protocol.routes import Json, RequestError, objects_in, text_of, without
 
 _READ_BY_VLLM = ("message", "reasoning", "function_call", "function_call_output")
 _SEARCH_ITEMS = ("tool_search_call", "tool_search_output")
@@ -41,16 +41,13 @@ def with_updates_applied(body: Json, _: Target) -> Json:
     return body
 
 
-def with_agent_messages_as_users(body: Json, _: Target) -> Json:
-    def restated(item: Json) -> Json:
-        if item.get("type") != "agent_message":
-            return item
-        content = item["content"]
-        heading = text_part(f"[A message from the agent {item.get('author') or 'above'}]\n", "input_text")
-        parts = [text_part(content)] if isinstance(content, str) else content
-        return {"role": "user", "content": [heading, *map(_agent_part, parts)]}
-
-    return map_entries(body, restated)
+def agent_message_as_users(item: Json) -> Json:
+    if item.get("type") != "agent_message":
+        return item
+    content = item["content"]
+    heading = text_part(f"[A message from the agent {item.get('author') or 'above'}]\n", "input_text")
+    parts = [text_part(content)] if isinstance(content, str) else content
+    return {"role": "user", "content": [heading, *map(_agent_part, parts)]}
 
 
 def _agent_part(part: Json) -> Json:
@@ -80,7 +77,7 @@ def with_provider_items_restated(body: Json, target: Target) -> Json:
 
 def _restated_item(kind: str, item: Json) -> list[Json]:
     call_id = item.get("call_id") or item.get("id")
-    fields = {key: value for key, value in _readable(item).items() if key not in _BOOKKEEPING}
+    fields = without(_readable(item), *_BOOKKEEPING)
     if kind == "compaction_trigger":
         raise RequestError("this server cannot compact a conversation, as an item of type 'compaction_trigger' asks")
     if kind.endswith("_output"):
@@ -97,7 +94,7 @@ def _restated_item(kind: str, item: Json) -> list[Json]:
 def _result(call_id: object, item: Json, fields: Json) -> Json:
     output: Any = fields["output"] if fields.keys() == {"output"} else fields or _NO_OUTCOME
     if image := _image_of(item):
-        others = {key: value for key, value in fields.items() if key not in ("output", "result")}
+        others = without(fields, "output", "result")
         output = [{"type": "input_image", "image_url": image}, *([others] if others else [])]
     return {"type": "function_call_output", "call_id": call_id, "output": output, "status": item.get("status")}
 
@@ -122,13 +119,10 @@ def _summary(text: str) -> str:
     return f"[A summary of the conversation so far]\n{text}\n"
 
 
-def with_provider_blocks_as_text(body: Json, _: Target) -> Json:
-    def as_text(block: Json) -> Json:
-        if block.get("type") == "compaction":
-            return text_part(_summary(block["content"]) if block.get("content") else "")
-        return text_part(json_text(_readable(block))) if _PROVIDER_BLOCK.fullmatch(str(block.get("type"))) else block
-
-    return map_entries(body, lambda message: map_parts(message, as_text))
+def provider_block_as_text(block: Json) -> Json:
+    if block.get("type") == "compaction":
+        return text_part(_summary(block["content"]) if block.get("content") else "")
+    return text_part(json_text(_readable(block))) if _PROVIDER_BLOCK.fullmatch(str(block.get("type"))) else block
 
 
 def _readable(item: Json) -> Json:

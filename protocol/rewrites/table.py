@@ -21,6 +21,7 @@ from hermes_xml.protocol.rewrites import (
     tools,
 )
 from hermes_xml.protocol.rewrites.target import Target
+from hermes_xml.protocol.rewrites.walk import map_entries, map_parts
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, ROUTES, Json, RequestError, Route, reading_json
 
 _NO_MODERATION = "it moderates nothing"
@@ -44,6 +45,15 @@ class Rewrite(NamedTuple):
     routes: tuple[Route, ...] = ROUTES
     only_ours: bool = True
     """Requests that are not ours to read are left alone."""
+
+
+def _each_entry(change: Callable[[Json], Json]) -> Callable[[Json, Target], Json]:
+    """For a rewrite that needs to see only one message, or one input item."""
+    return lambda request, _: map_entries(request, change)
+
+
+def _each_part(change: Callable[[Json], Json], key: str = "content") -> Callable[[Json, Target], Json]:
+    return _each_entry(lambda entry: map_parts(entry, change, key))
 
 
 CONTROL_TOKENS = Rewrite(
@@ -120,7 +130,7 @@ BODY_REWRITES = (
     ),
     Rewrite(
         "agent_message",
-        provider_history.with_agent_messages_as_users,
+        _each_entry(provider_history.agent_message_as_users),
         "vLLM refuses a message from another agent, so it becomes a user's",
         (RESPONSES,),
     ),
@@ -132,7 +142,7 @@ BODY_REWRITES = (
     ),
     Rewrite(
         "provider_blocks",
-        provider_history.with_provider_blocks_as_text,
+        _each_part(provider_history.provider_block_as_text),
         "vLLM refuses what a provider's own tools left in the history, so it becomes text",
         (MESSAGES,),
     ),
@@ -169,18 +179,18 @@ BODY_REWRITES = (
     ),
     Rewrite(
         "image_detail",
-        documents.with_image_details,
+        _each_entry(documents.with_image_details),
         "vLLM refuses an image with no detail or an unknown one, so it gets the default",
     ),
     Rewrite(
         "refusal",
-        history.with_refusals_as_text,
+        _each_entry(history.with_refusal_as_text),
         "vLLM may drop an earlier refusal, so it becomes the answer's text",
         (CHAT,),
     ),
     Rewrite(
         "reasoning_content",
-        history.with_reasoning_renamed,
+        _each_entry(history.with_reasoning_renamed),
         "/tokenize and older vLLMs drop the field that most agents send their reasoning back in, so it is renamed",
         (CHAT,),
         only_ours=False,
@@ -192,13 +202,13 @@ BODY_REWRITES = (
     ),
     Rewrite(
         "encrypted_reasoning",
-        history.without_encrypted_reasoning,
+        _each_entry(history.without_encrypted_reasoning),
         "vLLM refuses reasoning that has an encrypted copy, so only its text is kept",
         (RESPONSES,),
     ),
     Rewrite(
         "several_parts",
-        history.with_parts_joined,
+        _each_entry(history.with_parts_joined),
         "vLLM reads only the first part of an answer or of reasoning, so the parts become one",
         (RESPONSES,),
     ),
@@ -230,7 +240,7 @@ BODY_REWRITES = (
 CONVERSATION_REWRITES = (
     Rewrite(
         "carried_system",
-        instructions.with_carried_messages_restored,
+        _each_entry(instructions.restored),
         "a system message that was kept in place passed through vLLM as a result, and gets its role back",
         only_ours=False,
     ),
@@ -242,7 +252,7 @@ CONVERSATION_REWRITES = (
     ),
     Rewrite(
         "glued_parts",
-        messages.with_parts_unglued,
+        _each_entry(messages.with_parts_unglued),
         "a template may put nothing between two parts, so a new line keeps them apart",
     ),
     Rewrite(
@@ -252,7 +262,7 @@ CONVERSATION_REWRITES = (
     ),
     Rewrite(
         "cut_call",
-        messages.with_cut_calls_emptied,
+        _each_part(messages.emptied_if_cut, "tool_calls"),
         "a cut call would fail every later turn or be imitated, so it has no arguments",
         only_ours=False,
     ),
@@ -333,7 +343,7 @@ class Conversation(NamedTuple):
 def rewrite_body(body: Json, target: Target, more: Iterable[Rewrite] = ()) -> RewrittenBody:
     """`more` are those of an older vLLM. Raises RequestError."""
     if target.is_ours:
-        refuse_unserved_fields(body, target)
+        _refuse_unserved_fields(body, target)
     rewritten, applied = _apply((*BODY_REWRITES, *more), body, target)
     with reading_json():
         if target.route != RESPONSES:
@@ -361,7 +371,7 @@ def _apply(rewrites: Iterable[Rewrite], request: Json, target: Target) -> tuple[
     return request, tuple(applied)
 
 
-def refuse_unserved_fields(body: Json, target: Target) -> None:
+def _refuse_unserved_fields(body: Json, target: Target) -> None:
     """vLLM would pass over these, though a reply made without them is not the one that was asked for."""
     for field, reason in _UNSERVED[target.route].items():
         if body.get(field):

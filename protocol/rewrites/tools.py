@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hermes_xml.grammar.schema.toolset import schema_object
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.rewrites.walk import json_text, map_entries, map_parts
-from hermes_xml.protocol.routes import MESSAGES, RESPONSES, Json, RequestError, objects_in
+from hermes_xml.protocol.routes import MESSAGES, RESPONSES, Json, RequestError, objects_in, without
 from hermes_xml.protocol.tools import (
     INPUT_KEY,
     Member,
@@ -63,7 +63,7 @@ def provider_tools(body: Json, target: Target) -> tuple[str, ...]:
 
 def _is_providers(tool: Json, target: Target) -> bool:
     """As in `{"type": "web_search_20250305", "name": "web_search"}`."""
-    if is_client_tool(tool):
+    if _is_client_tool(tool):
         return False
     if target.route == RESPONSES:
         return not _is_served(tool, target.served_types)
@@ -84,7 +84,7 @@ def without_provider_tools(body: Json, target: Target) -> Json:
     _check_choice(body.get("tool_choice"), names, callable_tools)
     if callable_tools:
         return {**body, "tools": kept}
-    return {key: value for key, value in body.items() if key not in ("tools", "tool_choice")}
+    return without(body, "tools", "tool_choice")
 
 
 def _check_choice(choice: object, left_out: tuple[str, ...], kept: list[Json]) -> None:
@@ -279,12 +279,12 @@ _OTHER_KEYS = ("text_editor_20241022", "text_editor_20250124", "text_editor_2025
 
 def with_client_tools_defined(body: Json, target: Target) -> Json:
     """A tool that a provider defines and the client runs comes with no schema, as the provider's models know it."""
-    if not any(map(is_client_tool, objects_in(body.get("tools")))):
+    if not any(map(_is_client_tool, objects_in(body.get("tools")))):
         return body
-    return {**body, "tools": [_defined(tool, target) if is_client_tool(tool) else tool for tool in body["tools"]]}
+    return {**body, "tools": [_defined(tool, target) if _is_client_tool(tool) else tool for tool in body["tools"]]}
 
 
-def is_client_tool(tool: Json) -> bool:
+def _is_client_tool(tool: Json) -> bool:
     if tool.get("type") == "shell":
         return not str((tool.get("environment") or {}).get("type")).startswith("container")
     if tool.get("type") == "video_read":

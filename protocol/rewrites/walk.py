@@ -50,10 +50,6 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
     return value
 
 
-def without_arguments(call: Json) -> Json:
-    return {**call, "function": {**call["function"], "arguments": "{}"}}
-
-
 def arguments_in(value: object) -> Json | None:
     """The object that a call's arguments stand for. As text, they may be encoded twice or hold a raw newline."""
     try:
