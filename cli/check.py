@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
-from typing import NamedTuple
 
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.findings import SEVERITIES, CheckFinding, Severity, check_history, check_tools
@@ -15,35 +14,26 @@ from hermes_xml.cli.inputs.templates import NamedTemplate, read_template
 from hermes_xml.cli.terminal import Style, count, paint, print_json, printable
 from hermes_xml.grammar import Level, ToolError, read_tools
 from hermes_xml.protocol.chat_template import RenderError, template_faults
+from hermes_xml.protocol.rewrites.table import Rewrite
 from hermes_xml.protocol.routes import RequestError
 from hermes_xml.protocol.view import QWEN_TEMPLATES, View, conversation_of
 
 _STYLES: dict[Severity, Style] = {"error": "red", "warning": "yellow", "note": "dim"}
 
 
-class AppliedRewrite(NamedTuple):
-    name: str
-    where: str
-    reason: str
-
-
 def run(arguments: argparse.Namespace) -> int:
-
     if arguments.file is None and arguments.template is None:
         raise CommandError("give a FILE of tools or a request, or --template, or both")
     refuse_shared_stdin(arguments.file, arguments.template)
     requests = [] if arguments.file is None else read_requests(arguments.file)
     readable = [request for request in requests if not request.refusal]
     template = None if arguments.template is None else read_template(arguments.template)
-    findings = list(_check_requests(requests, arguments.level))
-    if template:
-        findings += _check_template(template, readable)
+    findings = _findings(requests, template, arguments.level)
     rewrites = [
-        rewrite
+        {"name": rewrite.name, "where": request.place if len(requests) > 1 else "request", "reason": rewrite.reason}
         for request in readable
-        for rewrite in rewrites_of(request, template, request.place if len(requests) > 1 else "request")
+        for rewrite in _rewrites_of(request.view, template)
     ]
-    findings = sorted(dict.fromkeys(findings), key=lambda finding: SEVERITIES.index(finding.severity))
     checked = {
         "tool": sum(len(request.tools) for request in readable),
         "message": sum(len(request.messages) for request in readable),
@@ -52,46 +42,25 @@ def run(arguments: argparse.Namespace) -> int:
     ok = all(finding.severity != "error" for finding in findings)
     if arguments.json:
         totals = {f"{noun}s": number for noun, number in checked.items()}
-        listed = {"findings": list(map(asdict, findings)), "rewrites": [rewrite._asdict() for rewrite in rewrites]}
-        print_json({"ok": ok, "checked": totals, **listed})
+        print_json({"ok": ok, "checked": totals, "findings": list(map(asdict, findings)), "rewrites": rewrites})
     else:
-        _print_rewrites(rewrites)
-        _print_findings(findings, checked)
+        _print_report(rewrites, findings, checked)
     return 0 if ok else 1
 
 
-def _check_requests(requests: list[Request], level: Level | None) -> Iterator[CheckFinding]:
-
+def _findings(requests: list[Request], template: NamedTemplate | None, level: Level | None) -> list[CheckFinding]:
+    """Each once, the worst first."""
+    findings: list[CheckFinding] = []
     for request in requests:
         prefix = f"{request.place}: " if len(requests) > 1 else ""
-        for finding in check_request(request, level):
-            yield replace(finding, where=prefix + finding.where)
+        findings += (replace(finding, where=prefix + finding.where) for finding in _check_request(request, level))
+    if template:
+        views: list[View | None] = [request.view for request in requests if not request.refusal]
+        findings += (finding for view in views or [None] for finding in _check_template(template, view))
+    return sorted(dict.fromkeys(findings), key=lambda finding: SEVERITIES.index(finding.severity))
 
 
-def _check_template(template: NamedTemplate, requests: list[Request]) -> Iterator[CheckFinding]:
-
-    if not requests:
-        yield from check_template(template, None)
-    for request in requests:
-        yield from check_template(template, request.view)
-
-
-def _print_rewrites(rewrites: list[AppliedRewrite]) -> None:
-    for rewrite in rewrites:
-        print(paint(f"rewrite[{rewrite.name}]", "dim"), printable(f"{rewrite.where}: {rewrite.reason}", keep=""))
-
-
-def _print_findings(findings: list[CheckFinding], checked: dict[str, int]) -> None:
-    for finding in findings:
-        line = printable(f"{finding.where}: {finding.message}", keep="")
-        print(paint(f"{finding.severity}[{finding.code}]", _STYLES[finding.severity]), line)
-    what = ", ".join(count(number, noun) for noun, number in checked.items() if number)
-    found = Counter(finding.severity for finding in findings)
-    totals = [count(found[severity], severity) for severity in SEVERITIES]
-    print(paint(f"Checked {what or 'the request'}: {', '.join(totals)}.", "bold"))
-
-
-def check_request(request: Request, level: Level | None) -> Iterator[CheckFinding]:
+def _check_request(request: Request, level: Level | None) -> Iterator[CheckFinding]:
     yield from _check_capture(request)
     if request.refusal:
         yield CheckFinding("error", "request_refused", "request", f"the server answers 400: {request.refusal}")
@@ -119,7 +88,7 @@ def _check_capture(request: Request) -> Iterator[CheckFinding]:
         yield CheckFinding("note", "captured_failure", "capture", message)
 
 
-def check_template(named: NamedTemplate, view: View | None) -> Iterator[CheckFinding]:
+def _check_template(named: NamedTemplate, view: View | None) -> Iterator[CheckFinding]:
     faults = list(template_faults(named.template, view.template_options if view else {}))
     yield from (CheckFinding("error", fault.code, named.name, fault.message) for fault in faults)
     fails_on_any_request = any(fault.code == "template_fails" for fault in faults)
@@ -130,9 +99,21 @@ def check_template(named: NamedTemplate, view: View | None) -> Iterator[CheckFin
             yield CheckFinding("error", "template_fails", named.name, f"it fails on this request: {error}")
 
 
-def rewrites_of(request: Request, named: NamedTemplate | None, where: str) -> list[AppliedRewrite]:
+def _rewrites_of(view: View, named: NamedTemplate | None) -> tuple[Rewrite, ...]:
     """With no template, those that one of Qwen's would need."""
-    rewrites = request.view.rewrites
     with suppress(RequestError):  # a malformed message, which the check of a template reports
-        rewrites += conversation_of(request.view, named.template.unsupported if named else QWEN_TEMPLATES).applied
-    return [AppliedRewrite(rewrite.name, where, rewrite.reason) for rewrite in rewrites]
+        return view.rewrites + conversation_of(view, named.template.unsupported if named else QWEN_TEMPLATES).applied
+    return view.rewrites
+
+
+def _print_report(rewrites: list[dict[str, str]], findings: list[CheckFinding], checked: dict[str, int]) -> None:
+    for rewrite in rewrites:
+        line = printable(f"{rewrite['where']}: {rewrite['reason']}", keep="")
+        print(paint(f"rewrite[{rewrite['name']}]", "dim"), line)
+    for finding in findings:
+        line = printable(f"{finding.where}: {finding.message}", keep="")
+        print(paint(f"{finding.severity}[{finding.code}]", _STYLES[finding.severity]), line)
+    what = ", ".join(count(number, noun) for noun, number in checked.items() if number)
+    found = Counter(finding.severity for finding in findings)
+    totals = [count(found[severity], severity) for severity in SEVERITIES]
+    print(paint(f"Checked {what or 'the request'}: {', '.join(totals)}.", "bold"))

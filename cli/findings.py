@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from hermes_xml.cli.client.faults import find_call_markup
-from hermes_xml.cli.inputs.requests import ChatMessage
 from hermes_xml.cli.json_types import Json, tool_name
 from hermes_xml.cli.terminal import one_line
 from hermes_xml.grammar import Toolset, Turn, specialise
@@ -22,6 +21,7 @@ from hermes_xml.grammar.schema.normalise import referent, tidy
 from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.protocol.chat_template import teaches_json
 from hermes_xml.protocol.routes import INSTRUCTION_ROLES
+from hermes_xml.protocol.view import ChatMessage
 
 # An error breaks calls, a warning makes them less reliable, and a note says what the mask leaves to the tool.
 Severity = Literal["error", "warning", "note"]
@@ -218,7 +218,7 @@ def _check_pairing(messages: list[ChatMessage]) -> Iterator[CheckFinding]:
     yield from (finding for _, finding in waiting)
 
 
-def _unanswered(where: str, call: dict[str, Any]) -> CheckFinding:
+def _unanswered(where: str, call: Json) -> CheckFinding:
     return CheckFinding(
         "error",
         "call_without_result",
@@ -228,7 +228,7 @@ def _unanswered(where: str, call: dict[str, Any]) -> CheckFinding:
     )
 
 
-def _check_arguments(where: str, function: dict[str, Any]) -> Iterator[CheckFinding]:
+def _check_arguments(where: str, function: Json) -> Iterator[CheckFinding]:
     arguments = function.get("arguments")
     try:
         value = json.loads(arguments) if isinstance(arguments, str) else None

@@ -16,7 +16,6 @@ from hermes_xml.protocol.chat_template import RenderError
 
 
 def run(arguments: argparse.Namespace) -> int:
-
     refuse_shared_stdin(arguments.file, arguments.template)
     request = read_request(arguments.file)
     toolset = request.toolset()
@@ -57,7 +56,6 @@ def _reasoning_state(request: Request, arguments: argparse.Namespace) -> Reasoni
 
 
 def _reasoning_after_prompt(request: Request, location: str) -> ReasoningState:
-
     if not request.messages:
         raise CommandError(f"{request.place}: --template needs a whole request, with messages")
     named = read_template(location)

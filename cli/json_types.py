@@ -10,9 +10,5 @@ def chat_tool(function: Json, schema: Json | None) -> Json:
     return {"type": "function", "function": fields if schema is None else {**fields, "parameters": schema}}
 
 
-def chat_call(call_id: Any, name: Any, arguments: Any) -> Json:
-    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
-
-
 def tool_name(tool: Json) -> str:
     return str(tool["function"]["name"])

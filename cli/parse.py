@@ -5,7 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import get_args
 
 from rich.cells import cell_len
@@ -23,6 +23,7 @@ from hermes_xml.parsing.causes import Finding, remedy
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.parser import unopened_reasoning
 from hermes_xml.protocol.capture import FORMAT, Capture, Generation, Refusal
+from hermes_xml.protocol.routes import json_object
 
 _NO_TOOLS = "give --tools FILE, or a capture: the tools decide how each value is read"
 
@@ -43,57 +44,41 @@ _CONTEXT = 60  # characters shown on each side of a caret
 
 
 def run(arguments: argparse.Namespace) -> int:
-
     refuse_shared_stdin(arguments.file, arguments.tools)
     waits_for_typing = arguments.file == STDIN and sys.stdin.isatty()
     if waits_for_typing and arguments.tools is None and not arguments.strict:
         raise CommandError(_NO_TOOLS)
-    output = read_output(arguments.file)
-    if output.capture and output.capture.refusal:
-        return show_refusal(output.capture.route, output.capture.refusal, arguments.json)
+    output, request = _read_output(arguments.file)
+    capture = request.capture if request else None
+    if capture and capture.refusal:
+        return _show_refusal(capture.route, capture.refusal, arguments.json)
     if arguments.strict:
-        return show_strictly(output.file, arguments.json)
-    request = output.request if arguments.tools is None else read_request(arguments.tools)
+        return _show_strictly(output, arguments.json)
+    request = request if arguments.tools is None else read_request(arguments.tools)
     if request is None:
         raise CommandError(_NO_TOOLS)
-    return show_reply(output, request.toolset(), arguments.cut, arguments.json)
+    return _show_reply(output, capture, request.toolset(), arguments.cut, arguments.json)
 
 
-@dataclass(frozen=True)
-class SavedOutput:
-    file: TextFile
-    """The raw text. It is empty for the capture of a refused request."""
-    request: Request | None = None
-    """The request, if the file was a capture."""
-
-    @property
-    def capture(self) -> Capture | None:
-        return self.request.capture if self.request else None
-
-
-def read_output(path: str) -> SavedOutput:
-    """A model's raw output, alone in a file or inside a capture. What only looks like one is refused by name."""
+def _read_output(path: str) -> tuple[TextFile, Request | None]:
+    """A model's raw output, and its request if the file is a capture. What only looks like one is refused by name."""
     file = read_text(path)
-    if _CAPTURE.match(file.text):
-        return _captured_output(file)
-    if what := _mistaken_for_output(_HTTP_HEADERS.sub("", file.text)):
-        raise CommandError(f"{file.name}: this is {what}, and not the model's raw output; {_REMEDY}")
-    return SavedOutput(file)
-
-
-def _captured_output(file: TextFile) -> SavedOutput:
+    if not _CAPTURE.match(file.text):
+        if what := _mistaken_for_output(_HTTP_HEADERS.sub("", file.text)):
+            raise CommandError(f"{file.name}: this is {what}, and not the model's raw output; {_REMEDY}")
+        return file, None
     first, *others = json_documents(file)
     if others:
         raise others[0].error("a second document begins here; this command takes one capture")
     request = captured_request(first)
-    text = request.captured_turn.output if request.captured_turn else ""
-    return SavedOutput(TextFile(f"{file.name} (output)", text), request)
+    text = request.captured_turn.output if request.captured_turn else ""  # A refused request has none.
+    return TextFile(f"{file.name} (output)", text), request
 
 
 def _mistaken_for_output(text: str) -> str | None:
     if _is_event_stream(text):
         return "an SSE stream of a reply, which is already parsed"
-    keys = _keys_of(text)
+    keys = set(json_object(text) or ())
     return next((what for what, marks in _NOT_OUTPUTS.items() if any(mark <= keys for mark in marks)), None)
 
 
@@ -104,35 +89,27 @@ def _is_event_stream(text: str) -> bool:
     return bool(_JSON_EVENT.search(text)) and all(line.startswith(_EVENT_FIELDS) for line in lines if line.strip())
 
 
-def _keys_of(text: str) -> set[str]:
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        return set()
-    return set(value) if isinstance(value, dict) else set()
-
-
-def show_reply(output: SavedOutput, toolset: Toolset, cut: bool, as_json: bool) -> int:
-    captured = output.capture.turn if output.capture else None
-    reply = _parse(output.file.text, toolset, captured, cut)
+def _show_reply(output: TextFile, capture: Capture | None, toolset: Toolset, cut: bool, as_json: bool) -> int:
+    captured = capture.turn if capture else None
+    reply = _parse(output.text, toolset, captured, cut)
     if captured:
         found = {problem.code for problem in reply.problems}
         reply.problems.extend(problem for problem in _reported_only(captured) if problem.code not in found)
     may_be_cut = captured.cut if captured else not reply.calls
-    loops = may_be_cut and ends_in_loop(output.file.text)
+    loops = may_be_cut and ends_in_loop(output.text)
     ok = not loops and all(problem.repaired for problem in reply.problems)
     if as_json:
         print_json({"ok": ok, **_report(reply), "ends_in_loop": loops})
     else:
-        if output.capture and captured:
-            _print_origin(output.capture, captured, reply)
-        _print_reply(output.file, reply, captured)
+        if capture and captured:
+            _print_origin(capture, captured, reply)
+        _print_reply(output, reply, captured)
         if loops:
             print(f"\n{paint('loop:', 'red')} {LOOP_MEANING}\n  {LOOP_REMEDY}")
     return 0 if ok else 1
 
 
-def show_refusal(route: str, refusal: Refusal, as_json: bool) -> int:
+def _show_refusal(route: str, refusal: Refusal, as_json: bool) -> int:
     if as_json:
         print_json({"ok": False, **_report(Reply()), "refusal": asdict(refusal)})
     else:
@@ -221,14 +198,14 @@ def _print_problem(source: TextFile, problem: Problem, captured: Generation | No
     subject = ".".join(filter(None, (problem.tool, problem.key)))
     print(f"\n{label} {one_line(subject)}".rstrip())
     print(f"  {cause.meaning}")
-    point(source, problem.offset, problem.expected)
+    _point(source, problem.offset, problem.expected)
     if problem.code.startswith("steered_"):
         print(f"  The model wanted {describe_wanted(problem.wanted)}.")
     if not problem.repaired or problem.code in REPORTED_ONLY:
         print(f"  {remedy(problem.code, captured.level, captured.refuse_steered) if captured else cause.remedy}")
 
 
-def show_strictly(source: TextFile, as_json: bool) -> int:
+def _show_strictly(source: TextFile, as_json: bool) -> int:
     try:
         calls = parse_strict(source.text)
     except FormatError as error:
@@ -237,7 +214,7 @@ def show_strictly(source: TextFile, as_json: bool) -> int:
             print_json({"ok": False, "calls": [], "problems": [{**place, "expected": error.expected}]})
         else:
             print(paint("failed:", "red"), "the text is not in the strict format")
-            point(source, error.offset, error.expected)
+            _point(source, error.offset, error.expected)
         return 1
     if as_json:
         listed = [{"name": call.name, "parameters": call.parameters} for call in calls]
@@ -251,7 +228,7 @@ def show_strictly(source: TextFile, as_json: bool) -> int:
     return 0
 
 
-def point(source: TextFile, offset: int, expected: str) -> None:
+def _point(source: TextFile, offset: int, expected: str) -> None:
     """Print the line around `offset` with a caret under it."""
     line_start = source.text.rfind("\n", 0, offset) + 1
     start = max(line_start, offset - _CONTEXT)

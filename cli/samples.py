@@ -13,6 +13,7 @@ from typing import Any
 
 from hermes_xml.cli.json_types import Json, chat_tool
 from hermes_xml.grammar import render_call
+from hermes_xml.protocol.tools import chat_call
 
 _OPENER = re.compile(r"<parameter=(\w+)>")
 # The two that Carnice's users report.
@@ -22,14 +23,6 @@ _VERBS = "list get create update delete search move copy merge close assign expo
 _NOUNS = "order invoice ticket branch report account parcel meeting folder sensor route label".split()  # noqa: SIM905
 _ASPECTS = "id name state owner count note date kind".split()  # noqa: SIM905
 
-WRITE_FILE = chat_tool(
-    {"name": "write_file", "description": "Write a text file."},
-    {
-        "type": "object",
-        "properties": {"path": {"type": "string"}, "content": {"type": "string"}},
-        "required": ["path", "content"],
-    },
-)
 
 _FUNCTION = '''def {verb}_{noun}s(rows, limit={limit}):
     """Return the {noun}s whose {aspect} is set."""
@@ -41,9 +34,9 @@ _FUNCTION = '''def {verb}_{noun}s(rows, limit={limit}):
 '''
 
 
-def _tool(name: str, description: str, **properties: dict[str, Any]) -> dict[str, Any]:
+def _tool(name: str, description: str, **properties: Json) -> Json:
     parameters = {"type": "object", "properties": properties, "required": list(properties)}
-    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+    return chat_tool({"name": name, "description": description}, parameters)
 
 
 _ROOM = {"type": "string", "enum": ["kitchen", "bedroom", "office"]}
@@ -54,7 +47,9 @@ TOOLS = [
     _tool("start_timer", "Start a timer.", minutes={"type": "integer"}),
 ]
 
-_EXAMPLES: list[tuple[str, str, dict[str, Any]]] = [
+WRITE_FILE = _tool("write_file", "Write a text file.", path={"type": "string"}, content={"type": "string"})
+
+_EXAMPLES: list[tuple[str, str, Json]] = [
     ("Start a timer for 5 minutes.", "start_timer", {"minutes": 5}),
     ("Switch the office light on.", "switch_light", {"room": "office", "on": True}),
     ("Set the heating in the bedroom to 18 degrees.", "set_heating", {"room": "bedroom", "degrees": 18}),
@@ -70,12 +65,11 @@ OVERRIDE_PROMPT = "Switch the kitchenette light on."
 MAX_TOKENS = 96
 
 
-def conversation(prompt: str, encode: Callable[[Any], Any] = json.dumps, drifted: bool = False) -> list[dict[str, Any]]:
+def conversation(prompt: str, encode: Callable[[Any], Any] = json.dumps, drifted: bool = False) -> list[Json]:
     """The API takes a call's arguments as JSON text. For a chat template, pass `encode=dict`."""
-    messages: list[dict[str, Any]] = []
+    messages: list[Json] = []
     for number, (request, name, arguments) in enumerate(_EXAMPLES):
-        call = {"name": name, "arguments": encode(arguments)}
-        made: dict[str, Any] = {"tool_calls": [{"id": f"call_{number}", "type": "function", "function": call}]}
+        made: Json = {"tool_calls": [chat_call(f"call_{number}", name, encode(arguments))]}
         if drifted:  # As a client keeps a call that its server could not parse.
             made = {"content": drifted_call(name, arguments, number)}
         messages += [

@@ -19,7 +19,6 @@ _HOLD_SECONDS = 20
 
 
 def run(arguments: argparse.Namespace) -> int:
-
     flags = ["--chat-template", str(launch.CHAT_TEMPLATE)] if arguments.own_template else []
     environment = None
     if launch.has_vllm() and cpu.is_needed():

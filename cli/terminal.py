@@ -15,9 +15,8 @@ def printable(text: str, keep: str = "\n\t") -> str:
     """Escape every control character but those in `keep`."""
     if text.isprintable():
         return text
-    return "".join(
-        char.encode("unicode_escape").decode() if _is_unsafe(char) and char not in keep else char for char in text
-    )
+    unsafe = {char for char in set(text) if unicodedata.category(char) in _UNSAFE_CATEGORIES and char not in keep}
+    return text.translate({ord(char): char.encode("unicode_escape").decode() for char in unsafe})
 
 
 def one_line(text: str, limit: int = 200) -> str:
@@ -49,7 +48,3 @@ def describe_wanted(token: str) -> str:
 def print_json(value: object) -> None:
     """Print a `--json` report. It is ASCII, so it holds no control character in any encoding."""
     print(json.dumps(value, indent=2).replace("\x7f", "\\u007f"))
-
-
-def _is_unsafe(char: str) -> bool:
-    return unicodedata.category(char) in _UNSAFE_CATEGORIES

@@ -10,7 +10,6 @@ from hermes_xml.logits.requirement import require_xgrammar, upgrade_command
 
 
 def run(_: argparse.Namespace) -> int:
-
     command = upgrade_command()
     if command is None:
         print("xgrammar is new enough.")
@@ -25,7 +24,6 @@ def run(_: argparse.Namespace) -> int:
 
 def check_xgrammar() -> None:
     """For a command that builds a mask."""
-
     try:
         require_xgrammar()
     except ImportError as error:

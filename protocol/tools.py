@@ -98,6 +98,10 @@ def chat_tool(function: Json, schema_key: str = "parameters") -> Json:
     return {"type": "function", "function": fields}
 
 
+def chat_call(call_id: Any, name: Any, arguments: Any) -> Json:
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
 def for_prompt(tool: Json) -> Json:
     """A chat tool without what is meant for the server, such as `strict`. A template prints all that it is given."""
     function = tool.get("function")

@@ -31,6 +31,7 @@ from hermes_xml.protocol.routes import (
 from hermes_xml.protocol.tools import (
     ToolChoice,
     as_function,
+    chat_call,
     chat_tool,
     flat_name,
     for_prompt,
@@ -55,11 +56,23 @@ QWEN_TEMPLATES = Unsupported(
 """What one or another of Qwen's templates cannot take."""
 
 
-class Placed(NamedTuple):
-    """A chat message, and its place in the request as written, such as `input[3]`."""
-
+class ChatMessage(NamedTuple):
     where: str
+    """Its place in the request as written, such as `input[3]`."""
     body: Json
+
+    @property
+    def role(self) -> str:
+        return str(self.body.get("role"))
+
+    @property
+    def text(self) -> str:
+        return text_of(self.body.get("content"))
+
+    @property
+    def calls(self) -> list[Json]:
+        """The well-formed ones. The capture of a refused request may hold others."""
+        return [call for call in objects_in(self.body.get("tool_calls")) if isinstance(call.get("function"), dict)]
 
 
 @dataclass(frozen=True)
@@ -70,7 +83,7 @@ class View:
     declared: list[Json]
     """In the chat shape, as the mask reads them, whatever the `tool_choice`."""
     tool_choice: ToolChoice
-    messages: list[Placed]
+    messages: list[ChatMessage]
     left_out: tuple[str, ...]
     parallel: bool
     template_options: Json
@@ -149,23 +162,19 @@ def _listed(body: Json, key: str, route: Route) -> Iterator[tuple[str, Json]]:
             yield f"{key}[{index}]", rewritten
 
 
-def _call(call_id: Any, name: Any, arguments: Any) -> Json:
-    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
-
-
 def _result(call_id: Any, content: Any) -> Json:
     return {"role": "tool", "tool_call_id": call_id, "content": content}
 
 
-def _from_chat(body: Json) -> Iterator[Placed]:
-    return (Placed(where, message) for where, message in _listed(body, "messages", CHAT))
+def _from_chat(body: Json) -> Iterator[ChatMessage]:
+    return (ChatMessage(where, message) for where, message in _listed(body, "messages", CHAT))
 
 
-def _from_messages(body: Json) -> Iterator[Placed]:
+def _from_messages(body: Json) -> Iterator[ChatMessage]:
     if system := system_text(body.get("system")):
-        yield Placed("system", {"role": "system", "content": system})
+        yield ChatMessage("system", {"role": "system", "content": system})
     for where, message in _listed(body, "messages", MESSAGES):
-        yield from (Placed(where, restored(each)) for each in _from_blocks(message["role"], message["content"]))
+        yield from (ChatMessage(where, restored(each)) for each in _from_blocks(message["role"], message["content"]))
 
 
 def _from_blocks(role: str, content: Any) -> Iterator[Json]:
@@ -180,7 +189,7 @@ def _from_blocks(role: str, content: Any) -> Iterator[Json]:
             case "tool_result":
                 yield _result(block.get("tool_use_id"), _result_parts(block.get("content")))
             case "tool_use":
-                call = _call(block.get("id"), block.get("name"), json.dumps(block.get("input")))
+                call = chat_call(block.get("id"), block.get("name"), json.dumps(block.get("input")))
                 message.setdefault("tool_calls", []).append(call)
             case "thinking":
                 message["reasoning"] = message.get("reasoning", "") + block["thinking"]
@@ -196,19 +205,19 @@ def _result_parts(content: Any) -> Any:
     return [{**part, "name": part["tool_name"]} if "tool_name" in part else part for part in content]
 
 
-def _from_responses(body: Json) -> Iterator[Placed]:
+def _from_responses(body: Json) -> Iterator[ChatMessage]:
     if body.get("instructions"):
-        yield Placed("instructions", {"role": "system", "content": body["instructions"]})
+        yield ChatMessage("instructions", {"role": "system", "content": body["instructions"]})
     if isinstance(body.get("input"), str):
-        yield Placed("input", {"role": "user", "content": body["input"]})
+        yield ChatMessage("input", {"role": "user", "content": body["input"]})
         return
-    messages: list[Placed] = []
+    messages: list[ChatMessage] = []
     for where, item in _listed(body, "input", RESPONSES):
         message = _from_item(item)
         if messages and (both := joined(messages[-1].body, message)):
-            messages[-1] = Placed(messages[-1].where, both)
+            messages[-1] = ChatMessage(messages[-1].where, both)
         else:
-            messages.append(Placed(where, message))
+            messages.append(ChatMessage(where, message))
     yield from messages
 
 
@@ -216,9 +225,9 @@ def _from_item(item: Json) -> Json:
     match item.get("type"):
         case "function_call":
             name = flat_name(item.get("namespace"), item["name"])
-            return {"role": "assistant", "tool_calls": [_call(item.get("call_id"), name, item.get("arguments"))]}
+            return {"role": "assistant", "tool_calls": [chat_call(item.get("call_id"), name, item.get("arguments"))]}
         case "tool_search_call":
-            call = _call(item.get("call_id"), "tool_search", json.dumps(item.get("arguments")))
+            call = chat_call(item.get("call_id"), "tool_search", json.dumps(item.get("arguments")))
             return {"role": "assistant", "tool_calls": [call]}
         case "function_call_output":
             return _result(item.get("call_id"), item.get("output"))

@@ -16,7 +16,6 @@ from hermes_xml.cli.terminal import print_json
 
 
 def run(arguments: argparse.Namespace) -> int:
-
     output = arguments.output
     if output and not _is_writable(output):
         raise CommandError(f"cannot write to {output}")

@@ -50,11 +50,7 @@ class Completion:
 
 def arguments_of(call: ReceivedCall) -> Json | None:
     """The call's arguments, if they are a JSON object."""
-    try:
-        arguments = json.loads(call.arguments)
-    except (ValueError, RecursionError):
-        return None
-    return arguments if isinstance(arguments, dict) else None
+    return routes.json_object(call.arguments)
 
 
 @dataclass(frozen=True)

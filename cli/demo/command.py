@@ -16,7 +16,6 @@ from hermes_xml.cli.upgrade_xgrammar import check_xgrammar
 
 
 def run(arguments: argparse.Namespace) -> int:
-
     check_xgrammar()
     engine, start = ("vLLM", on_vllm) if has_vllm() else ("transformers", on_transformers)
     if not has_vllm():

@@ -14,39 +14,28 @@ from hermes_xml.grammar import Level, ToolError, Toolset, Turn, read_tools
 from hermes_xml.grammar.schema.toolset import schema_object
 from hermes_xml.protocol.capture import Capture, CaptureError, Generation, is_capture, read_capture
 from hermes_xml.protocol.options import Options
-from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, RequestError, Route, objects_in, route_of, text_of
-from hermes_xml.protocol.view import View, view_request
+from hermes_xml.protocol.routes import (
+    CHAT,
+    MESSAGES,
+    RESPONSES,
+    RequestError,
+    Route,
+    objects_in,
+    route_of,
+    without,
+)
+from hermes_xml.protocol.view import ChatMessage, View, view_request
 
 # A JSON-RPC reply and a line of an OpenAI batch file.
 _ENVELOPE_KEYS = ("result", "body")
 
-SHAPES = "a list of tools, one tool, a request with `tools`, a capture, or an MCP tools/list reply"
-TOOL_LIST_KEYS = ("tools", "functions")
+_SHAPES = "a list of tools, one tool, a request with `tools`, a capture, or an MCP tools/list reply"
+_TOOL_LIST_KEYS = ("tools", "functions")
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 _KINDS = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", type(None): "null"}
 
-CONVERSATION_KEYS = ("messages", "input")
-
-
-@dataclass(frozen=True)
-class ChatMessage:
-    where: str
-    """Its place in the request as written, such as `input[3]`."""
-    body: Json
-
-    @property
-    def role(self) -> str:
-        return str(self.body.get("role"))
-
-    @property
-    def text(self) -> str:
-        return text_of(self.body.get("content"))
-
-    @property
-    def calls(self) -> list[Json]:
-        """The well-formed ones. The capture of a refused request may hold others."""
-        return list(filter(_is_call, objects_in(self.body.get("tool_calls"))))
+_CONVERSATION_KEYS = ("messages", "input")
 
 
 @dataclass(frozen=True)
@@ -92,7 +81,7 @@ class Request:
 
     @property
     def messages(self) -> list[ChatMessage]:
-        return [ChatMessage(*placed) for placed in self.view.messages]
+        return self.view.messages
 
     def toolset(self) -> Toolset:
         try:
@@ -108,10 +97,7 @@ class Request:
         return replace(turn, level=level or turn.level)
 
     def _options(self) -> Options:
-        xargs = self.body.get("vllm_xargs")
-        if not isinstance(xargs, dict | None):
-            raise RequestError("`vllm_xargs` must be an object")
-        return Options().for_request(xargs)
+        return Options().for_request(self.body.get("vllm_xargs"))
 
 
 def read_requests(path: str) -> list[Request]:
@@ -123,14 +109,14 @@ def read_requests(path: str) -> list[Request]:
             node = _unwrap(node)
             if is_capture(node.value):
                 requests.append(captured_request(node))
-            elif node.first_key(CONVERSATION_KEYS) and not has_schema(node):
+            elif node.first_key(_CONVERSATION_KEYS) and not _has_schema(node):
                 requests.append(_read_request(node))
             else:
-                loose_tools += [tool for entry in _tool_entries(node) for tool in read_tool(entry)]
+                loose_tools += [tool for entry in _tool_entries(node) for tool in _read_tool(entry)]
     if loose_tools:
         requests.append(Request(documents[0].place, CHAT, {"tools": loose_tools}))
     if not requests:
-        raise documents[0].error(f"there are no function tools here; expected {SHAPES}")
+        raise documents[0].error(f"there are no function tools here; expected {_SHAPES}")
     return requests
 
 
@@ -150,20 +136,20 @@ def captured_request(node: Node) -> Request:
         said = f"; the server said: {capture.refusal.message}" if capture.refusal else ""
         raise node.error(f"this capture holds no request, because the client did not send a JSON object{said}")
     if capture.refusal is None:
-        require_conversation(node.child("request"))
+        _require_conversation(node.child("request"))
     return Request(node.place, capture.route, capture.request, capture)
 
 
 def _unwrap(node: Node) -> Node:
     key = node.first_key(_ENVELOPE_KEYS)
-    if key and node.child(key).first_key(TOOL_LIST_KEYS + CONVERSATION_KEYS):
+    if key and node.child(key).first_key(_TOOL_LIST_KEYS + _CONVERSATION_KEYS):
         return node.child(key)
     return node
 
 
 def _tool_entries(node: Node) -> list[Node]:
-    if node.first_key(TOOL_LIST_KEYS) and node.value.get("type") != "namespace":
-        return listed_tools(node)
+    if node.first_key(_TOOL_LIST_KEYS) and node.value.get("type") != "namespace":
+        return _listed_tools(node)
     if not node.first_key(("jsonrpc",)):
         return [node]
     if "error" in node.value:
@@ -173,17 +159,17 @@ def _tool_entries(node: Node) -> list[Node]:
 
 def _read_request(node: Node) -> Request:
     route, body = route_of(node.value), node.value
-    entries = [(entry, read_tool(entry)) for entry in listed_tools(node)]
-    require_conversation(node)
+    entries = [(entry, _read_tool(entry)) for entry in _listed_tools(node)]
+    _require_conversation(node)
     if route == CHAT and entries:
         # People put tools of any shape beside chat messages, and older clients send them as `functions`.
-        tools = [read[0] if is_function(entry) else entry.value for entry, read in entries]
-        body = {key: value for key, value in body.items() if key not in TOOL_LIST_KEYS} | {"tools": tools}
+        tools = [read[0] if _is_function(entry) else entry.value for entry, read in entries]
+        body = without(body, *_TOOL_LIST_KEYS) | {"tools": tools}
     return Request(node.place, route, body)
 
 
-def listed_tools(owner: Node) -> list[Node]:
-    key = owner.first_key(TOOL_LIST_KEYS)
+def _listed_tools(owner: Node) -> list[Node]:
+    key = owner.first_key(_TOOL_LIST_KEYS)
     if key is None:
         return []
     listed = owner.child(key)
@@ -192,26 +178,26 @@ def listed_tools(owner: Node) -> list[Node]:
     return listed.items()
 
 
-def has_schema(node: Node) -> bool:
+def _has_schema(node: Node) -> bool:
     return node.first_key(("function", *_SCHEMA_KEYS)) is not None
 
 
-def is_function(node: Node) -> bool:
+def _is_function(node: Node) -> bool:
     """False for a namespace, a custom tool that takes text, and a tool that a provider runs, such as `web_search`."""
     is_typed = node.value.get("type") not in (None, "function")
-    return not is_typed or (has_schema(node) and node.value["type"] != "tool_search")
+    return not is_typed or (_has_schema(node) and node.value["type"] != "tool_search")
 
 
-def read_tool(node: Node) -> list[Json]:
+def _read_tool(node: Node) -> list[Json]:
     """The tools that an entry lets the model call, under the names that the server gives them."""
     if not isinstance(node.value, dict):
-        raise node.error(f"expected {SHAPES}; found {_kind(node.value)}")
+        raise node.error(f"expected {_SHAPES}; found {_kind(node.value)}")
     if node.value.get("type") == "object" and "name" not in node.value:
         raise node.error('this is a bare JSON Schema; make it a tool: {"name": ..., "parameters": SCHEMA}')
-    if is_function(node):
+    if _is_function(node):
         return [_read_function(node)]
-    for member in listed_tools(node):
-        read_tool(member)  # Only for its errors, which name a line.
+    for member in _listed_tools(node):
+        _read_tool(member)  # Only for its errors, which name a line.
     try:
         return view_request({"tools": [node.value]}, MESSAGES if _is_dated(node) else RESPONSES).declared
     except RequestError as error:
@@ -230,7 +216,7 @@ def _read_function(node: Node) -> Json:
         raise function.error(f"`function` must be an object, not {_kind(function.value)}")
     if "name" not in function.value:
         keys = ", ".join(list(function.value)[:6]) or "none"
-        raise function.error(f"a tool needs a `name`, and this object has none (its keys: {keys}); expected {SHAPES}")
+        raise function.error(f"a tool needs a `name`, and this object has none (its keys: {keys}); expected {_SHAPES}")
     if not isinstance(function.value["name"], str):
         raise function.child("name").error(f"a tool's name must be a string, not {_kind(function.value['name'])}")
     schema_key = function.first_key(_SCHEMA_KEYS)
@@ -245,8 +231,8 @@ def _kind(value: Any) -> str:
     return _KINDS.get(type(value), "a number")
 
 
-def require_conversation(request: Node) -> None:
-    key = request.first_key(CONVERSATION_KEYS)
+def _require_conversation(request: Node) -> None:
+    key = request.first_key(_CONVERSATION_KEYS)
     if key is None:
         return
     listed = request.child(key)
@@ -265,9 +251,5 @@ def _require_message(message: Node) -> None:
     if not isinstance(message.value.get("role"), str):
         raise message.error("a message needs a `role`")
     calls = message.value.get("tool_calls") or []
-    if not isinstance(calls, list) or not all(map(_is_call, calls)):
+    if calls != [call for call in objects_in(calls) if isinstance(call.get("function"), dict)]:
         raise message.child("tool_calls").error("`tool_calls` must be a list of objects, each with a `function` object")
-
-
-def _is_call(call: object) -> bool:
-    return isinstance(call, dict) and isinstance(call.get("function"), dict)

@@ -28,7 +28,6 @@ Say = Callable[[str], None]
 
 
 def run(arguments: argparse.Namespace) -> int:
-
     if arguments.passes < LEAST_PASSES:
         raise CommandError(f"--passes must be at least {LEAST_PASSES}: drift comes and goes, so fewer prove nothing")
     if not 0 < arguments.timeout < 1e6:
@@ -73,7 +72,6 @@ def _choose_model(served: list[str], named: str | None, request: Request | None)
 
 def _inspect(server: Server, model: str, say: Say) -> tuple[str | None, TemplateFinding]:
     """The server's level, or None if it does not run our parser, and what its template asks for."""
-
     level = plugin_level(server, model)
     say(_row("parser", "hermes_xml" if level else "not hermes_xml"))
     if level:
@@ -85,7 +83,6 @@ def _inspect(server: Server, model: str, say: Say) -> tuple[str | None, Template
 
 
 def _check_health(server: Server, base: Json, passes: int, say: Say) -> tuple[int, Json]:
-
     level, template = _inspect(server, base["model"], say)
     plugin = level is not None
     mask = find_mask(server, base, passes, plugin)
@@ -127,7 +124,6 @@ def _show_forced_close(close: ForcedClose, say: Say) -> None:
 
 
 def _replay(server: Server, request: Request, model: str, arguments: argparse.Namespace, say: Say) -> tuple[int, Json]:
-
     level, template = _inspect(server, model, say)
     plugin = level is not None
     say(_row("route", request.route))
@@ -154,13 +150,11 @@ def _replay(server: Server, request: Request, model: str, arguments: argparse.Na
 
 def _captured_codes(request: Request) -> list[str]:
     """The capture's failures, and its runaways, which count as repairs."""
-
     reported = {problem["code"] for problem in request.captured_turn.problems} if request.captured_turn else set()
     return list(dict.fromkeys([*request.captured_failures, *(code for code in REPORTED_ONLY if code in reported)]))
 
 
 def _history_faults(request: Request) -> list[CheckFinding]:
-
     return [] if request.refusal else list(check_history(request.messages, usable_toolset(request.tools)))
 
 

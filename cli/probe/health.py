@@ -41,15 +41,11 @@ _BOOKING_TOOL = chat_tool(
     },
 )
 # The keys run against the schema's order, which some grammars fix. `007` must stay a string.
-_BOOKING_KEYS = ("ticket", "hours", "deck", "seats", "harbour")
-*_EARLIER_BOOKINGS, BOOKING = (
-    dict(zip(_BOOKING_KEYS, values, strict=True))
-    for values in (
-        ("052", [9, 11], "lower", 2, "Dover"),
-        ("031", [7, 15], "upper", 6, "Bergen"),
-        ("007", [8, 14], "upper", 3, "Naples"),
-    )
-)
+BOOKING = {"ticket": "007", "hours": [8, 14], "deck": "upper", "seats": 3, "harbour": "Naples"}
+_EARLIER_BOOKINGS = [
+    {"ticket": "052", "hours": [9, 11], "deck": "lower", "seats": 2, "harbour": "Dover"},
+    {"ticket": "031", "hours": [7, 15], "deck": "upper", "seats": 6, "harbour": "Bergen"},
+]
 
 _BUDGET = 64
 # Well past the budget, and the mask's wait for the end of a line.
@@ -70,13 +66,13 @@ class Health:
     fix: str = ""
 
 
-def booking_request() -> Json:
+def _booking_request() -> Json:
     return {"messages": few_shot_conversation("book_ferry", _EARLIER_BOOKINGS, BOOKING), "tools": [_BOOKING_TOOL]}
 
 
 def repeat_calls(server: Server, base: Json, passes: int, stream: bool) -> Iterator[ReplyFault | None]:
     """Ask for one known call `passes` times, and yield what was wrong each time."""
-    body = {**base, **booking_request(), "stream": stream}
+    body = {**base, **_booking_request(), "stream": stream}
     for _ in range(passes):
         reply = server.chat(body)
         yield naming_refusal(find_fault(body, reply), reply) or _other_values(reply)
@@ -131,7 +127,7 @@ def force_close(server: Server, base: Json) -> ForcedClose:
     A small thinking budget closes the reasoning as a loop or a near limit does. No reply reports that, since a budget
     is the client's own wish. So the request is first sent with no budget, to see that the model would reason longer.
     """
-    body = {**base, **booking_request(), "temperature": 0, "chat_template_kwargs": {"enable_thinking": True}}
+    body = {**base, **_booking_request(), "temperature": 0, "chat_template_kwargs": {"enable_thinking": True}}
     body["messages"][-1] = {"role": "user", "content": _PUZZLE}
     control = server.chat({**body, "max_tokens": _CONTROL_TOKENS})
     if reason := _nothing_to_close(control):

@@ -20,8 +20,9 @@ from typing import Literal
 from hermes_xml.cli.client.completion import MALFORMED, Completion, arguments_of
 from hermes_xml.cli.client.faults import exchange_fault, find_call_markup
 from hermes_xml.cli.client.server import Server
-from hermes_xml.cli.json_types import Json, chat_call, chat_tool
+from hermes_xml.cli.json_types import Json, chat_tool
 from hermes_xml.protocol.chat_template import SAMPLE_HISTORY, SAMPLE_QUESTION, SAMPLE_TOOL, history_fault, prompt_fault
+from hermes_xml.protocol.tools import chat_call
 
 MaskState = Literal["on", "off", "leaky", "unknown"]
 

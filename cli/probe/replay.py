@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -21,7 +21,7 @@ from hermes_xml.cli.client.faults import (
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.terminal import one_line
-from hermes_xml.protocol.routes import INSTRUCTION_ROLES, objects_in
+from hermes_xml.protocol.routes import INSTRUCTION_ROLES, objects_in, without
 from hermes_xml.protocol.tools import flat_name
 
 # Codex declares tools in an item of the input.
@@ -43,10 +43,6 @@ class Replayable:
 
     api: Api
     body: Json
-
-    @property
-    def ceiling(self) -> int | None:
-        return self.api.ceiling_of(self.body)
 
     @property
     def tool_names(self) -> list[str]:
@@ -103,7 +99,7 @@ class Replayable:
         return replace(self, body={**self.body, **fields})
 
     def _without(self, *keys: str) -> "Replayable":
-        return replace(self, body={key: value for key, value in self.body.items() if key not in keys})
+        return replace(self, body=without(self.body, *keys))
 
 
 def _declares_tools(entry: Json) -> bool:
@@ -172,15 +168,6 @@ class Trial:
         return not self.faults
 
 
-@dataclass(frozen=True)
-class _Experiment:
-    change: Change
-    label: str
-    make_request: Callable[[], Replayable]
-    """Called for each pass, since a `cache_salt` is fresh only once."""
-    tool: str | None = None
-
-
 def replay(server: Server, request: Replayable, passes: int, tool: str | None) -> Iterator[Trial]:
     """The request as it is; then, if it fails, each change; then the request as it is once more."""
     replies = [server.ask(request.api, request.body) for _ in range(passes)]
@@ -191,40 +178,38 @@ def replay(server: Server, request: Replayable, passes: int, tool: str | None) -
     yield Trial("none", "as it is", passes, faults)
     if not faults or loops or faults[0].kind in REPORTED_ONLY:  # The cause is plain already.
         return
-    needed = _passes_for_a_cure(len(faults) / passes, passes)
-    for experiment in _experiments(server, request, faults, tool):
-        yield _try(server, experiment, needed, prose_cures=faults[0].kind in _NO_ANSWER)
+    yield from _try_changes(server, request, faults, tool, _passes_for_a_cure(len(faults) / passes, passes))
 
 
-def _experiments(
-    server: Server, request: Replayable, faults: list[ReplyFault], tool: str | None
-) -> Iterator[_Experiment]:
-    yield _Experiment("cache_salt", "a fresh cache_salt", request.salted)
+def _try_changes(
+    server: Server, request: Replayable, faults: list[ReplyFault], tool: str | None, passes: int
+) -> Iterator[Trial]:
+    prose_cures = faults[0].kind in _NO_ANSWER
+
+    def trial(change: Change, label: str, changed: Replayable, singled_out: str | None = None) -> Trial:
+        for number in range(1, passes + 1):
+            sent = changed.salted() if change == "cache_salt" else changed  # A salt is fresh only once.
+            fault = _fault_of(sent, server.ask(sent.api, sent.body))
+            if fault and not (prose_cures and fault.kind == "prose"):
+                return Trial(change, label, number, [fault], singled_out)
+        return Trial(change, label, passes, [], singled_out)
+
+    yield trial("cache_salt", "a fresh cache_salt", request)
     streams = bool(request.body.get("stream"))
-    yield _Experiment("stream", "no streaming" if streams else "streaming", lambda: request.streamed(not streams))
+    yield trial("stream", "no streaming" if streams else "streaming", request.streamed(not streams))
     if ceiling := _roomier_ceiling(server, request):
-        yield _Experiment("ceiling", f"a ceiling of {ceiling} tokens", lambda: request.with_ceiling(ceiling))
+        yield trial("ceiling", f"a ceiling of {ceiling} tokens", request.with_ceiling(ceiling))
     if shortened := request.without_history():
-        yield _Experiment("history", "no history", lambda: shortened)
+        yield trial("history", "no history", shortened)
     names = request.tool_names
     if faults[0].kind in _REFUSALS and (refused := _refused_tool(server, request)):
         others = request.with_tools(set(names) - {refused})
-        yield _Experiment("tool_removed", f"without {one_line(refused, 40)}", lambda: others, refused)
+        yield trial("tool_removed", f"without {one_line(refused, 40)}", others, refused)
     suspects = (tool, tool_choice_in(request.body, request.api).named, *(fault.tool for fault in faults))
     suspect = next((name for name in suspects if name in names), None)
     if suspect is not None and len(names) > 1:
-        alone = request.with_tools({suspect})
-        yield _Experiment("tool_alone", f"{one_line(suspect, 40)} alone", lambda: alone, suspect)
-    yield _Experiment("control", "as it is, again", lambda: request)
-
-
-def _try(server: Server, experiment: _Experiment, passes: int, prose_cures: bool) -> Trial:
-    for number in range(1, passes + 1):
-        request = experiment.make_request()
-        fault = _fault_of(request, server.ask(request.api, request.body))
-        if fault and not (prose_cures and fault.kind == "prose"):
-            return Trial(experiment.change, experiment.label, number, [fault], experiment.tool)
-    return Trial(experiment.change, experiment.label, passes, [], experiment.tool)
+        yield trial("tool_alone", f"{one_line(suspect, 40)} alone", request.with_tools({suspect}), suspect)
+    yield trial("control", "as it is, again", request)
 
 
 def _fault_of(request: Replayable, reply: Completion) -> ReplyFault | None:
@@ -240,14 +225,15 @@ def _passes_for_a_cure(failure_rate: float, least: int) -> int:
 
 def _roomier_ceiling(server: Server, request: Replayable) -> int | None:
     """Several times the request's own, or all that the context leaves. None if there is nothing to change."""
-    if request.ceiling is None:
+    own = request.api.ceiling_of(request.body)
+    if own is None:
         return None
-    ceiling = max(4 * request.ceiling, _ROOMY_CEILING)
+    ceiling = max(4 * own, _ROOMY_CEILING)
     context = server.models().get(request.body["model"])
     prompt_tokens = server.ask(request.api, request.one_token().body).prompt_tokens
     if context and prompt_tokens:
         ceiling = min(ceiling, context - prompt_tokens)
-    return None if ceiling == request.ceiling else ceiling
+    return None if ceiling == own else ceiling
 
 
 def _refused_tool(server: Server, request: Replayable) -> str | None:

@@ -26,7 +26,6 @@ _HEADINGS: dict[str, tuple[str, Style]] = {
 
 
 def run(arguments: argparse.Namespace) -> int:
-
     sources = Sources(arguments.paths)
     summary = summarise(sources.records())
     report = {"captures": sources.captures, "logs": sources.logs, "skipped": sources.skipped}

@@ -5,10 +5,11 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from hermes_xml.cli.client.faults import ends_in_loop
+from hermes_xml.cli.client.faults import LOOP_MEANING, LOOP_REMEDY, ends_in_loop
 from hermes_xml.cli.inputs.files import read_json
 from hermes_xml.cli.json_types import Json
 from hermes_xml.grammar import LEVELS, Level
+from hermes_xml.parsing.causes import Cause
 from hermes_xml.protocol.capture import UNFINISHED, Capture, read_capture
 from hermes_xml.protocol.log_lines import REFUSAL_EVENT, TURN_EVENT, reason_of
 
@@ -19,6 +20,24 @@ ENGINE_ERROR = "engine_error"
 REFUSED_REQUEST = "refused_request"
 SERVER_ERROR = "server_error"
 SERVER_WARNING = "server_warning"
+_AS_THE_LINE_SAYS = "Do as the line says. docs/metrics.md lists these lines."
+OTHER_CAUSES = {
+    CUT_TURN: Cause(
+        False,
+        "The token limit ended the turn in its reasoning or its answer.",
+        "Raise `max_tokens` in the client, or the server's `--max-model-len`.",
+    ),
+    LOOP_TO_LIMIT: Cause(False, LOOP_MEANING, LOOP_REMEDY),
+    ENGINE_ERROR: Cause(False, "The engine ended the turn with an error.", "Read vLLM's own lines at that time."),
+    REFUSED_REQUEST: Cause(
+        False,
+        "A request got an error status.",
+        "Mend what the reason names. `hermes-xml check FILE` finds it in a capture.",
+    ),
+    SERVER_ERROR: Cause(False, "The plugin logged an error.", _AS_THE_LINE_SAYS),
+    SERVER_WARNING: Cause(False, "The plugin logged a warning.", _AS_THE_LINE_SAYS),
+}
+GROUPED_BY_REASON = (REFUSED_REQUEST, SERVER_ERROR, SERVER_WARNING)
 
 _ABOUT_A_CUT = ("ending", "finish_reason", "tokens", "limit")
 
@@ -50,10 +69,6 @@ class Record(NamedTuple):
     """It could not be read, or is from a version that logged no clean turn. A total would leave turns out."""
 
 
-def cause_of_cut(finish_reason: str | None) -> str:
-    return ENGINE_ERROR if finish_reason == "error" else CUT_TURN
-
-
 def local_time(stamp: str) -> datetime | None:
     try:
         return datetime.fromisoformat(stamp.replace("Z", "+00:00")).astimezone().replace(tzinfo=None)
@@ -78,19 +93,16 @@ def incidents_in(event: Json, seen: Incident) -> Iterator[Incident]:
     for problem in problems:
         code = str(problem["code"])
         if not (is_cut and code == "empty_turn"):
-            detail = about_cut if code == "cut_call" else _detail(problem)
+            expected = f"expected {problem['expected']}" if problem.get("expected") else ""
+            detail = about_cut if code == "cut_call" else expected
             yield incident(cause=code, tool=_text(problem, "tool"), key=_text(problem, "key"), detail=detail)
-    cause = cause_of_cut(event.get("finish_reason"))
+    cause = ENGINE_ERROR if event.get("finish_reason") == "error" else CUT_TURN
     if is_cut and not (cause == CUT_TURN and any(problem["code"] == "cut_call" for problem in problems)):
         yield incident(cause=cause, detail=about_cut)
 
 
 def _text(holder: Json, key: str) -> str | None:
     return str(holder[key]) if holder.get(key) else None
-
-
-def _detail(problem: Json) -> str:
-    return f"expected {problem['expected']}" if problem.get("expected") else ""
 
 
 def incidents_in_capture(path: str) -> list[Incident]:

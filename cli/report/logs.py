@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import PurePath
 
+from hermes_xml.cli.client.completion import MALFORMED
 from hermes_xml.cli.json_types import Json
 from hermes_xml.cli.report.incidents import SERVER_ERROR, SERVER_WARNING, Incident, Record, incidents_in, local_time
 from hermes_xml.protocol.capture import UNFINISHED
@@ -16,7 +17,6 @@ from hermes_xml.protocol.log_lines import MARK, REFUSAL_EVENT, TURN_EVENT
 _NAME = MARK.strip()
 _LOG_LEVEL = re.compile(r"\b(DEBUG|INFO|WARNING|ERROR|CRITICAL)\b", re.IGNORECASE)
 _CAUSES = {"WARNING": SERVER_WARNING, "ERROR": SERVER_ERROR, "CRITICAL": SERVER_ERROR}
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 _MARGIN = " │"
 _UNREAD = Record([], spoils_total=True)
@@ -70,7 +70,7 @@ class LogReader:
                 yield record
 
     def _read(self, line: str, number: int) -> Record | None:
-        before, name, message = _TERMINAL_CODE.sub("", _plain(line)).partition(_NAME)
+        before, name, message = _unwrapped(line).partition(_NAME)
         prefix = before.rpartition("\r")[2]
         if not name or _REQUEST_LOG.search(prefix):
             return None
@@ -78,7 +78,7 @@ class LogReader:
             return _UNREAD
         try:
             return _record(prefix, message.strip(), Incident(self._time(prefix), f"{self._name}:{number}"))
-        except _MALFORMED:
+        except MALFORMED:
             return _UNREAD
 
     def _time(self, prefix: str) -> datetime | None:
@@ -103,7 +103,7 @@ def _decoded(numbers: str) -> str:
     return bytes(json.loads(numbers)).decode(errors="replace")
 
 
-def _plain(line: str) -> str:
+def _unwrapped(line: str) -> str:
     """Docker's own files, and vLLM's JSON logging, hold each line in an object."""
     start = line.find("{", 0, line.find(_NAME))
     with suppress(ValueError, RecursionError):
@@ -111,7 +111,8 @@ def _plain(line: str) -> str:
         for key in filter(record.__contains__, _JSON_MESSAGE_KEYS):
             about = line[:start] + json.dumps({**record, key: None})
             found = filter(None, (_ISO_TIME.search(about), _LOG_LEVEL.search(about)))
-            return " ".join([*(match[0] for match in found), str(record[key])])
+            message = _TERMINAL_CODE.sub("", str(record[key]))  # JSON hid these from the line's own cleaning.
+            return " ".join([*(match[0] for match in found), message])
     return line
 
 

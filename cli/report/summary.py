@@ -7,18 +7,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple, cast, get_args
 
-from hermes_xml.cli.client.faults import LOOP_MEANING, LOOP_REMEDY
 from hermes_xml.cli.json_types import Json
-from hermes_xml.cli.report.incidents import (
-    CUT_TURN,
-    ENGINE_ERROR,
-    LOOP_TO_LIMIT,
-    REFUSED_REQUEST,
-    SERVER_ERROR,
-    SERVER_WARNING,
-    Incident,
-    Record,
-)
+from hermes_xml.cli.report.incidents import GROUPED_BY_REASON, OTHER_CAUSES, Incident, Record
 from hermes_xml.parsing import CAUSES, Code
 from hermes_xml.parsing.causes import STEERED_CALL, Cause, remedy
 
@@ -31,27 +21,9 @@ _LEAST_CHANGE = 3
 _DOUBTFUL = (*STEERED_CALL, "opener_in_value")
 _NUMBER = re.compile(r"(?<=.{4})\d+")
 
-_AS_THE_LINE_SAYS = "Do as the line says. docs/metrics.md lists these lines."
-_OTHER_CAUSES = {
-    CUT_TURN: Cause(
-        False,
-        "The token limit ended the turn in its reasoning or its answer.",
-        "Raise `max_tokens` in the client, or the server's `--max-model-len`.",
-    ),
-    LOOP_TO_LIMIT: Cause(False, LOOP_MEANING, LOOP_REMEDY),
-    ENGINE_ERROR: Cause(False, "The engine ended the turn with an error.", "Read vLLM's own lines at that time."),
-    REFUSED_REQUEST: Cause(
-        False,
-        "A request got an error status.",
-        "Mend what the reason names. `hermes-xml check FILE` finds it in a capture.",
-    ),
-    SERVER_ERROR: Cause(False, "The plugin logged an error.", _AS_THE_LINE_SAYS),
-    SERVER_WARNING: Cause(False, "The plugin logged a warning.", _AS_THE_LINE_SAYS),
-}
-_BY_REASON = (REFUSED_REQUEST, SERVER_ERROR, SERVER_WARNING)
 _MENDED_BY_SETTINGS = frozenset(
     (
-        *_OTHER_CAUSES,
+        *OTHER_CAUSES,
         *STEERED_CALL,
         "cut_call",
         "json_body",
@@ -111,7 +83,7 @@ def summarise(records: Iterable[Record]) -> Json:
 
 
 def _add(groups: dict[_GroupKey, _Group], incident: Incident) -> _GroupKey:
-    reason = _NUMBER.sub("N", incident.detail) if incident.cause in _BY_REASON else ""
+    reason = _NUMBER.sub("N", incident.detail) if incident.cause in GROUPED_BY_REASON else ""
     was_refused = incident.refuse_steered and incident.cause in STEERED_CALL
     key = _GroupKey(incident.cause, incident.tool, incident.key, reason, was_refused)
     if key not in groups and len(groups) >= _MOST_GROUPS:
@@ -145,7 +117,7 @@ def _described(key: _GroupKey, group: _Group, hours: list[datetime], counts_turn
 
 
 def _cause(name: str) -> Cause:
-    return CAUSES.get(cast(Code, name)) or _OTHER_CAUSES.get(name, _UNKNOWN)
+    return CAUSES.get(cast(Code, name)) or OTHER_CAUSES.get(name, _UNKNOWN)
 
 
 def _needs_setting(incident: Incident) -> bool:
