@@ -84,7 +84,7 @@ def _add_demo(subparsers: _Subparsers) -> None:
     )
     parser.add_argument("--model", default=SMALL_MODEL, help="a ChatML model, by name or folder (default: %(default)s)")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
-    parser.set_defaults(module="demo.command")
+    parser.set_defaults(module="demo")
 
 
 def _add_probe(subparsers: _Subparsers) -> None:

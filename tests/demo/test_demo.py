@@ -3,9 +3,9 @@ import json
 import pytest
 import torch
 
+from hermes_xml.cli import demo
 from hermes_xml.cli.client.completion import Completion
-from hermes_xml.cli.demo import command, engines
-from hermes_xml.cli.demo.report import kept_its_promises, print_report
+from hermes_xml.cli.demo import kept_its_promises, print_report
 from hermes_xml.cli.download import SMALL_MODEL, fetch_model
 from hermes_xml.cli.main import main
 from hermes_xml.cli.samples import drifted_call
@@ -14,8 +14,8 @@ from hermes_xml.grammar import render_call
 
 @pytest.fixture
 def without_vllm(monkeypatch):
-    monkeypatch.setattr(command, "has_vllm", lambda: False)
-    monkeypatch.setattr(command, "DRIFT_PROMPTS", command.DRIFT_PROMPTS[:1])
+    monkeypatch.setattr(demo, "has_vllm", lambda: False)
+    monkeypatch.setattr(demo, "DRIFT_PROMPTS", demo.DRIFT_PROMPTS[:1])
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # On a busy machine torch's threads mostly wait for each other.
     yield
@@ -44,15 +44,15 @@ def test_without_vllm_the_demo_says_so_and_still_masks(without_vllm, capsys):
 
 def test_stocks_parser_reads_a_clean_call_and_loses_a_drifted_value():
     def read(text):
-        attempt = engines.DemoAttempt(text, Completion(), 1)
-        return json.loads(engines.as_stock_reads_it(attempt, fetch_model(SMALL_MODEL)).reply.calls[0].arguments)
+        attempt = demo.DemoAttempt(text, Completion(), 1)
+        return json.loads(demo.as_stock_reads_it(attempt, fetch_model(SMALL_MODEL)).reply.calls[0].arguments)
 
     assert read(render_call("start_timer", {"minutes": 12})) == {"minutes": 12}
     assert read(drifted_call("start_timer", {"minutes": 12}, 0)) == {}
 
 
 def test_a_masked_reply_with_no_valid_call_fails_the_demo(without_vllm, monkeypatch, capsys):
-    monkeypatch.setattr(engines, "MAX_TOKENS", 3)
+    monkeypatch.setattr(demo, "MAX_TOKENS", 3)
     assert main(["demo"]) == 1
     assert "0/1 at our default" in " ".join(capsys.readouterr().out.split())
 
