@@ -42,16 +42,10 @@ class Options:
         options = self
         for name, value in (xargs or {}).items():
             if setting := _BY_XARG.get(name):
-                options = replace(options, **{setting.field: self._read_xarg(setting, name, value)})
+                options = replace(options, **{setting.field: setting.read(name, value)})
             elif name.startswith("hermes_xml") and name != CONTEXT_ID:
                 raise ValueError(f"vllm_xargs has no option {name!r:.80}: use one of {', '.join(_BY_XARG)}")
         return options
-
-    def _read_xarg(self, setting: "OptionSource", name: str, value: object) -> Any:
-        try:
-            return setting.read(name, value)
-        except ValueError as error:  # `probe` reads the server's level from this
-            raise ValueError(f"{error} (the default here: {str(getattr(self, setting.field)).lower()})") from None
 
     def turn(self, tool_choice: ToolChoice, *, parallel: bool) -> Turn:
         """What a request asks of its turn, before it is known where the prompt leaves the model."""

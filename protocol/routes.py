@@ -20,6 +20,8 @@ _MESSAGES_BLOCKS = ("tool_use", "tool_result", "image")
 
 PROBE_HEADER = "x-hermes-xml-probe"
 """Our own commands send it. They provoke faults on purpose, and those are not the server's."""
+LEVEL_HEADER = "x-hermes-xml-level"
+"""The reply to such a request has the server's default level in it."""
 
 
 class RequestError(ValueError):

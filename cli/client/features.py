@@ -1,7 +1,6 @@
 """What a server has, found from outside."""
 
 import json
-import re
 from typing import NamedTuple
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -9,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from hermes_xml.cli.client.completion import MALFORMED
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.json_types import chat_tool
+from hermes_xml.protocol.routes import LEVEL_HEADER
 
 
 class DraftCounts(NamedTuple):
@@ -23,11 +23,7 @@ class DraftCounts(NamedTuple):
 
 
 def has_plugin(server: Server, model: str) -> bool:
-    return plugin_level(server, model) is not None
-
-
-def plugin_level(server: Server, model: str) -> str | None:
-    """None if the parser is not ours. Only ours refuses a level that does not exist, and names its own as it does."""
+    """Only our parser refuses a level that does not exist. That shows even through a proxy that drops headers."""
     body = {
         "model": model,
         "messages": [{"role": "user", "content": "Hello."}],
@@ -36,10 +32,12 @@ def plugin_level(server: Server, model: str) -> str | None:
         "vllm_xargs": {"hermes_xml_constrain": "probe"},
     }
     reply = server.chat(body)
-    if not (reply.status == 400 and "hermes_xml_constrain" in reply.error.lower() and "schema" in reply.error):
-        return None
-    named = re.search(r"the default here: ([a-z]+)", reply.error)
-    return named[1] if named else "unknown"
+    return reply.status == 400 and "hermes_xml_constrain" in reply.error.lower() and "schema" in reply.error
+
+
+def plugin_level(server: Server, model: str) -> str | None:
+    """None if the parser is not ours, and `unknown` if the header that names the level does not arrive."""
+    return (server.header("/v1/models", LEVEL_HEADER) or "unknown") if has_plugin(server, model) else None
 
 
 def has_tool_drafts(server: Server) -> bool:

@@ -10,7 +10,7 @@ import re
 import ssl
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 
@@ -102,6 +102,11 @@ class Server:
                 return _body(response).decode(errors="replace") if response.status_code == 200 else None
         except (ConnectionError, CommandError):
             return None
+
+    def header(self, path: str, name: str) -> str | None:
+        with suppress(ConnectionError, CommandError), self._exchange(path) as response:
+            return str(response.headers.get(name, "")) or None
+        return None
 
     def text_of(self, model: str, tokens: list[int]) -> str | None:
         """None if the server does not offer vLLM's /detokenize."""

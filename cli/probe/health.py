@@ -79,7 +79,7 @@ def repeat_calls(server: Server, base: Json, passes: int, stream: bool) -> Itera
 
 
 def assess(level: str | None, template: TemplateFinding, mask: MaskFinding, faults: list[ReplyFault]) -> Health:
-    """`level` is None for a server with another parser."""
+    """`level` is None for a server with another parser. An unknown one is taken for the default."""
     kinds = {fault.kind for fault in faults}
     if "broken" in kinds:
         return Health(False, "Not fixed: replies break off on their way here.", "Probe vLLM's own port.")
@@ -92,7 +92,7 @@ def assess(level: str | None, template: TemplateFinding, mask: MaskFinding, faul
     if lacks_mask:
         fix = "Unset HERMES_XML_CONSTRAIN on the server, and read its start-up log for a warning from hermes_xml."
         return Health(False, f"Not fixed: the mask is {mask.state}.", fix)
-    if kinds - (_CHOICES_AT_FORM if level == "form" else _CHOICES_UNDER_THE_MASK):
+    if kinds - (_CHOICES_AT_FORM if level in ("form", "unknown") else _CHOICES_UNDER_THE_MASK):
         return Health(False, "Not fixed: calls fail.", "The server's log gives the cause of each.")
     if faults:
         summary = f"The mask is {mask.state} and no call is malformed, but the model did not make the call asked for."

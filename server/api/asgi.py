@@ -57,6 +57,15 @@ def after(wait: Callable[[], Awaitable[None]], send: Send) -> Send:
     return wait_and_send
 
 
+def with_header(send: Send, name: str, value: str) -> Send:
+    async def send_with_header(message: Message) -> None:
+        if message["type"] == START:
+            message = {**message, "headers": [*message["headers"], (name.encode(), value.encode())]}
+        await send(message)
+
+    return send_with_header
+
+
 def noting_refusals(send: Send, note: Callable[[int, str], None]) -> Send:
     """`note` gets the status and the message of an error."""
     status = 200

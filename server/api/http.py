@@ -8,6 +8,7 @@ from hermes_xml.protocol.rewrites.older_shapes import has_only_functions
 from hermes_xml.protocol.rewrites.walk import map_entries
 from hermes_xml.protocol.routes import (
     CHAT,
+    LEVEL_HEADER,
     MESSAGES,
     PROBE_HEADER,
     RESPONSES,
@@ -24,6 +25,7 @@ from hermes_xml.server.api.body import rewritten_body, target_for
 from hermes_xml.server.api.editors import DerenderedCut, FunctionCallReply, MessagesProblems, ResponsesRestorer
 from hermes_xml.server.api.errors import status_for
 from hermes_xml.server.api.heartbeat import Heartbeat
+from hermes_xml.server.api.preprocess import default_level
 from hermes_xml.server.capture.recorder import Recorder, capture_store
 from hermes_xml.server.context import Connection, current_connection
 from hermes_xml.server.patch import Function, patch
@@ -65,6 +67,9 @@ def _wrap_routes(handle: Function) -> Function:
 
     @wraps(handle)
     async def handle_route(endpoint: Any, scope: Message, receive: Receive, send: Send) -> None:
+        is_probe = PROBE_HEADER.encode() in dict(scope["headers"])
+        if is_probe:
+            send = asgi.with_header(send, LEVEL_HEADER, default_level())
         route = _PATHS.get(endpoint.path)
         if endpoint.path == f"{CHAT}/derender":
             send = asgi.EditingSend(send, DerenderedCut())
@@ -76,7 +81,7 @@ def _wrap_routes(handle: Function) -> Function:
             return
         generates = endpoint.path == route
         recorder = Recorder(store, route, text) if store and generates else None
-        reporter = Reporter(recorder, is_probe=PROBE_HEADER.encode() in dict(scope["headers"]))
+        reporter = Reporter(recorder, is_probe)
         if recorder:
             send = asgi.after(reporter.wait_for_captures, send)
         if generates:

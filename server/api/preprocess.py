@@ -34,6 +34,10 @@ def use_planner(planner: Planner) -> None:
     _planner = planner
 
 
+def default_level() -> str:
+    return _planner.options.level
+
+
 def reads_every_request() -> bool:
     return _planner.reads_every_request
 

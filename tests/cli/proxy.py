@@ -7,6 +7,8 @@ from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+from hermes_xml.protocol.routes import LEVEL_HEADER, PROBE_HEADER
+
 
 @contextmanager
 def listen(respond):
@@ -43,18 +45,27 @@ def answer(status, text="", **headers):
     return respond
 
 
-def forward(url, edit=lambda body: body, deliver=lambda body, data: data, pages=lambda path, data: data):
+def forward(
+    url,
+    edit=lambda body: body,
+    deliver=lambda body, data: data,
+    pages=lambda path, data: data,
+    headers=(PROBE_HEADER, LEVEL_HEADER),
+):
     """Pass requests for a model on to `url` through `edit`, their replies back through `deliver`, and the rest
-    through `pages`."""
+    through `pages`. Only these `headers` get through."""
 
     def respond(handler, body):
         with closing(HTTPConnection(urlsplit(url).netloc)) as upstream:
             is_api = body and handler.path.startswith("/v1/")
             sent = body and json.dumps(edit(body) if is_api else body)
-            upstream.request(handler.command, handler.path, sent, {"Content-Type": "application/json"})
+            passed = {name: handler.headers[name] for name in headers if name in handler.headers}
+            upstream.request(handler.command, handler.path, sent, {"Content-Type": "application/json", **passed})
             response = upstream.getresponse()
             data = response.read()
         handler.send_response(response.status)
+        for name in filter(response.getheader, headers):
+            handler.send_header(name, response.getheader(name))
         handler.end_headers()
         handler.wfile.write(deliver(body, data) if is_api else pages(handler.path, data))
 

@@ -6,12 +6,14 @@ The probe's own prompts carry no script, so a proxy adds one: that is how a test
 import itertools
 import json
 
+import httpx
 import pytest
 
 from benchmarks.scripted import load_tokenizer, script
 from hermes_xml.cli.client.server import Server
 from hermes_xml.cli.probe.health import BOOKING, force_close
 from hermes_xml.grammar import render_call
+from hermes_xml.protocol.routes import LEVEL_HEADER, PROBE_HEADER
 from tests.cli.proxy import forward, listen
 from tests.cli.samples import user
 from tests.cli.scripts import TYPES, UNMASKED, ask_for_json, cut_streams, with_reply
@@ -32,6 +34,12 @@ def test_a_healthy_server(probe):
     assert report.json["calls"] == {mode: {"passes": 3, "faults": []} for mode in ("whole", "streamed")}
     assert (report.json["forced_close"]["state"], report.json["forced_close"]["valid"]) == ("skipped", None)
     assert "does not reason" in report.json["forced_close"]["evidence"]
+
+
+def test_only_a_probe_is_told_the_level(server):
+    for headers, level in (({PROBE_HEADER: "1"}, "form"), ({}, None)):
+        reply = httpx.get(f"{server.url}/v1/models", headers=headers, trust_env=False)
+        assert (reply.status_code, reply.headers.get(LEVEL_HEADER)) == (200, level)
 
 
 def test_right_calls_with_no_mask_are_not_taken_for_a_mask(probe):
@@ -102,13 +110,15 @@ def test_the_mask_shows_at_a_level_that_forces_values_too(probe):
     assert (report.code, report.json["plugin"], report.json["mask"]["state"]) == (0, True, "on")
 
 
-def test_a_value_that_form_passes_on_is_the_models_slip(probe):
+@pytest.mark.parametrize(("proxy", "level"), [({}, "form"), ({"headers": ()}, "unknown")])
+def test_a_value_that_form_passes_on_is_the_models_slip(probe, proxy, level):
     def miscounts(body):
         if "book_ferry" in body["messages"][-1]["content"]:
             return with_reply(body, render_call("book_ferry", {**BOOKING, "seats": "three"}))
         return obedient(body)
 
-    report = probe(edit=miscounts)
+    report = probe(edit=miscounts, **proxy)
+    assert (report.json["plugin"], report.json["level"]) == (True, level)
     assert (report.code, report.json["calls"]["whole"]["faults"][0]["kind"]) == (3, "misshapen")
 
 
