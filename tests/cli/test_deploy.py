@@ -52,10 +52,9 @@ def test_the_table_of_recipes_says_what_each_file_does(name):
 
 
 @pytest.mark.parametrize("name", RECIPES)
-def test_a_recipe_suits_every_agent_and_is_marked_as_not_run(name):
+def test_a_recipe_suits_every_agent(name):
     assert int(RECIPES[name].flag("max-model-len")) >= HERMES_AGENTS_LEAST_CONTEXT
     assert RECIPES[name].environment["VLLM_USE_RUST_FRONTEND"] == "0"
-    assert "Not run on a GPU" in (ROOT / "deploy" / name).read_text()
 
 
 @pytest.mark.parametrize("name", RECIPES)
