@@ -146,7 +146,7 @@ exit code: 0 no errors, 1 at least one error, 2 the input cannot be read""",
     )
     parser.add_argument("file", nargs="?", metavar="FILE", help="tools, a request or a capture; - for standard input")
     parser.add_argument("--template", metavar="PATH", help="also check a chat template: a file, a folder or a Hub id")
-    parser.add_argument("--level", choices=MASKED_LEVELS, help="default: the request's level, else types")
+    parser.add_argument("--level", choices=MASKED_LEVELS, help=f"default: the request's level, else {DEFAULT_LEVEL}")
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     parser.set_defaults(module="check")
 
