@@ -6,10 +6,9 @@ from itertools import takewhile
 from typing import Any
 
 from hermes_xml.grammar.format.tags import RESULT
-from hermes_xml.protocol.rewrites.notes import unreadable
 from hermes_xml.protocol.rewrites.results import opens_with_result, wraps_results
 from hermes_xml.protocol.rewrites.target import Target
-from hermes_xml.protocol.rewrites.walk import TOOL_CHANGES, as_parts, map_entries, text_part, unglued
+from hermes_xml.protocol.rewrites.walk import TOOL_CHANGES, as_parts, map_entries, text_part, unglued, unreadable
 from hermes_xml.protocol.routes import Json, is_instruction, objects_in, text_of
 
 _NOTE = "<system_message>\n{}\n</system_message>"
@@ -60,10 +59,6 @@ def with_system_items_carried(body: Json, target: Target) -> Json:
         return {"type": "function_call_output", "call_id": _CARRIER_ID, "output": item["content"]}
 
     return map_entries(body, carry) if target.stores_responses else body
-
-
-def with_carried_messages_restored(chat: Json, _: Target) -> Json:
-    return map_entries(chat, restored)
 
 
 def restored(message: Json) -> Json:

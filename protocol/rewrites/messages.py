@@ -1,6 +1,5 @@
 """Rewrites of single messages, and of the options, that a chat template is about to render."""
 
-import json
 import re
 from collections import Counter
 from itertools import pairwise
@@ -8,11 +7,19 @@ from typing import Any
 
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.parsing.cut_ending import CUT_KEY
-from hermes_xml.protocol.rewrites.notes import surplus, unreadable
+from hermes_xml.protocol.refused_call import read_returned
 from hermes_xml.protocol.rewrites.results import holds_images_of
 from hermes_xml.protocol.rewrites.target import CONTINUE, EFFORTS, Target
-from hermes_xml.protocol.rewrites.walk import as_parts, map_entries, map_parts, text_part, without_arguments, would_glue
-from hermes_xml.protocol.routes import Json, objects_in, text_of
+from hermes_xml.protocol.rewrites.walk import (
+    as_parts,
+    map_entries,
+    map_parts,
+    surplus,
+    text_part,
+    unreadable,
+    would_glue,
+)
+from hermes_xml.protocol.routes import Json, json_object, objects_in, text_of
 
 _MEDIA = {
     **dict.fromkeys(("image_url", "input_image", "image"), "image"),
@@ -43,23 +50,14 @@ def joined(first: Json, second: Json) -> Json | None:
     return first | second | ({"tool_calls": calls} if calls else {})
 
 
-def with_cut_calls_emptied(chat: Json, _: Target) -> Json:
-    def emptied(call: Json) -> Json:
-        return without_arguments(call) if _was_cut(call) else call
-
-    return map_entries(chat, lambda message: map_parts(message, emptied, "tool_calls"))
-
-
-def _was_cut(call: Json) -> bool:
-    """Its arguments are not a JSON object, or the client has closed them, and they bear our mark."""
+def emptied_if_cut(call: Json) -> Json:
+    """A cut call's arguments are not a JSON object, or the client has closed them, and they bear our mark."""
     function = call.get("function")
     if not isinstance(function, dict) or not isinstance(function.get("arguments"), str):
-        return False
-    try:
-        arguments = json.loads(function["arguments"])
-    except (ValueError, RecursionError):
-        return True
-    return not isinstance(arguments, dict) or CUT_KEY in arguments
+        return call
+    arguments = json_object(function["arguments"])
+    was_cut = arguments is None or CUT_KEY in arguments
+    return {**call, "function": {**function, "arguments": "{}"}} if was_cut else call
 
 
 def with_references_as_text(chat: Json, target: Target) -> Json:
@@ -74,25 +72,17 @@ def with_references_as_text(chat: Json, target: Target) -> Json:
     return map_entries(chat, lambda message: map_parts(message, as_text))
 
 
-def with_parts_unglued(chat: Json, _: Target) -> Json:
+def with_parts_unglued(message: Json) -> Json:
     """Only parts that would run into each other become one, so that other prompts stay as they are."""
-
-    def unglued_message(message: Json) -> Json:
-        if not isinstance(message.get("content"), list):
-            return message
-        runs: list[list[Any]] = []
-        for before, part in pairwise([None, *message["content"]]):
-            if would_glue(_own_text(before), _own_text(part)):
-                runs[-1].append(part)
-            else:
-                runs.append([part])
-        return {**message, "content": [text_part(text_of(run)) if run[1:] else run[0] for run in runs]}
-
-    return map_entries(chat, unglued_message)
-
-
-def _own_text(part: object) -> str:
-    return text_of([part])
+    if not isinstance(message.get("content"), list):
+        return message
+    runs: list[list[Any]] = []
+    for before, part in pairwise([None, *message["content"]]):
+        if would_glue(text_of([before]), text_of([part])):
+            runs[-1].append(part)
+        else:
+            runs.append([part])
+    return {**message, "content": [text_part(text_of(run)) if run[1:] else run[0] for run in runs]}
 
 
 def with_media_as_notes(chat: Json, target: Target) -> Json:
@@ -171,3 +161,28 @@ def with_nearest_effort(chat: Json, target: Target) -> Json:
         return chat
     nearest = min(known, key=lambda each: abs(EFFORTS.index(each) - EFFORTS.index(effort)))
     return {**chat, "options": {"enable_thinking": effort != "none", **options, "reasoning_effort": nearest}}
+
+
+def with_refused_calls_explained(chat: Json, _: Target) -> Json:
+    """Show the model a refused call as it wrote it, and why it was not run. The client knows neither.
+
+    The notice takes the place of the client's own error. Some clients use an id again in each turn.
+    """
+    messages = []
+    notices: dict[str, str | None] = {}
+    for message in chat["messages"]:
+        if calls := objects_in(message.get("tool_calls")):
+            returned = [(call, read_returned(call)) for call in calls]
+            notices |= {str(call.get("id")): refused and refused.notice for call, refused in returned}
+            if any(refused for _, refused in returned):
+                written = [{**call, "function": refused.function} if refused else call for call, refused in returned]
+                message = {**message, "tool_calls": written}
+        elif message.get("role") == "tool" and (notice := notices.get(str(message.get("tool_call_id")))):
+            message = message if _is_handoff(message) else {**message, "content": notice}
+        messages.append(message)
+    return {**chat, "messages": messages}
+
+
+def _is_handoff(result: Json) -> bool:
+    """The OpenAI Agents SDK reads no arguments of a plain handoff, so it makes one that was refused."""
+    return (json_object(text_of(result.get("content"))) or {}).keys() == {"assistant"}

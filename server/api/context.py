@@ -12,12 +12,12 @@ from uuid import uuid4
 from weakref import WeakValueDictionary
 
 from hermes_xml.grammar.schema.checking import CheckBudget
-from hermes_xml.server.instructions import context_id
 from hermes_xml.protocol.xargs import CONTEXT_ID
 from hermes_xml.server.api.choice import ChoiceReader
 from hermes_xml.server.api.plan import Plan
 from hermes_xml.server.api.report import Reporter
 from hermes_xml.server.api.turn import ChoiceEnd, FinishedTurn
+from hermes_xml.server.instructions import context_id
 
 
 class Connection(NamedTuple):

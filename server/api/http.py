@@ -14,6 +14,7 @@ from hermes_xml.protocol.rewrites.tools import has_tools
 from hermes_xml.protocol.rewrites.walk import map_entries
 from hermes_xml.protocol.routes import (
     CHAT,
+    LEVEL_HEADER,
     MESSAGES,
     PROBE_HEADER,
     RESPONSES,
@@ -32,7 +33,7 @@ from hermes_xml.server.api import asgi
 from hermes_xml.server.api.asgi import Heartbeat, Message, Receive, Send
 from hermes_xml.server.api.capture import Recorder, capture_store
 from hermes_xml.server.api.context import Connection, current_connection
-from hermes_xml.server.api.preprocess import reads_every_request
+from hermes_xml.server.api.preprocess import default_level, reads_every_request
 from hermes_xml.server.api.replies import (
     DerenderedCut,
     FunctionCallReply,
@@ -73,6 +74,9 @@ def _wrap_routes(handle: Function) -> Function:
 
     @wraps(handle)
     async def handle_route(endpoint: Any, scope: Message, receive: Receive, send: Send) -> None:
+        is_probe = PROBE_HEADER.encode() in dict(scope["headers"])
+        if is_probe:
+            send = asgi.with_header(send, LEVEL_HEADER, default_level())
         route = _PATHS.get(endpoint.path)
         if endpoint.path == f"{CHAT}/derender":
             send = asgi.EditingSend(send, DerenderedCut())
@@ -87,7 +91,7 @@ def _wrap_routes(handle: Function) -> Function:
             return
         generates = endpoint.path == route
         recorder = Recorder(store, route, text) if store and generates else None
-        reporter = Reporter(recorder, is_probe=PROBE_HEADER.encode() in dict(scope["headers"]))
+        reporter = Reporter(recorder, is_probe)
         if recorder:
             send = asgi.after(reporter.wait_for_captures, send)
         if generates:

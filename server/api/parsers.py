@@ -15,8 +15,8 @@ from hermes_xml.server.api.choice import ChoiceReader
 from hermes_xml.server.api.constraint import constrain
 from hermes_xml.server.api.context import RequestContext, context_of
 from hermes_xml.server.api.plan import Planner
-from hermes_xml.server.api.turn import ChoiceEnd, DeltaMessage, function_calls, merge
 from hermes_xml.server.api.relay import Step
+from hermes_xml.server.api.turn import ChoiceEnd, DeltaMessage, function_calls, merge
 from hermes_xml.server.patch import require_vital_patches
 from hermes_xml.server.symbols import api_class
 from hermes_xml.server.vocabulary import Vocabulary, vocabulary_of

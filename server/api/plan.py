@@ -8,7 +8,7 @@ from typing import Any, Literal
 from hermes_xml.grammar import ReasoningState, Toolset, Turn, read_tools
 from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.repeats import CallKey
-from hermes_xml.protocol.tool_choice import ToolChoice, read_tool_choice
+from hermes_xml.protocol.tools import ToolChoice, read_tool_choice
 from hermes_xml.server.symbols import XGRAMMAR_MODULE, find
 
 Splitter = Literal["plugin", "vllm", "nobody"]

@@ -8,7 +8,7 @@ from typing import Any
 from hermes_xml.grammar.format.tags import CALL, FUNCTION
 from hermes_xml.parsing import parse
 from hermes_xml.protocol.repeats import next_in_cycle
-from hermes_xml.protocol.rewrites.notes import notes_in
+from hermes_xml.protocol.rewrites.walk import notes_in
 from hermes_xml.protocol.routes import Json, RequestError
 from hermes_xml.server.api.capture import recorder_for
 from hermes_xml.server.api.chat_template import ARE_IN_RENDERER, renderers_settings, settings_in_request
@@ -30,6 +30,10 @@ _planner: Planner
 def use_planner(planner: Planner) -> None:
     global _planner
     _planner = planner
+
+
+def default_level() -> str:
+    return _planner.options.level
 
 
 def reads_every_request() -> bool:

@@ -1,4 +1,4 @@
-"""A request of any route as the server comes to see it, for programs that have no vLLM.
+"""A request of any route as the server comes to see it, and its prompt, for programs with no vLLM and no tokenizer.
 
 The body gets the server's own rewrites. It is then restated in the chat form, as the newest vLLM does.
 """
@@ -6,14 +6,15 @@ The body gets the server's own rewrites. It is then restated in the chat form, a
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from hermes_xml.protocol.chat_template import ChatTemplate
 from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.rewrites.instructions import restored, system_text
 from hermes_xml.protocol.rewrites.messages import joined
-from hermes_xml.protocol.rewrites.table import Rewrite, rewrite_body
-from hermes_xml.protocol.rewrites.target import Target
+from hermes_xml.protocol.rewrites.table import Conversation, Rewrite, rewrite_body, rewrite_conversation
+from hermes_xml.protocol.rewrites.target import EFFORTS, ControlTokens, Target, Unsupported
 from hermes_xml.protocol.rewrites.tools import loaded_tools
 from hermes_xml.protocol.routes import (
     CHAT,
@@ -27,17 +28,51 @@ from hermes_xml.protocol.routes import (
     route_of,
     text_of,
 )
-from hermes_xml.protocol.tool_choice import ToolChoice, read_tool_choice
-from hermes_xml.protocol.tools import as_function, chat_tool, flat_name, for_prompt, members
+from hermes_xml.protocol.tools import (
+    ToolChoice,
+    as_function,
+    chat_call,
+    chat_tool,
+    flat_name,
+    for_prompt,
+    members,
+    read_tool_choice,
+)
 
 _MESSAGES_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 
+_QWEN_NAMES = "endoftext im_start im_end vision_start vision_end image_pad video_pad fim_prefix fim_middle fim_suffix"
+QWEN_TOKENS = ControlTokens.of((f"<|{name}|>" for name in _QWEN_NAMES.split()), "<|object_ref_start|>")
+"""With no tokenizer to ask, the commands take the commonest of Qwen's."""
+QWEN_TEMPLATES = Unsupported(
+    instructions=frozenset({("system", "leading"), ("system", "late")}),
+    developer_role=True,
+    tool_references=True,
+    call_ids=True,
+    quoted_think=True,
+    no_question=True,
+    efforts=frozenset(EFFORTS) - {"low", "medium", "xhigh"},
+)
+"""What one or another of Qwen's templates cannot take."""
 
-class Placed(NamedTuple):
-    """A chat message, and its place in the request as written, such as `input[3]`."""
 
+class ChatMessage(NamedTuple):
     where: str
+    """Its place in the request as written, such as `input[3]`."""
     body: Json
+
+    @property
+    def role(self) -> str:
+        return str(self.body.get("role"))
+
+    @property
+    def text(self) -> str:
+        return text_of(self.body.get("content"))
+
+    @property
+    def calls(self) -> list[Json]:
+        """The well-formed ones. The capture of a refused request may hold others."""
+        return [call for call in objects_in(self.body.get("tool_calls")) if isinstance(call.get("function"), dict)]
 
 
 @dataclass(frozen=True)
@@ -48,7 +83,7 @@ class View:
     declared: list[Json]
     """In the chat shape, as the mask reads them, whatever the `tool_choice`."""
     tool_choice: ToolChoice
-    messages: list[Placed]
+    messages: list[ChatMessage]
     left_out: tuple[str, ...]
     parallel: bool
     template_options: Json
@@ -127,23 +162,19 @@ def _listed(body: Json, key: str, route: Route) -> Iterator[tuple[str, Json]]:
             yield f"{key}[{index}]", rewritten
 
 
-def _call(call_id: Any, name: Any, arguments: Any) -> Json:
-    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
-
-
 def _result(call_id: Any, content: Any) -> Json:
     return {"role": "tool", "tool_call_id": call_id, "content": content}
 
 
-def _from_chat(body: Json) -> Iterator[Placed]:
-    return (Placed(where, message) for where, message in _listed(body, "messages", CHAT))
+def _from_chat(body: Json) -> Iterator[ChatMessage]:
+    return (ChatMessage(where, message) for where, message in _listed(body, "messages", CHAT))
 
 
-def _from_messages(body: Json) -> Iterator[Placed]:
+def _from_messages(body: Json) -> Iterator[ChatMessage]:
     if system := system_text(body.get("system")):
-        yield Placed("system", {"role": "system", "content": system})
+        yield ChatMessage("system", {"role": "system", "content": system})
     for where, message in _listed(body, "messages", MESSAGES):
-        yield from (Placed(where, restored(each)) for each in _from_blocks(message["role"], message["content"]))
+        yield from (ChatMessage(where, restored(each)) for each in _from_blocks(message["role"], message["content"]))
 
 
 def _from_blocks(role: str, content: Any) -> Iterator[Json]:
@@ -158,7 +189,7 @@ def _from_blocks(role: str, content: Any) -> Iterator[Json]:
             case "tool_result":
                 yield _result(block.get("tool_use_id"), _result_parts(block.get("content")))
             case "tool_use":
-                call = _call(block.get("id"), block.get("name"), json.dumps(block.get("input")))
+                call = chat_call(block.get("id"), block.get("name"), json.dumps(block.get("input")))
                 message.setdefault("tool_calls", []).append(call)
             case "thinking":
                 message["reasoning"] = message.get("reasoning", "") + block["thinking"]
@@ -174,19 +205,19 @@ def _result_parts(content: Any) -> Any:
     return [{**part, "name": part["tool_name"]} if "tool_name" in part else part for part in content]
 
 
-def _from_responses(body: Json) -> Iterator[Placed]:
+def _from_responses(body: Json) -> Iterator[ChatMessage]:
     if body.get("instructions"):
-        yield Placed("instructions", {"role": "system", "content": body["instructions"]})
+        yield ChatMessage("instructions", {"role": "system", "content": body["instructions"]})
     if isinstance(body.get("input"), str):
-        yield Placed("input", {"role": "user", "content": body["input"]})
+        yield ChatMessage("input", {"role": "user", "content": body["input"]})
         return
-    messages: list[Placed] = []
+    messages: list[ChatMessage] = []
     for where, item in _listed(body, "input", RESPONSES):
         message = _from_item(item)
         if messages and (both := joined(messages[-1].body, message)):
-            messages[-1] = Placed(messages[-1].where, both)
+            messages[-1] = ChatMessage(messages[-1].where, both)
         else:
-            messages.append(Placed(where, message))
+            messages.append(ChatMessage(where, message))
     yield from messages
 
 
@@ -194,9 +225,9 @@ def _from_item(item: Json) -> Json:
     match item.get("type"):
         case "function_call":
             name = flat_name(item.get("namespace"), item["name"])
-            return {"role": "assistant", "tool_calls": [_call(item.get("call_id"), name, item.get("arguments"))]}
+            return {"role": "assistant", "tool_calls": [chat_call(item.get("call_id"), name, item.get("arguments"))]}
         case "tool_search_call":
-            call = _call(item.get("call_id"), "tool_search", json.dumps(item.get("arguments")))
+            call = chat_call(item.get("call_id"), "tool_search", json.dumps(item.get("arguments")))
             return {"role": "assistant", "tool_calls": [call]}
         case "function_call_output":
             return _result(item.get("call_id"), item.get("output"))
@@ -209,3 +240,40 @@ def _from_item(item: Json) -> Json:
 
 
 _READERS = {CHAT: _from_chat, RESPONSES: _from_responses, MESSAGES: _from_messages}
+
+
+def conversation_of(view: View, unsupported: Unsupported) -> Conversation:
+    """What a template gets for a request, as the newest vLLM and our rewrites make it."""
+    messages = [message.body for message in view.messages]
+    target = Target(route=view.route, unsupported=unsupported, control_tokens=QWEN_TOKENS if view.escapes else None)
+    return rewrite_conversation(Conversation(messages, view.tools, view.template_options), target)
+
+
+def render_escaped(template: ChatTemplate, view: View) -> str:
+    """The prompt as a tokenizer gets it, with the separators of `QWEN_TOKENS`. Parts other than text are left out."""
+    chat = conversation_of(view, replace(template.unsupported, tool_references=True))
+    return template.render([_as_vllm_passes(message) for message in chat.messages], chat.tools or [], chat.options)
+
+
+def render_view(template: ChatTemplate, view: View) -> str:
+    """The prompt as the model reads it."""
+    prompt = render_escaped(template, view)
+    return prompt.replace(QWEN_TOKENS.separator, "") if view.escapes else prompt
+
+
+def _as_vllm_passes(message: Json) -> Json:
+    """The content as text, the reasoning under both its names, and the arguments of calls decoded."""
+    if not isinstance(message.get("content"), str | list | dict | None):
+        raise RequestError("a message's content must be a string or a list of parts")
+    body = {**message, "content": text_of(message.get("content"))}
+    if message.get("reasoning") is not None:
+        body["reasoning_content"] = message["reasoning"]
+    if calls := objects_in(body.pop("tool_calls", None)):
+        body["tool_calls"] = [{**call, "function": _decoded(call.get("function"))} for call in calls]
+    return body
+
+
+def _decoded(function: Any) -> Any:
+    if not isinstance(function, dict) or not isinstance(function.get("arguments"), str):
+        return function
+    return {**function, "arguments": json.loads(function["arguments"])}
