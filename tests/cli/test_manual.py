@@ -1,4 +1,4 @@
-"""The README and docs/commands.md say what the commands do."""
+"""The manual says what the commands do, names each setting, and has no dead link."""
 
 import re
 import shlex
@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from hermes_xml.protocol.options import SETTINGS
+
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/commands.md").read_text()
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.mark.parametrize("command", ["check", "parse"])
@@ -43,3 +46,41 @@ def test_one_install_command_stands_everywhere():
     for path in ("README.md", "docs/deployment.md", "deploy/Dockerfile"):
         text = (ROOT / path).read_text()
         assert text.count("uv pip install") == text.count(command) == 1
+
+
+def test_every_setting_is_listed():
+    page = (ROOT / "docs/options.md").read_text()
+    names = [name for setting in SETTINGS for name in (setting.variable, setting.xarg) if name]
+    assert [name for name in names if f"`{name}`" not in page] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_relative_link_resolves(page):
+    assert dead_links(page) == []
+
+
+def test_a_dead_link_would_show(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("# A `tool`'s name\n[a](#a-tools-name) [b](page.md#gone) [c](gone.md)\n```\n# Gone\n```\n")
+    assert dead_links(page) == ["page.md#gone", "gone.md"]
+
+
+def dead_links(page):
+    links = re.findall(r"\]\((?!\w+:)([^)\s]+)\)", outside_code_blocks(page))
+    return [link for link in links if not resolves(page, link)]
+
+
+def resolves(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.+)", outside_code_blocks(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def outside_code_blocks(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)

@@ -166,7 +166,7 @@ def test_a_named_tool_that_is_missing_is_refused(tokenizer):
 
 
 def test_the_example_in_the_docs(capsys):
-    page = (Path(__file__).parents[2] / "docs/transformers.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/python-api.md").read_text().partition("## With transformers")[2]
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     expected = r"""set_lamp \{"state": "(on|off)"\}\n"""
     assert re.fullmatch(expected, capsys.readouterr().out)

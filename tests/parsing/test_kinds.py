@@ -1,6 +1,7 @@
 """Neighbours of the kinds in outputs.jsonl, the problems that are reported, and how a call streams."""
 
 import logging
+import re
 from typing import get_args
 
 import pytest
@@ -449,4 +450,7 @@ def test_a_fault_in_the_parser_loses_no_text_and_logs_its_traceback(monkeypatch,
 def test_each_cause_is_documented(pytestconfig):
     assert set(CAUSES) == set(get_args(Code))
     page = (pytestconfig.rootpath / "docs" / "problems.md").read_text("utf-8")
-    assert [code for code in CAUSES if f"| `{code}` |" not in page] == []
+    listed = [re.findall(r"^- `(\w+)`:", half, re.MULTILINE) for half in page.split("\n## Failures\n")]
+    assert [sorted(half) for half in listed] == [
+        sorted(code for code, cause in CAUSES.items() if cause.repaired is repaired) for repaired in (True, False)
+    ]

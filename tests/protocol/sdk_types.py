@@ -21,14 +21,65 @@ REQUESTS = {
 }
 _HEADINGS = {CHAT: "Chat", RESPONSES: "Responses", MESSAGES: "Messages"}
 _PAGE = (Path(__file__).parents[2] / "docs/prompts.md").read_text()
+_PLACES = {"fields": "Field", "items": "Entry", "parts": "Part", "inside messages": "Inside", "tools": "Tool"}
+_FATES = {"Ignored": "ignored", "Rejected": "400"}
+# The manual says that all it does not list is served. Naming those here makes a field that an SDK adds fail a test.
+_SERVED = {
+    CHAT: {
+        ("Field", "read"): (
+            "messages model frequency_penalty logit_bias logprobs max_completion_tokens max_tokens n "
+            "parallel_tool_calls presence_penalty reasoning_effort response_format seed stop stream stream_options "
+            "temperature tool_choice tools top_logprobs top_p"
+        ),
+        ("Field", "rewritten"): "functions function_call",
+        ("Entry", "read"): "system user assistant tool",
+        ("Entry", "rewritten"): "developer function",
+        ("Part", "read"): "text image_url input_audio",
+        ("Part", "rewritten"): "file refusal",
+        ("Tool", "read"): "function",
+    },
+    RESPONSES: {
+        ("Field", "read"): (
+            "background include input instructions max_output_tokens model parallel_tool_calls previous_response_id "
+            "reasoning store stream temperature text tool_choice tools top_logprobs top_p truncation"
+        ),
+        ("Entry", "read"): "message reasoning function_call function_call_output tool_search_call tool_search_output",
+        ("Entry", "rewritten"): (
+            "additional_tools configuration_update custom_tool_call custom_tool_call_output *_call *_output program "
+            "mcp_* compaction current_time_reminder reasoning_deadline item_reference"
+        ),
+        ("Part", "read"): "input_text output_text input_image",
+        ("Part", "rewritten"): "input_audio input_file input_video_reference refusal",
+        ("Tool", "read"): "function namespace tool_search",
+        ("Tool", "rewritten"): "custom",
+    },
+    MESSAGES: {
+        ("Field", "read"): (
+            "max_tokens messages model output_config stop_sequences stream system thinking tool_choice tools"
+        ),
+        ("Entry", "read"): "user assistant",
+        ("Entry", "rewritten"): "system",
+        ("Part", "read"): "text image thinking tool_use tool_result tool_addition tool_removal",
+        ("Part", "rewritten"): (
+            "document search_result *_tool_use *_tool_result mcp_tool_listing container_upload compaction fallback"
+        ),
+        ("Tool", "read"): "custom",
+        ("Tool", "rewritten"): "bash_* text_editor_* memory_*",
+    },
+}
 
 
 def fate_of(route, place, name):
-    """None if the manual does not say. A name in full outranks a pattern."""
-    section = _PAGE.partition(f"\n### {_HEADINGS[route]}\n")[2].partition("\n#")[0]
-    rows = re.findall(rf"^\| {place} \| (\w+) \|(.*?)\|", section, re.MULTILINE)
-    fates = {pattern: fate for fate, names in rows for pattern in re.findall(r"`(.+?)`", names)}
+    """None if neither the manual nor `_SERVED` says. A name in full outranks a pattern."""
+    lists = {key: names.split() for key, names in _SERVED[route].items()} | _lists_in_manual(route)
+    fates = {pattern: fate for (where, fate), patterns in lists.items() if where == place for pattern in patterns}
     return fates.get(name) or next((fate for pattern, fate in fates.items() if fnmatchcase(name, pattern)), None)
+
+
+def _lists_in_manual(route):
+    section = _PAGE.partition(f"\n### {_HEADINGS[route]}\n")[2].partition("\n#")[0].replace("\n  ", " ")
+    items = re.findall(r"^- (\w+) ([\w ]+): (.*)", section, re.MULTILINE)
+    return {(_PLACES[place], _FATES[fate]): re.findall(r"`(.+?)`", names) for fate, place, names in items}
 
 
 def variants(hint):

@@ -1,4 +1,4 @@
-"""The manual's table of fields, against the SDKs' types. tests/live sends each kind of entry and part to a server."""
+"""The manual's lists of fields, against the SDKs' types. tests/live sends each kind of entry and part to a server."""
 
 import pytest
 

@@ -24,6 +24,11 @@ def test_the_make_targets_and_benchmarks_that_the_manual_shows_exist():
     assert [command for command in commands.shown_benchmarks() if not commands.takes_its_arguments(*command)] == []
 
 
+@pytest.mark.parametrize("area", ["commands", "python_api"])
+def test_the_manual_still_shows_each_released_name(area):
+    assert released(area).keys() - shown(released(area)).keys() == set()
+
+
 def test_only_what_the_manual_shows_is_recorded():
     kept = ["hermes-xml probe --request", "hermes_xml.parsing.parse(cut) default"]
     others = ["hermes-xml probe --unheard-of", "hermes_xml.parsing.parse(unheard_of) default"]
