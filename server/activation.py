@@ -1,13 +1,20 @@
 """The patches that every vLLM process gets. Each waits for a sign that the plugin is in use, and then loads more."""
 
+from __future__ import annotations
+
 from functools import cache, wraps
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from hermes_xml.server import NAME
 from hermes_xml.server.instructions import has_our_grammar, instructions_of, is_masked_from_first_token
 from hermes_xml.server.log import logger
 from hermes_xml.server.patch import Function, Stage, apply_patches, compat_modules, patch
+
+if TYPE_CHECKING:
+    from vllm import SamplingParams
+    from vllm.v1.core.sched.output import SchedulerOutput
+    from vllm.v1.engine import EngineCoreRequest
 
 IN_WORKER = "activation in workers"
 
@@ -22,12 +29,12 @@ IN_WORKER = "activation in workers"
 def _start_in_api_server(get_parser: Function) -> Function:
     @wraps(get_parser)
     def get_unified_parser(
-        manager: Any,
+        manager: type,
         tool_parser_name: str | None = None,
         reasoning_parser_name: str | None = None,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Any:
+        *args: object,
+        **kwargs: object,
+    ) -> object:
         composed = get_parser(manager, tool_parser_name, reasoning_parser_name, *args, **kwargs)
         if tool_parser_name != NAME or composed is None or composed.tool_parser_cls is None:
             return composed
@@ -48,7 +55,7 @@ def _start_in_api_server(get_parser: Function) -> Function:
 )
 def _start_in_engine(make_request: Function) -> Function:
     @wraps(make_request)
-    def from_engine_core_request(cls: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+    def from_engine_core_request(cls: type, request: EngineCoreRequest, *args: object, **kwargs: object) -> object:
         if has_our_grammar(request.sampling_params):
             _start("engine", "closing", "overrides")
         if is_masked_from_first_token(request.sampling_params):
@@ -68,7 +75,7 @@ def _start_in_engine(make_request: Function) -> Function:
 )
 def _start_in_worker(execute: Function) -> Function:
     @wraps(execute)
-    def execute_model(worker: Any, scheduler_output: Any, *args: Any, **kwargs: Any) -> Any:
+    def execute_model(worker: object, scheduler_output: SchedulerOutput, *args: object, **kwargs: object) -> object:
         for request in scheduler_output.scheduled_new_reqs:
             instructions = instructions_of(request.sampling_params)
             if instructions.reports_overrides:
@@ -80,7 +87,7 @@ def _start_in_worker(execute: Function) -> Function:
     return execute_model
 
 
-def _hide_budget_from_sampler(params: Any) -> None:
+def _hide_budget_from_sampler(params: SamplingParams) -> None:
     """vLLM's sampler would force `</think>` with no regard for a call, and again after a `<think>` in an argument.
 
     Only a worker can do this: a patched `SamplingParams.__post_init__` sets the budget anew in each process.

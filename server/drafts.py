@@ -4,9 +4,11 @@ The API server sends each request's signatures along. `engine/drafts.py` follows
 `worker/drafts.py` applies each correction on the device. docs/drafts.md says how to use it.
 """
 
+from __future__ import annotations
+
 import os
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING
 
 from prometheus_client import Counter
 
@@ -14,6 +16,10 @@ from hermes_xml.protocol.xargs import read_switch
 from hermes_xml.server.log import logger
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.symbols import find
+
+if TYPE_CHECKING:
+    from vllm.config import VllmConfig
+    from vllm.engine.arg_utils import EngineArgs
 
 METHOD = "hermes_xml"
 SCHEDULER = "hermes_xml.server.engine.drafts.CorrectingScheduler"
@@ -46,7 +52,7 @@ def register_method() -> None:
 )
 def _configure_drafts(create_config: Function) -> Function:
     @wraps(create_config)
-    def create_config_with_drafts(arguments: Any, *args: Any, **kwargs: Any) -> Any:
+    def create_config_with_drafts(arguments: EngineArgs, *args: object, **kwargs: object) -> object:
         over_mtp = read_switch(OVER_MTP, os.environ.get(OVER_MTP) or "0")
         if not over_mtp and _method_in(arguments) != METHOD:
             return create_config(arguments, *args, **kwargs)
@@ -64,11 +70,11 @@ def _configure_drafts(create_config: Function) -> Function:
     return create_config_with_drafts
 
 
-def _method_in(arguments: Any) -> object:
+def _method_in(arguments: EngineArgs) -> object:
     return getattr(arguments, "spec_method", None) or (arguments.speculative_config or {}).get("method")
 
 
-def find_obstacle(config: Any) -> str | None:
+def find_obstacle(config: VllmConfig) -> str | None:
     """What in a vLLM configuration stands in the way, and the remedy."""
     speculation, scheduling = config.speculative_config, config.scheduler_config
     if speculation is None or (speculation.custom_method or speculation.method) not in (METHOD, "mtp"):
@@ -94,7 +100,7 @@ def find_obstacle(config: Any) -> str | None:
     return None
 
 
-def _turn_on(config: Any) -> None:
+def _turn_on(config: VllmConfig) -> None:
     global drafted_requests
     config.scheduler_config.scheduler_cls = SCHEDULER
     if config.speculative_config.method == "mtp":

@@ -3,13 +3,20 @@
 Of all that the API server knows, they see only `SamplingParams.extra_args`.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import msgspec
 
 from hermes_xml.protocol.xargs import CONTEXT_ID
+from hermes_xml.server.vllm_types import Request
+
+if TYPE_CHECKING:
+    from vllm import SamplingParams
+    from vllm.v1.core.sched.output import SchedulerOutput
 
 INSTRUCTIONS = "hermes_xml_instructions"
 """The key of `Instructions`. They go as bytes, which no client's JSON can hold."""
@@ -42,13 +49,13 @@ class Instructions(msgspec.Struct, frozen=True, kw_only=True):
         return self.report in ("overrides", "every step")
 
 
-def instruct(params: Any, **changes: object) -> None:
+def instruct(params: SamplingParams, **changes: object) -> None:
     """Change these of the request's `Instructions`."""
     encoded = msgspec.msgpack.encode(msgspec.structs.replace(instructions_of(params), **changes))
     params.extra_args = {**params.extra_args, INSTRUCTIONS: encoded}  # a copy: it may be the request's `vllm_xargs`
 
 
-def instructions_of(params: Any) -> Instructions:
+def instructions_of(params: SamplingParams) -> Instructions:
     encoded = _extra_arg(params, INSTRUCTIONS)
     return _decode(encoded) if isinstance(encoded, bytes) else _NO_INSTRUCTIONS
 
@@ -66,15 +73,15 @@ def context_id(request: Request | SamplingParams) -> str:
     return found if isinstance(found, str) else ""
 
 
-def has_our_grammar(params: Any) -> bool:
+def has_our_grammar(params: SamplingParams) -> bool:
     return is_masked_from_first_token(params) or _has_scope(params, "answer")
 
 
-def is_masked_from_first_token(params: Any) -> bool:
+def is_masked_from_first_token(params: SamplingParams) -> bool:
     return _has_scope(params, "turn") or instructions_of(params).has_placeholder
 
 
-def _has_scope(params: Any, scope: str) -> bool:
+def _has_scope(params: SamplingParams, scope: str) -> bool:
     return context_id(params).startswith(f"{scope}:") and params.structured_outputs is not None
 
 
@@ -121,10 +128,10 @@ def _common_length(first: Sequence[int], second: Sequence[int]) -> int:
     return [*same, False].index(False)
 
 
-def attach_corrections(scheduler_output: Any, corrections: dict[str, Correction]) -> None:
+def attach_corrections(scheduler_output: SchedulerOutput, corrections: dict[str, Correction]) -> None:
     """vLLM pickles its scheduler's output for a worker in another process, so an attribute travels with it."""
     setattr(scheduler_output, _ATTRIBUTE, corrections)
 
 
-def corrections_in(scheduler_output: Any) -> dict[str, Correction]:
+def corrections_in(scheduler_output: SchedulerOutput) -> dict[str, Correction]:
     return getattr(scheduler_output, _ATTRIBUTE, {})

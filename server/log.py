@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 MOST_LISTED = 20
 
@@ -31,7 +31,7 @@ class CircuitBreaker:
     def __init__(self) -> None:
         self.has_failed = False
 
-    def run(self, work: Callable[..., Result], *args: Any) -> Result | None:
+    def run(self, work: Callable[..., Result], *args: object) -> Result | None:
         """The work's result, or None from its first error on."""
         if self.has_failed:
             return None

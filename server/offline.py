@@ -32,6 +32,7 @@ from hermes_xml.server.engine import overrides as engine_overrides
 from hermes_xml.server.instructions import instruct
 from hermes_xml.server.patch import apply_patches, is_patched, require_vital_patches
 from hermes_xml.server.symbols import api_class
+from hermes_xml.server.vllm_types import Request
 from hermes_xml.server.worker.overrides import LOSS
 
 __all__ = ["ChatReply", "chat"]
@@ -93,7 +94,7 @@ def chat(
     with ThreadPoolExecutor(1) as thread:  # A notebook's own thread has an event loop already.
         prepared = thread.submit(asyncio.run, batch.prepare(conversations, toolsets, all_params)).result()
 
-    def run(indices: Sequence[int], requests: Sequence[Any]) -> list[RequestOutput]:
+    def run(indices: Sequence[int], requests: Sequence["_Prepared | SecondPass"]) -> list[RequestOutput]:
         """Each of `requests` has a prompt and its parameters, and is for the conversation at that index."""
         results = llm._render_and_run_requests(
             (request.prompt for request in requests),
@@ -191,7 +192,7 @@ class _Batch:
                 raise ValueError(f"conversation {index}: {error}") from error
         return prepared
 
-    def _request(self, messages: Sequence[Json], tools: Sequence[Json] | None, params: SamplingParams) -> Any:
+    def _request(self, messages: Sequence[Json], tools: Sequence[Json] | None, params: SamplingParams) -> Request:
         body = {
             "model": "",
             "messages": list(messages),
@@ -206,9 +207,10 @@ class _Batch:
             body["tools"] = list(tools)
         if self._tool_choice != "auto":
             body["tool_choice"] = self._tool_choice
-        return api_class("ChatCompletionRequest")(**rewritten_body(body, Target()).body)
+        request: Request = api_class("ChatCompletionRequest")(**rewritten_body(body, Target()).body)
+        return request
 
-    async def _prepare_one(self, request: Any, params: SamplingParams) -> _Prepared:
+    async def _prepare_one(self, request: Request, params: SamplingParams) -> _Prepared:
         llm = self._llm
 
         async def render_by_vllm(messages: list[Json], arguments: Json) -> tuple[list[Json], list[Json]]:
@@ -235,7 +237,7 @@ class _Batch:
         return _Prepared(context, prompt, params)
 
 
-def _masked(given: SamplingParams, request: Any, context: RequestContext, room: int) -> SamplingParams:
+def _masked(given: SamplingParams, request: Request, context: RequestContext, room: int) -> SamplingParams:
     params = given.clone()
     params.max_tokens = max(1, min(params.max_tokens or room, room))
     params.detokenize = True  # The parser reads text.

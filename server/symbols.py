@@ -41,14 +41,14 @@ def is_loaded(symbol: str) -> bool:
     return symbol.split(":")[0] in sys.modules
 
 
-def split_symbol(symbol: str) -> tuple[Any, str]:
+def split_symbol(symbol: str) -> tuple[object, str]:
     """The class or module that would hold the symbol's last name, and that name."""
     module, path = symbol.split(":")
     owner, _, name = path.rpartition(".")
     return find(f"{module}:{owner}"), name
 
 
-def takes(function: Any, *names: str) -> bool:
+def takes(function: object, *names: str) -> bool:
     """Whether a function has these parameters. With `**kwargs` it is someone's wrapper, and passes them on."""
     if not callable(function):
         return False

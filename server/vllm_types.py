@@ -6,7 +6,7 @@ Classes that stay in place, such as `SamplingParams` and `VllmConfig`, are impor
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 if TYPE_CHECKING:
     from vllm import RequestOutput
@@ -40,6 +40,7 @@ class Request(Protocol):
     response_format: object
     text: Any
     """Where a `ResponsesRequest` has its response format."""
+    model_fields: ClassVar[Json]
     model_fields_set: set[str]
     _grammar_from_parser: bool
     __pydantic_private__: Json | None
@@ -63,6 +64,7 @@ class Tokenizer(Protocol):
     def convert_tokens_to_ids(self, token: str) -> int: ...
     def encode(self, text: str, add_special_tokens: bool = ...) -> list[int]: ...
     def decode(self, ids: list[int], skip_special_tokens: bool = ...) -> str: ...
+    def __hash__(self) -> int: ...
 
 
 class Renderer(Protocol):
@@ -97,12 +99,6 @@ class Delta(Protocol):
     tool_calls: Sequence[Any]
     model_fields_set: set[str]
     model_extra: Mapping[str, object]
-
-
-class FunctionCall(Protocol):
-    id: str
-    name: str
-    arguments: str
 
 
 class Detokenizer(Protocol):

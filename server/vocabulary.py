@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 from hermes_xml.grammar import ReasoningState, reasoning_after
 from hermes_xml.grammar.format.tags import CALL, THINK
+from hermes_xml.server.vllm_types import Tokenizer
 
 _TAGS = (THINK.open, THINK.close, CALL.open, CALL.close)
 _TAIL_TOKENS = 64
@@ -16,7 +16,7 @@ _NUMBERED = re.compile(r"(\D{5,})\d")
 class Vocabulary:
     """Which tokens are special and which are the format's tags, and what a run of token ids says about a turn."""
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
         tokens = tokenizer.get_vocab()
         added = getattr(tokenizer, "added_tokens_decoder", {})

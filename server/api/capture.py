@@ -15,7 +15,6 @@ from datetime import datetime, timezone
 from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from hermes_xml import __version__
 from hermes_xml.protocol.capture import (
@@ -30,6 +29,7 @@ from hermes_xml.protocol.capture import (
 from hermes_xml.protocol.routes import CHAT, Json, Route, json_object, objects_in
 from hermes_xml.server.api.prompt import materialize
 from hermes_xml.server.log import logger
+from hermes_xml.server.vllm_types import Request
 
 MOST_FILES = 1000
 """The folder is listed for each new file, since several processes may share it."""
@@ -230,7 +230,7 @@ def _versions() -> dict[str, str]:
     return versions
 
 
-def recorder_for(request: Any) -> Recorder | None:
+def recorder_for(request: Request) -> Recorder | None:
     """Ask before the request is given its grammar."""
     store = capture_store()
     if store is None or not hasattr(request, "messages"):

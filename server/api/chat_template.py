@@ -20,6 +20,7 @@ from hermes_xml.protocol.routes import Json
 from hermes_xml.server.log import logger
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.symbols import CHAT_ROUTE, find
+from hermes_xml.server.vllm_types import Renderer, Request
 
 ARE_IN_RENDERER = find("vllm.renderers.base:BaseRenderer.resolve_chat_params") is not None
 """The server's settings for the template. Up to vLLM 0.35 they are arguments of `preprocess_chat`. From 0.36 on the
@@ -33,14 +34,14 @@ _ATTRIBUTES = {
 }
 
 
-def renderers_settings(renderer: Any) -> Json:
+def renderers_settings(renderer: Renderer) -> Json:
     """Empty where they are arguments."""
     if not ARE_IN_RENDERER:
         return {}
     return {argument: getattr(renderer.chat_template_config, name) for argument, name in _ATTRIBUTES.items()}
 
 
-def template_options(host: Any, request: Any, arguments: Json) -> Json:
+def template_options(host: Any, request: Request, arguments: Json) -> Json:
     """What the template would get, after the server's defaults and its `--reasoning-effort-map`."""
     if ARE_IN_RENDERER:
         return dict(host.renderer.resolve_chat_params(request.build_chat_params()).chat_template_kwargs)
@@ -51,7 +52,7 @@ def template_options(host: Any, request: Any, arguments: Json) -> Json:
 
 
 @contextmanager
-def settings_in_request(request: Any, arguments: Json, settings: Json) -> Iterator[Json]:
+def settings_in_request(request: Request, arguments: Json, settings: Json) -> Iterator[Json]:
     """Lend the request those arguments that differ from the renderer's `settings`, and yield the rest."""
     changed = {name: arguments[name] for name in settings if arguments[name] != settings[name]}
     rest = {name: value for name, value in arguments.items() if name not in settings}
@@ -87,7 +88,7 @@ def _check_template_at_start(construct: Function) -> Function:
     checked = False
 
     @wraps(construct)
-    def construct_and_check(route: Any, *args: Any, **kwargs: Any) -> None:
+    def construct_and_check(route: Any, *args: object, **kwargs: object) -> None:
         nonlocal checked
         construct(route, *args, **kwargs)
         if checked:  # /v1/messages is a chat route too
@@ -99,7 +100,7 @@ def _check_template_at_start(construct: Function) -> Function:
     return construct_and_check
 
 
-def _check(renderer: Any, flag: str | None, options: Json) -> None:
+def _check(renderer: Renderer, flag: str | None, options: Json) -> None:
     with_tools, without_tools = (
         _served_template(renderer, chosen_template(renderer, flag, has_tools), has_tools) for has_tools in (True, False)
     )
@@ -114,7 +115,7 @@ def _check(renderer: Any, flag: str | None, options: Json) -> None:
         )
 
 
-def require_usable_template(renderer: Any, flag: str | None, template_options: Json, options: Options) -> None:
+def require_usable_template(renderer: Renderer, flag: str | None, template_options: Json, options: Options) -> None:
     """For `vllm.LLM`, whose template comes with each batch. What stops a server raises ValueError."""
     template = _served_template(renderer, flag, has_tools=True)
     for fault in template_faults(template, template_options) if template else ():
@@ -133,7 +134,7 @@ def _describe_fatal(fault: Fault) -> str:
     )
 
 
-def chosen_template(renderer: Any, flag: str | None, has_tools: bool) -> str | None:
+def chosen_template(renderer: Renderer, flag: str | None, has_tools: bool) -> str | None:
     """`--chat-template`, or that of `--tokenizer`, or None for vLLM to choose.
 
     For a request with no tools vLLM asks a multimodal model's processor, which may pass over `--tokenizer`.
@@ -145,7 +146,9 @@ def chosen_template(renderer: Any, flag: str | None, has_tools: bool) -> str | N
     return own.get("default") if isinstance(own, dict) else own
 
 
-def unsupported_for(renderer: Any, request: Any, messages: list[Json], arguments: Json, is_ours: bool) -> Unsupported:
+def unsupported_for(
+    renderer: Renderer, request: Request, messages: list[Json], arguments: Json, is_ours: bool
+) -> Unsupported:
     """`arguments` are the keyword arguments of vLLM's `preprocess_chat`. A request's own template is never run here."""
     if _own_template(request):
         return Unsupported()
@@ -158,24 +161,24 @@ def unsupported_for(renderer: Any, request: Any, messages: list[Json], arguments
     return unsupported
 
 
-def keeps_earlier_reasoning(renderer: Any, request: Any, arguments: Json, options: Json) -> bool:
+def keeps_earlier_reasoning(renderer: Renderer, request: Request, arguments: Json, options: Json) -> bool:
     """False where that is not known."""
     served = _served_template(renderer, arguments.get("default_template"), bool(arguments.get("tool_dicts")))
     return served is not None and not _own_template(request) and served.keeps_earlier_reasoning(options)
 
 
-def template_text(renderer: Any, request: Any, arguments: Json) -> str | None:
+def template_text(renderer: Renderer, request: Request, arguments: Json) -> str | None:
     served = _served_template(renderer, arguments.get("default_template"), bool(arguments.get("tool_dicts")))
     return (_own_template(request) or served.text) if served else None
 
 
-def _own_template(request: Any) -> str:
+def _own_template(request: Request) -> str:
     options = getattr(request, "chat_template_kwargs", None) or {}
     return str(getattr(request, "chat_template", None) or options.get("chat_template") or "")
 
 
 @lru_cache(maxsize=16)
-def _unsupported(renderer: Any, flag: str | None, content_format: str, has_tools: bool) -> Unsupported:
+def _unsupported(renderer: Renderer, flag: str | None, content_format: str, has_tools: bool) -> Unsupported:
     """What the served template fails on, less what vLLM spares it. `flag` is the text of `--chat-template`."""
     template = _served_template(renderer, flag, has_tools)
     if template is None:
@@ -188,7 +191,7 @@ def _unsupported(renderer: Any, flag: str | None, content_format: str, has_tools
 
 
 @lru_cache(maxsize=8)
-def _served_template(renderer: Any, flag: str | None, has_tools: bool) -> ChatTemplate | None:
+def _served_template(renderer: Renderer, flag: str | None, has_tools: bool) -> ChatTemplate | None:
     """None where the prompt is not made by a Jinja template that we can read."""
     if not all(map(find, _RESOLVERS)):
         return None
@@ -202,6 +205,6 @@ def _served_template(renderer: Any, flag: str | None, has_tools: bool) -> ChatTe
         return None
 
 
-def _tools(has_tools: bool) -> list[Any] | None:
+def _tools(has_tools: bool) -> list[Json] | None:
     """A model may have one template for requests with tools and one for the others."""
     return [SAMPLE_TOOL] if has_tools else None

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from typing import Any
 
 from hermes_xml.grammar.format.tags import FUNCTION
 from hermes_xml.grammar.schema.checking import CheckBudget
@@ -27,6 +26,7 @@ from hermes_xml.protocol.repeats import call_key
 from hermes_xml.server.api.plan import Plan
 from hermes_xml.server.api.report import PROBLEMS_FIELD, Reporter, problems_for_client
 from hermes_xml.server.api.turn import ChoiceEnd, DeltaMessage, FinishedTurn, deltas_of, new_call_id
+from hermes_xml.server.vllm_types import Delta
 
 QUIET_SECONDS = 0.5
 """How long a stream stays silent while the parser holds text back."""
@@ -130,7 +130,7 @@ class ChoiceReader:
         self._read(text, ending)
         return self._finish(ending)
 
-    def read_step(self, text: str, ending: ChoiceEnd | None) -> list[Any]:
+    def read_step(self, text: str, ending: ChoiceEnd | None) -> list[Delta]:
         """The deltas for the next piece of a stream. `ending` comes with the last piece."""
         deltas = deltas_of(self._read(text, ending), self._plan.show_reasoning, self._call_ids, self._refusals)
         if not deltas and (ending is not None or self._owes_sign_of_life()):

@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from functools import lru_cache
 from threading import Lock
-from typing import Any
 
 import xgrammar
 from cachetools import LRUCache
@@ -18,15 +17,17 @@ from hermes_xml.grammar import Relaxed, Toolset
 from hermes_xml.grammar.rules.schema_location import OVER_BUDGET
 from hermes_xml.logits import Mask, build_mask
 from hermes_xml.logits.mask import after_reasoning, to_ebnf
+from hermes_xml.protocol.routes import Json
 from hermes_xml.server.api import metrics
 from hermes_xml.server.api.plan import Plan
 from hermes_xml.server.log import listing, literal, logger
 from hermes_xml.server.patch import is_patched
 from hermes_xml.server.symbols import filters_special_tokens
+from hermes_xml.server.vllm_types import Request
 from hermes_xml.server.vocabulary import Vocabulary
 
 
-def constrain(request: Any, plan: Plan, vocabulary: Vocabulary) -> None:
+def constrain(request: Request, plan: Plan, vocabulary: Vocabulary) -> None:
     """It is slow for a new toolset, and safe to run in a thread."""
     if vocabulary.has_special_tags:
         _keep_special_tokens_in_text(request)
@@ -40,7 +41,7 @@ def constrain(request: Any, plan: Plan, vocabulary: Vocabulary) -> None:
         _set_grammar(request, after_reasoning(answer), plan, vocabulary)
 
 
-def _set_grammar(request: Any, ebnf: str, plan: Plan, vocabulary: Vocabulary) -> None:
+def _set_grammar(request: Request, ebnf: str, plan: Plan, vocabulary: Vocabulary) -> None:
     if vocabulary.has_special_tags:
         # vLLM may hide special tokens from a plain grammar, but never from a structural tag.
         tag = {"type": "structural_tag", "format": {"type": "grammar", "grammar": ebnf}}
@@ -52,7 +53,7 @@ def _set_grammar(request: Any, ebnf: str, plan: Plan, vocabulary: Vocabulary) ->
         request._grammar_from_parser = True
 
 
-def _keep_special_tokens_in_text(request: Any) -> None:
+def _keep_special_tokens_in_text(request: Request) -> None:
     request.skip_special_tokens = False
     if "spaces_between_special_tokens" in type(request).model_fields:
         request.spaces_between_special_tokens = False
@@ -93,7 +94,7 @@ def _check(ebnf: str) -> None:
 _KINDS = ("json", "json_object", "regex", "choice", "grammar", "structural_tag")
 
 
-def take_response_format(request: Any, any_whitespace: bool) -> str | None:
+def take_response_format(request: Request, any_whitespace: bool) -> str | None:
     """Remove the client's own constraint from the request, and return it as EBNF. vLLM takes one grammar only."""
     constraint = _constraint_of(request)
     request.structured_outputs = None
@@ -104,11 +105,11 @@ def take_response_format(request: Any, any_whitespace: bool) -> str | None:
     return _lower(json.dumps(constraint), any_whitespace) if constraint else None
 
 
-def has_response_format(request: Any) -> bool:
+def has_response_format(request: Request) -> bool:
     return bool(_constraint_of(request))
 
 
-def _constraint_of(request: Any) -> dict[str, Any]:
+def _constraint_of(request: Request) -> Json:
     chat_format = getattr(request, "response_format", None)
     wanted = chat_format or getattr(getattr(request, "text", None), "format", None)
     kind = getattr(wanted, "type", "text")
@@ -134,7 +135,7 @@ def _lower(constraint: str, any_whitespace: bool) -> str:
         ) from error
 
 
-def _grammar(params: Any, any_whitespace: bool) -> Grammar:
+def _grammar(params: StructuredOutputsParams, any_whitespace: bool) -> Grammar:
     if params.json_object or params.json is not None:
         schema = '{"type": "object", "additionalProperties": true}' if params.json_object else params.json
         separators = None if any_whitespace else (",", ":")  # as vLLM has them

@@ -4,10 +4,12 @@ It is found by its id, which travels in `vllm_xargs` and so in the sampling para
 Only the HTTP connection comes another way, as it is there before the context is.
 """
 
+from __future__ import annotations
+
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
@@ -18,6 +20,10 @@ from hermes_xml.server.api.plan import Plan
 from hermes_xml.server.api.report import Reporter
 from hermes_xml.server.api.turn import ChoiceEnd, FinishedTurn
 from hermes_xml.server.instructions import context_id
+from hermes_xml.server.vllm_types import Request
+
+if TYPE_CHECKING:
+    from vllm import CompletionOutput, SamplingParams
 
 
 class Connection(NamedTuple):
@@ -43,14 +49,14 @@ class RequestContext:
         self._budget = CheckBudget()
         self.begin(plan.request_id, params=None)
 
-    def attach_to(self, request: Any) -> None:
+    def attach_to(self, request: Request) -> None:
         # Nothing reads this. It keeps the context alive as long as the request, and never goes into JSON.
         request.__pydantic_private__ = {**(request.__pydantic_private__ or {}), "hermes_xml_context": self}
         new_id = f"{self.plan.mask_scope}:{uuid4().hex}"
         request.vllm_xargs = {**(request.vllm_xargs or {}), CONTEXT_ID: new_id}
         _by_id[new_id] = self
 
-    def begin(self, request_id: str, params: Any | None) -> None:
+    def begin(self, request_id: str, params: SamplingParams | None) -> None:
         """The engine is about to run the request under this id."""
         self._request_id = request_id
         self._token_limit = params and params.max_tokens
@@ -61,7 +67,7 @@ class RequestContext:
         self._handed_over = 0
         self.endings: list[ChoiceEnd] = []
 
-    def note(self, output: Any) -> ChoiceEnd | None:
+    def note(self, output: CompletionOutput) -> ChoiceEnd | None:
         """Take in one output of the engine. If it is a choice's last, say how that ended."""
         self._texts[output.index].append(output.text)
         self._tokens[output.index] += len(output.token_ids)

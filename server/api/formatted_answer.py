@@ -7,13 +7,14 @@ from its own words under the format.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from contextlib import aclosing
 from copy import copy
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import xgrammar
+from vllm import CompletionOutput, RequestOutput, SamplingParams
 from vllm.sampling_params import StructuredOutputsParams
 from vllm.utils.async_utils import merge_async_iterators
 
@@ -22,8 +23,7 @@ from hermes_xml.protocol.routes import Json
 from hermes_xml.server.api.context import RequestContext
 from hermes_xml.server.api.plan import Plan
 from hermes_xml.server.instructions import instruct
-
-Results = AsyncGenerator[Any, None]
+from hermes_xml.server.vllm_types import Results, Tokenizer
 
 _GAP = "\n\n"
 """It takes the place of the first pass's stop token."""
@@ -34,9 +34,9 @@ class SecondPass(NamedTuple):
 
     choice: int
     prompt: Json
-    params: Any
+    params: SamplingParams
 
-    def add_to(self, result: Any, answer: Any) -> None:
+    def add_to(self, result: RequestOutput, answer: RequestOutput) -> None:
         """Join this pass's `answer` to the whole `result` of the first."""
         answer.outputs[0].index = self.choice
         result.add(answer, aggregate=True)
@@ -45,13 +45,13 @@ class SecondPass(NamedTuple):
 class FirstPass:
     """Follows a request's choices, and lists a second pass for each that ends with no call and no fitting answer."""
 
-    def __init__(self, context: RequestContext, prompt: Json, params: Any, tokenizer: Any) -> None:
+    def __init__(self, context: RequestContext, prompt: Json, params: SamplingParams, tokenizer: Tokenizer) -> None:
         self.second_passes: list[SecondPass] = []
         self._context, self._prompt, self._params, self._tokenizer = context, prompt, params, tokenizer
         self._texts: defaultdict[int, list[str]] = defaultdict(list)
         self._tokens: defaultdict[int, list[int]] = defaultdict(list)
 
-    def note(self, result: Any) -> None:
+    def note(self, result: RequestOutput) -> None:
         """Take in a result of the engine. In that, a choice that must go on loses its end."""
         for output in result.outputs:
             self._texts[output.index].append(output.text)
@@ -60,7 +60,7 @@ class FirstPass:
                 self._go_on(output)
         result.finished = result.finished and not self.second_passes
 
-    def _go_on(self, output: Any) -> None:
+    def _go_on(self, output: CompletionOutput) -> None:
         gap = self._tokenizer.encode(_GAP, add_special_tokens=False)[-1]
         tokens = [*self._tokens[output.index][:-1], gap]
         output.token_ids = [*output.token_ids[:-1], gap]
@@ -71,7 +71,7 @@ class FirstPass:
             prompt = {**self._prompt, "prompt_token_ids": [*self._prompt["prompt_token_ids"], *tokens]}
             self.second_passes.append(SecondPass(output.index, prompt, self._under_format(output.index, len(tokens))))
 
-    def _under_format(self, choice: int, spent: int) -> Any:
+    def _under_format(self, choice: int, spent: int) -> SamplingParams:
         params = self._params.clone()
         params.structured_outputs = StructuredOutputsParams(grammar=self._context.plan.answer_format)
         params.n, params.max_tokens, params.min_tokens = 1, params.max_tokens - spent, 0
@@ -118,6 +118,6 @@ def _lacks_answer(plan: Plan, text: str) -> bool:
 
 
 @lru_cache(maxsize=32)
-def _compiled(ebnf: str) -> Any:
+def _compiled(ebnf: str) -> xgrammar.CompiledGrammar:
     """With no vocabulary, as it only checks a text."""
     return xgrammar.GrammarCompiler(xgrammar.TokenizerInfo(["a"]), max_threads=1).compile_grammar(ebnf)

@@ -5,9 +5,11 @@ import json
 from functools import wraps
 from typing import Any
 
+from vllm import SamplingParams
 from vllm.sampling_params import StructuredOutputsParams
 
 from hermes_xml.protocol.options import Options
+from hermes_xml.protocol.routes import Json
 from hermes_xml.server import drafts
 from hermes_xml.server.api.context import context_of
 from hermes_xml.server.api.formatted_answer import FirstPass, SecondPass, with_formatted_answers
@@ -15,9 +17,10 @@ from hermes_xml.server.api.overrides import IN_API, require_overrides_to_refuse_
 from hermes_xml.server.api.plan import Plan
 from hermes_xml.server.api.relay import relay
 from hermes_xml.server.engine.corrector import encode_signatures
-from hermes_xml.server.instructions import context_id, has_our_grammar, instruct, is_masked_from_first_token
+from hermes_xml.server.instructions import has_our_grammar, instruct, is_masked_from_first_token
 from hermes_xml.server.log import log_drafts_fault
 from hermes_xml.server.patch import Function, is_patched, patch
+from hermes_xml.server.vllm_types import HasRenderer
 
 
 @patch(
@@ -30,7 +33,7 @@ def _choose_xgrammar(validate: Function) -> Function:
     """Our grammar is checked already, and only xgrammar can read it, whatever backend other requests get."""
 
     @wraps(validate)
-    def validate_unless_ours(params: Any, *args: Any, **kwargs: Any) -> None:
+    def validate_unless_ours(params: SamplingParams, *args: object, **kwargs: object) -> None:
         if has_our_grammar(params) and context_of(params) is not None:
             params.structured_outputs._backend = "xgrammar"
         else:
@@ -49,8 +52,13 @@ def _choose_xgrammar(validate: Function) -> Function:
 def _relay_outputs(generate: Function) -> Function:
     @wraps(generate)
     def generate_and_relay(
-        self: Any, prompt: Any, sampling_params: Any, request_id: str, *args: Any, **kwargs: Any
-    ) -> Any:
+        self: HasRenderer,
+        prompt: Json,
+        sampling_params: SamplingParams,
+        request_id: str,
+        *args: object,
+        **kwargs: object,
+    ) -> object:
         context = context_of(sampling_params)
         if context is not None:
             instruct_engine(sampling_params, context.plan)
@@ -75,7 +83,7 @@ def _relay_outputs(generate: Function) -> Function:
     return generate_and_relay
 
 
-def instruct_engine(params: Any, plan: Plan) -> None:
+def instruct_engine(params: SamplingParams, plan: Plan) -> None:
     if not plan.sees_reasoning or (plan.toolset is None and not plan.is_offline):
         return
     if plan.masked:
@@ -89,14 +97,14 @@ def instruct_engine(params: Any, plan: Plan) -> None:
 _ANY_TEXT = json.dumps({"type": "structural_tag", "format": {"type": "any_text"}})
 
 
-def close_masked_turn(params: Any, options: Options) -> None:
+def close_masked_turn(params: SamplingParams, options: Options) -> None:
     wants_length = params.ignore_eos or params.min_tokens > 0  # as a benchmark does
     instruct(params, closes_reasoning=True)
     if not wants_length:
         instruct(params, close_loops=options.close_loops, close_at_limit=options.close_at_limit)
 
 
-def close_unmasked_turn(params: Any) -> None:
+def close_unmasked_turn(params: SamplingParams) -> None:
     """At the level `off` a budget must stay out of the arguments too. Under vLLM's own mask there can be none."""
     if params.thinking_token_budget is None:
         return
@@ -113,7 +121,7 @@ async def prepare_signatures(plan: Plan) -> None:
         await asyncio.to_thread(_signatures_for, plan)
 
 
-def send_signatures(params: Any, plan: Plan) -> None:
+def send_signatures(params: SamplingParams, plan: Plan) -> None:
     if drafts.drafted_requests and (signatures := _signatures_for(plan)):
         instruct(params, signatures=signatures)
         drafts.drafted_requests.inc()

@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache, partial, wraps
-from typing import Any
+
+from fastapi.routing import APIRoute
 
 from hermes_xml.protocol.restore import Restorer
 from hermes_xml.protocol.rewrites.older_shapes import has_only_functions
@@ -73,7 +74,7 @@ def _wrap_routes(handle: Function) -> Function:
     store = capture_store()
 
     @wraps(handle)
-    async def handle_route(endpoint: Any, scope: Message, receive: Receive, send: Send) -> None:
+    async def handle_route(endpoint: APIRoute, scope: Message, receive: Receive, send: Send) -> None:
         is_probe = PROBE_HEADER.encode() in dict(scope["headers"])
         if is_probe:
             send = asgi.with_header(send, LEVEL_HEADER, default_level())
@@ -191,7 +192,7 @@ def rewritten_body(body: Json, target: Target) -> RewrittenBody:
     return rewritten
 
 
-def target_for(route: Route, body: Json, text: bytes, state: Any) -> Target:
+def target_for(route: Route, body: Json, text: bytes, state: object) -> Target:
     has_tool_server = getattr(getattr(state, "args", None), "tool_server", None)
     responses = getattr(state, "openai_serving_responses", None) if route == RESPONSES else None
     previous = getattr(responses, "response_store", {}).get(str(body.get("previous_response_id")))

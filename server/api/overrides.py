@@ -4,9 +4,11 @@ vLLM's own detokenizer says where a token's text begins. So a place is right for
 character, and it reaches the parser before the text does, however long a stop string holds that back.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING
 
 from hermes_xml.parsing import ForcedClose, Override
 from hermes_xml.protocol.options import Options
@@ -18,7 +20,13 @@ from hermes_xml.server.engine.overrides import CARRIER_KEY, IN_ENGINE, StepRepor
 from hermes_xml.server.instructions import Report
 from hermes_xml.server.log import breaker
 from hermes_xml.server.patch import Function, is_patched, patch
+from hermes_xml.server.vllm_types import Detokenizer, Tokenizer
 from hermes_xml.server.worker.overrides import LOSS
+
+if TYPE_CHECKING:
+    from vllm.config import VllmConfig
+    from vllm.v1.engine import EngineCoreOutput
+    from vllm.v1.engine.output_processor import OutputProcessor
 
 IN_API = "overrides in the API server"
 _PROCESSOR = "vllm.v1.engine.output_processor:OutputProcessor"
@@ -35,7 +43,9 @@ _DETOKENIZER = "vllm.v1.engine.detokenizer:BaseIncrementalDetokenizer"
 )
 def _receive_overrides(process: Function) -> Function:
     @wraps(process)
-    def process_outputs(processor: Any, engine_core_outputs: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
+    def process_outputs(
+        processor: OutputProcessor, engine_core_outputs: Sequence[EngineCoreOutput], *args: object, **kwargs: object
+    ) -> object:
         steps = [
             breaker.run(_take_report, processor, output)
             for output in engine_core_outputs
@@ -49,7 +59,7 @@ def _receive_overrides(process: Function) -> Function:
     return process_outputs
 
 
-def _take_report(processor: Any, output: Any) -> "_OverriddenStep | None":
+def _take_report(processor: OutputProcessor, output: EngineCoreOutput) -> _OverriddenStep | None:
     """vLLM puts the field that carries it into the reply, so leave that as the scheduler made it."""
     report = StepReport(*output.kv_transfer_params.pop(CARRIER_KEY))
     output.kv_transfer_params = output.kv_transfer_params or None
@@ -68,7 +78,7 @@ class _OverriddenStep:
     """Follows one request's detokenizer through the tokens of one step."""
 
     def __init__(
-        self, report: StepReport, choice: ChoiceReader, token_count: int, detokenizer: Any, tokenizer: Any
+        self, report: StepReport, choice: ChoiceReader, token_count: int, detokenizer: Detokenizer, tokenizer: Tokenizer
     ) -> None:
         self._report, self._choice, self._token_count = report, choice, token_count
         self._detokenizer, self._tokenizer = detokenizer, tokenizer
@@ -77,7 +87,7 @@ class _OverriddenStep:
         self._decode_next = detokenizer.decode_next
         detokenizer.decode_next = self._note_offset
 
-    def _note_offset(self, token: int) -> Any:
+    def _note_offset(self, token: int) -> str:
         text = self._decode_next(token)
         self._offsets.append(self._offsets[-1] + len(text))
         return text
@@ -114,7 +124,11 @@ def what_to_report(plan: Plan) -> Report:
 
 
 def require_overrides_to_refuse_calls(
-    options: Options, splitter: Splitter = "plugin", *, config: Any = None, is_rendered_apart: bool = False
+    options: Options,
+    splitter: Splitter = "plugin",
+    *,
+    config: VllmConfig | None = None,
+    is_rendered_apart: bool = False,
 ) -> None:
     """`config` is vLLM's. What only shows as a turn runs is caught there, and its calls are refused."""
     if not options.refuse_steered:

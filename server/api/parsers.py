@@ -8,6 +8,7 @@ context and others are read as before.
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from vllm.reasoning import ReasoningParser
 from vllm.tool_parsers import ToolParser
 
 from hermes_xml.protocol.options import Options
@@ -19,10 +20,11 @@ from hermes_xml.server.api.relay import Step
 from hermes_xml.server.api.turn import ChoiceEnd, DeltaMessage, function_calls, merge
 from hermes_xml.server.patch import require_vital_patches
 from hermes_xml.server.symbols import api_class
+from hermes_xml.server.vllm_types import Delta, Request, Tokenizer
 from hermes_xml.server.vocabulary import Vocabulary, vocabulary_of
 
 
-def unify(composed: Any, planner: Planner) -> Any:
+def unify(composed: type, planner: Planner) -> type:
     # Some versions set these on one shared class, each time that they compose a pair.
     parsers = {name: getattr(composed, name) for name in ("tool_parser_cls", "reasoning_parser_cls")}
     return type("HermesXmlParser", (UnifiedParser, composed), {"planner": planner, **parsers})
@@ -32,8 +34,8 @@ class UnifiedParser:
     """Mixed in before vLLM's class. vLLM makes one to adjust a request, and others to parse its choices."""
 
     planner: ClassVar[Planner]
-    model_tokenizer: Any
-    reasoning_parser: Any
+    model_tokenizer: Tokenizer
+    reasoning_parser: ReasoningParser
 
     _prompt_ids: Sequence[int] | None = None
     _context: RequestContext | None = None
@@ -52,10 +54,11 @@ class UnifiedParser:
         if hasattr(self._vllm, "set_prompt_token_ids"):
             self._vllm.set_prompt_token_ids(prompt_token_ids)
 
-    def adjust_request(self, request: Any) -> Any:
+    def adjust_request(self, request: Request) -> Request:
         context = self._find_context(request)
         if context is None:
-            return self._vllm.adjust_request(request)
+            adjusted: Request = self._vllm.adjust_request(request)
+            return adjusted
         if not context.plan.sees_reasoning:
             request = self.reasoning_parser.adjust_request(request)
         if context_of(request) is None:  # else `preprocess` has the request, and does this off the event loop
@@ -66,10 +69,10 @@ class UnifiedParser:
     def parse(
         self,
         model_output: str,
-        request: Any,
+        request: Request,
         enable_auto_tools: bool = False,
         model_output_token_ids: Sequence[int] = (),
-    ) -> Any:
+    ) -> object:
         context = self._find_context(request)
         if context is None:
             given = [model_output_token_ids] if model_output_token_ids else []  # 0.23 neither gives nor takes them
@@ -85,7 +88,7 @@ class UnifiedParser:
         self,
         delta_text: str,
         delta_token_ids: list[int],
-        request: Any,
+        request: Request,
         prompt_token_ids: list[int] | None = None,
         **flags: bool,
     ) -> Any:
@@ -113,12 +116,12 @@ class UnifiedParser:
             return int(self._vllm.count_reasoning_tokens(token_ids))
         return self._vocabulary.count_reasoning(token_ids, self._context.plan.turn.reasoning)
 
-    def _read_loose(self, context: RequestContext, text: str, is_cut: bool | None) -> list[DeltaMessage]:
+    def _read_loose(self, context: RequestContext, text: str, is_cut: bool | None) -> list[Delta]:
         """`is_cut` is None until the last piece."""
         self._choice = self._choice or context.loose_choice(streamed=True)
         return self._choice.read_step(text, None if is_cut is None else ChoiceEnd(cut=is_cut))
 
-    def _find_context(self, request: Any) -> RequestContext | None:
+    def _find_context(self, request: Request) -> RequestContext | None:
         """The request's own, or a new one for a request that was rendered elsewhere."""
         self._context = context_of(request)
         if self._context is None and self.planner.wants(request):
@@ -143,12 +146,12 @@ class HermesXmlToolParser(ToolParser):  # type: ignore[misc]
 
     _choice: ChoiceReader | None = None
 
-    def adjust_request(self, request: Any) -> Any:
+    def adjust_request(self, request: Request) -> Request:
         if request.tools and context_of(request) is None:
             constrain(request, _context(request).plan, vocabulary_of(self.model_tokenizer))
         return request
 
-    def extract_tool_calls(self, model_output: str, request: Any) -> Any:
+    def extract_tool_calls(self, model_output: str, request: Request) -> object:
         if not _may_call(request):
             return Extracted(tools_called=False, tool_calls=[], content=model_output)
         # This interface gives neither tokens nor a finish reason, so the text is taken to be whole.
@@ -164,8 +167,8 @@ class HermesXmlToolParser(ToolParser):  # type: ignore[misc]
         previous_token_ids: Sequence[int],
         current_token_ids: Sequence[int],
         delta_token_ids: Sequence[int],
-        request: Any,
-    ) -> Any:
+        request: Request,
+    ) -> Delta | None:
         if not _may_call(request):
             return DeltaMessage(content=delta_text) if delta_text else None
         self._choice = self._choice or _context(request).loose_choice(streamed=True)
@@ -173,17 +176,17 @@ class HermesXmlToolParser(ToolParser):  # type: ignore[misc]
             return self._finish(delta_text, cut=False)
         return merge(self._choice.read_step(delta_text, None))
 
-    def finish_streaming(self) -> Any:
+    def finish_streaming(self) -> Delta | None:
         return self._finish("", cut=True)
 
-    def _finish(self, text: str, cut: bool) -> Any:
+    def _finish(self, text: str, cut: bool) -> Delta | None:
         choice, self._choice = self._choice, None
         return merge(choice.read_step(text, ChoiceEnd(cut=cut))) if choice else None
 
 
-def _may_call(request: Any) -> bool:
+def _may_call(request: Request) -> bool:
     return bool(request.tools) and request.tool_choice != "none"
 
 
-def _context(request: Any) -> RequestContext:
+def _context(request: Request) -> RequestContext:
     return RequestContext(Planner(Options.from_environment()).plan(request))

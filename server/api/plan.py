@@ -10,6 +10,7 @@ from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.repeats import CallKey
 from hermes_xml.protocol.tools import ToolChoice, read_tool_choice
 from hermes_xml.server.symbols import XGRAMMAR_MODULE, find
+from hermes_xml.server.vllm_types import Request
 
 Splitter = Literal["plugin", "vllm", "nobody"]
 """Who splits the reasoning from the answer: our parser; a reasoning parser with other tags; or, with none, nobody."""
@@ -75,10 +76,10 @@ class Planner:
     reads_every_request: bool = False
     """The reasoning parser is ours too, so requests with no tools are ours to read."""
 
-    def wants(self, request: Any) -> bool:
+    def wants(self, request: Request) -> bool:
         return bool(request.tools) or self.reads_every_request
 
-    def plan(self, request: Any) -> Plan:
+    def plan(self, request: Request) -> Plan:
         """The plan as far as the request alone decides it. `Plan.starting` adds what the prompt does."""
         options = self.options.for_request(request.vllm_xargs)
         tools, required, named, excludes_tools = tool_choice = tool_choice_of(request)
@@ -108,7 +109,7 @@ class Planner:
         return plan
 
 
-def _unmaskable_field(request: Any) -> str | None:
+def _unmaskable_field(request: Request) -> str | None:
     if getattr(request, "use_beam_search", False):
         return "use_beam_search"
     return "ignore_eos" if request.ignore_eos and not _can_ignore_eos() else None
@@ -124,7 +125,7 @@ def _can_ignore_eos() -> bool:
         return True
 
 
-def tool_choice_of(request: Any) -> ToolChoice:
+def tool_choice_of(request: Request) -> ToolChoice:
     """The tools and choice of vLLM's chat or Responses request."""
     tools = [
         {**dict(tool.function), "type": "function"} if hasattr(tool, "function") else _as_json(tool)

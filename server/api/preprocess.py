@@ -20,6 +20,7 @@ from hermes_xml.server.api.plan import Plan, Planner
 from hermes_xml.server.api.prompt import make_prompt
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.symbols import api_class
+from hermes_xml.server.vllm_types import HasRenderer, Rendered, Renderer, Request
 from hermes_xml.server.vocabulary import vocabulary_of
 
 _TEMPLATE_ARGUMENTS = () if ARE_IN_RENDERER else ("default_template", "default_template_content_format")
@@ -51,10 +52,12 @@ def _plan_around_rendering(preprocess: Function) -> Function:
     served = (api_class("ChatCompletionRequest"), api_class("ResponsesRequest"))
 
     @wraps(preprocess)
-    async def preprocess_chat(self: Any, request: Any, messages: list[Any], *args: Any, **kwargs: Any) -> Any:
+    async def preprocess_chat(
+        self: HasRenderer, request: Request, messages: list[Json], *args: object, **kwargs: object
+    ) -> object:
         settings = renderers_settings(self.renderer)
 
-        async def render_by_vllm(rewritten: list[Any], arguments: Json) -> Any:
+        async def render_by_vllm(rewritten: list[Json], arguments: Json) -> object:
             with settings_in_request(request, arguments, settings) as rest:
                 return await preprocess(self, request, rewritten, *args, **rest)
 
@@ -79,7 +82,9 @@ def _plan_around_rendering(preprocess: Function) -> Function:
     return preprocess_chat
 
 
-async def render_and_constrain(request: Any, context: RequestContext, render: Function, renderer: Any) -> Any:
+async def render_and_constrain(
+    request: Request, context: RequestContext, render: Function, renderer: Renderer
+) -> Rendered:
     """`render(options)` gives the conversation and its prompts, and so does this."""
     if current_connection.get() is None:  # as under `vllm run-batch`
         context.connection.reporter.recorder = recorder_for(request)
@@ -115,7 +120,7 @@ def _refuse_prefill_inside_call(prefill: str, plan: Plan) -> None:
         )
 
 
-def _with_place_for_format(request: Any, plan: Plan, prompt: Json, only_renders: bool) -> Plan:
+def _with_place_for_format(request: Request, plan: Plan, prompt: Json, only_renders: bool) -> Plan:
     if plan.masked and plan.turn.markup_only and plan.splitter == "plugin" and not plan.turn.must_call:
         _require_second_pass(prompt, only_renders)
         return replace(plan, answer_format=take_response_format(request, plan.any_whitespace))
@@ -134,7 +139,7 @@ def _require_second_pass(prompt: Json, only_renders: bool) -> None:
         )
 
 
-async def _off_loop(work: Function, *args: Any) -> Any:
+async def _off_loop(work: Function, *args: object) -> Any:
     try:
         return await asyncio.to_thread(work, *args)
     except ValueError as error:

@@ -26,13 +26,19 @@ from hermes_xml.server.api.chat_template import (
 from hermes_xml.server.log import logger
 from hermes_xml.server.patch import Function
 from hermes_xml.server.symbols import api_class
+from hermes_xml.server.vllm_types import HasRenderer, Renderer, Request, Tokenizer
 
 _MODALITIES = ("image", "audio", "video")
 _EFFORT = "reasoning_effort"
 
 
 async def make_prompt(
-    render: Function, host: Any, request: Any, messages: list[Any], arguments: Json, options: Options | None
+    render: Function,
+    host: HasRenderer,
+    request: Request,
+    messages: list[Json],
+    arguments: Json,
+    options: Options | None,
 ) -> Any:
     """`render(messages, arguments)` is `preprocess_chat` of `host`. A request with no `options` is not ours to read."""
     if tools := arguments.get("tool_dicts"):
@@ -66,7 +72,9 @@ async def make_prompt(
     return conversation, prompts
 
 
-def _target(renderer: Any, request: Any, messages: list[Json], arguments: Json, options: Options | None) -> Target:
+def _target(
+    renderer: Renderer, request: Request, messages: list[Json], arguments: Json, options: Options | None
+) -> Target:
     escapes = options and options.escape_control_tokens and not _has_embeddings(renderer, messages)
     return Target(
         route=RESPONSES if isinstance(request, api_class("ResponsesRequest")) else CHAT,
@@ -77,7 +85,7 @@ def _target(renderer: Any, request: Any, messages: list[Json], arguments: Json, 
     )
 
 
-def _has_embeddings(renderer: Any, messages: list[Json]) -> bool:
+def _has_embeddings(renderer: Renderer, messages: list[Json]) -> bool:
     """vLLM makes a tensor as long as such a prompt, so no token can be taken out of it."""
     parts = (part for message in messages for part in objects_in([message.get("reasoning"), *_parts(message)]))
     return renderer.model_config.enable_prompt_embeds and any(part.get("type") == "prompt_embeds" for part in parts)
@@ -87,19 +95,19 @@ def _parts(message: Json) -> list[Json]:
     return objects_in(message.get("content"))
 
 
-def _control_tokens(renderer: Any, request: Any, arguments: Json) -> ControlTokens | None:
+def _control_tokens(renderer: Renderer, request: Request, arguments: Json) -> ControlTokens | None:
     template = template_text(renderer, request, arguments)
     return control_tokens_of(renderer.tokenizer, template) if template else None
 
 
 @lru_cache(maxsize=8)
-def _media_limits(renderer: Any) -> dict[str, int]:
+def _media_limits(renderer: Renderer) -> dict[str, int]:
     limits = renderer.mm_processor.info.allowed_mm_limits if renderer.mm_processor else {}
     has_other_names = not limits.keys() <= set(_MODALITIES)
     return {} if has_other_names else {modality: limits.get(modality, 0) for modality in _MODALITIES}
 
 
-def _continue_if_asked(request: Any, messages: list[Json]) -> None:
+def _continue_if_asked(request: Request, messages: list[Json]) -> None:
     """/v1/messages can ask only among the template's options, where vLLM's own fields would outrank it."""
     if hasattr(request, CONTINUE) and (request.chat_template_kwargs or {}).get(CONTINUE):
         request.continue_final_message, request.add_generation_prompt = True, False
@@ -108,7 +116,7 @@ def _continue_if_asked(request: Any, messages: list[Json]) -> None:
 
 
 @contextmanager
-def _without_own_effort(request: Any) -> Iterator[None]:
+def _without_own_effort(request: Request) -> Iterator[None]:
     """It would outrank the one that we give. Afterwards vLLM echoes it, and others make a thinking budget of it."""
     fields = (_EFFORT, "reasoning", "chat_template_kwargs")
     own = {field: value for field in fields if (value := getattr(request, field, None))}
@@ -134,7 +142,7 @@ def materialize(messages: Iterable[Json]) -> None:
 
 
 @lru_cache(maxsize=8)
-def control_tokens_of(tokenizer: Any, template: str) -> ControlTokens | None:
+def control_tokens_of(tokenizer: Tokenizer, template: str) -> ControlTokens | None:
     """Some tokenizers add words or runs of spaces as tokens. Those are text already."""
     added = [token for _, token in sorted(getattr(tokenizer, "added_tokens_decoder", {}).items())]
     texts = [token.content for token in added if token.special or token.content[:1] + token.content[-1:] == "<>"]
@@ -147,7 +155,7 @@ def control_tokens_of(tokenizer: Any, template: str) -> ControlTokens | None:
     return ControlTokens.of((text for text in texts if len(text) > 1), separator)
 
 
-def _leaves_no_trace(tokenizer: Any, separator: str) -> bool:
+def _leaves_no_trace(tokenizer: Tokenizer, separator: str) -> bool:
     """Some tokens eat the spaces beside them, and some tokenizers write a space after each."""
     token = tokenizer.convert_tokens_to_ids(separator)
     ids = tokenizer.encode(f"a {separator}>", add_special_tokens=False)
@@ -187,7 +195,9 @@ _TOKENS_PER_ESCAPE = 2
 """At the least: the spelling's start, and the separator."""
 
 
-def refuse_if_too_long(renderer: Any, request: Any, sent: Conversation, arguments: Json, target: Target) -> None:
+def refuse_if_too_long(
+    renderer: Renderer, request: Request, sent: Conversation, arguments: Json, target: Target
+) -> None:
     """At a cost that is bounded by the context, and not by the body.
 
     vLLM's own bound is on characters, and lets 33 MB through to Qwen's tokenizer. Only text that is sure to reach the

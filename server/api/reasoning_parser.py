@@ -5,12 +5,12 @@ Beside any other, it splits the text too. For both jobs vLLM's own `qwen3` parse
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from vllm.reasoning import ReasoningParser, ReasoningParserManager
 
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.server.symbols import api_class
+from hermes_xml.server.vllm_types import Request, Tokenizer
 from hermes_xml.server.vocabulary import vocabulary_of
 
 
@@ -20,7 +20,7 @@ class HermesXmlReasoningParser(ReasoningParser):  # type: ignore[misc]
     reasoning_start_str = THINK.open
     reasoning_end_str = THINK.close
 
-    def __new__(cls, tokenizer: Any, *args: Any, **kwargs: Any) -> Any:
+    def __new__(cls, tokenizer: Tokenizer, *args: object, **kwargs: object) -> Any:
         if vocabulary_of(tokenizer).has_think_tokens:
             return ReasoningParserManager.get_reasoning_parser("qwen3")(tokenizer, *args, **kwargs)
         return super().__new__(cls)
@@ -28,14 +28,14 @@ class HermesXmlReasoningParser(ReasoningParser):  # type: ignore[misc]
     def is_reasoning_end(self, input_ids: Sequence[int]) -> bool:
         return vocabulary_of(self.model_tokenizer).reasoning_after(input_ids) != "open"
 
-    def is_reasoning_end_streaming(self, input_ids: Sequence[int], delta_ids: Any) -> bool:
+    def is_reasoning_end_streaming(self, input_ids: Sequence[int], delta_ids: object) -> bool:
         tail = vocabulary_of(self.model_tokenizer).tail(input_ids)
         return tail.rfind(THINK.close) > tail.rfind(THINK.open)
 
     def extract_content_ids(self, input_ids: list[int]) -> list[int]:
         return input_ids
 
-    def extract_reasoning(self, model_output: str, request: Any) -> tuple[str | None, str | None]:
+    def extract_reasoning(self, model_output: str, request: Request) -> tuple[str | None, str | None]:
         return None, model_output
 
     def extract_reasoning_streaming(
@@ -46,5 +46,5 @@ class HermesXmlReasoningParser(ReasoningParser):  # type: ignore[misc]
         previous_token_ids: Sequence[int],
         current_token_ids: Sequence[int],
         delta_token_ids: Sequence[int],
-    ) -> Any:
+    ) -> object:
         return api_class("DeltaMessage")(content=delta_text)

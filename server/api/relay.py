@@ -5,13 +5,15 @@ delta's text before its calls, so text that follows a call must travel alone or 
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import Iterator
 from contextlib import aclosing
 from copy import copy
-from typing import Any
+
+from vllm import CompletionOutput, RequestOutput
 
 from hermes_xml.server.api.context import RequestContext
 from hermes_xml.server.api.turn import ChoiceEnd
+from hermes_xml.server.vllm_types import Delta, Results
 
 _LONG_REPLY = 4096
 """In characters. To parse more, or to check its calls, could hold up the other streams."""
@@ -22,7 +24,7 @@ class Step(str):
 
     choice: int
     ending: ChoiceEnd | None
-    delta: DeltaMessage | None
+    delta: Delta | None
     """None beside a reasoning parser with other tags: the text can be read only once that parser has split it."""
 
 

@@ -8,7 +8,6 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any
 
 from hermes_xml.protocol.restore import Restorer
 from hermes_xml.protocol.routes import Json, json_object
@@ -23,6 +22,7 @@ from hermes_xml.server.api.report import (
 from hermes_xml.server.api.turn import FinishedTurn
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.symbols import CHAT_ROUTE, RESPONSES_ROUTE
+from hermes_xml.server.vllm_types import Request
 
 _DATA = "data: "
 _HAS_FINISH_REASON = '"finish_reason":"'
@@ -37,7 +37,7 @@ _HAS_FINISH_REASON = '"finish_reason":"'
 )
 def _complete_chat_reply(reply: Function) -> Function:
     @wraps(reply)
-    async def completed_reply(route: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+    async def completed_reply(route: object, request: Request, *args: object, **kwargs: object) -> object:
         response = await reply(route, request, *args, **kwargs)
         context = context_of(request)
         for choice in getattr(response, "choices", ()):
@@ -59,7 +59,7 @@ def _complete_chat_reply(reply: Function) -> Function:
 )
 def _add_problems_to_response(reply: Function) -> Function:
     @wraps(reply)
-    async def reply_with_problems(route: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+    async def reply_with_problems(route: object, request: Request, *args: object, **kwargs: object) -> object:
         response = await reply(route, request, *args, **kwargs)
         context = context_of(request)
         for name, problems in problems_field(context.turns() if context else []).items():
@@ -77,7 +77,7 @@ def _add_problems_to_response(reply: Function) -> Function:
 )
 def _correct_streamed_finish_reasons(stream: Function) -> Function:
     @wraps(stream)
-    def corrected_stream(route: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+    def corrected_stream(route: object, request: Request, *args: object, **kwargs: object) -> object:
         chunks, context = stream(route, request, *args, **kwargs), context_of(request)
         return chunks if context is None else _corrected(route, context, chunks)
 
@@ -85,7 +85,7 @@ def _correct_streamed_finish_reasons(stream: Function) -> Function:
 
 
 async def _corrected(
-    route: Any, context: RequestContext, chunks: AsyncGenerator[str, None]
+    route: object, context: RequestContext, chunks: AsyncGenerator[str, None]
 ) -> AsyncGenerator[str, None]:
     async with aclosing(chunks):
         async for chunk in chunks:
@@ -98,7 +98,7 @@ async def _corrected(
             yield chunk
 
 
-def _choice_fields(route: Any, turn: FinishedTurn) -> Json:
+def _choice_fields(route: object, turn: FinishedTurn) -> Json:
     fields: Json = {"finish_reason": reason} if (reason := turn.finish_reason(route)) else {}
     if turn.plan.lists_forced_tokens and turn.plan.toolset is not None:
         fields[FORCED_TOKENS_FIELD] = turn.forced_token_indices

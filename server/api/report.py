@@ -6,7 +6,6 @@ import logging
 from collections.abc import Iterable
 from concurrent.futures import Future
 from dataclasses import asdict
-from typing import Any
 
 from hermes_xml.parsing import Problem
 from hermes_xml.protocol.capture import UNFINISHED, Generation
@@ -109,7 +108,7 @@ def _generation(turn: FinishedTurn, problems: list[Problem]) -> Generation:
     )
 
 
-def problems_for_client(turn: FinishedTurn) -> list[dict[str, Any]]:
+def problems_for_client(turn: FinishedTurn) -> list[Json]:
     listed = []
     for problem in _ranked_problems(turn)[:MOST_LISTED]:
         entry = {key: value for key, value in asdict(problem).items() if key not in _MODEL_TEXT}

@@ -3,7 +3,6 @@
 import os
 from difflib import get_close_matches
 from functools import cache
-from typing import Any
 
 from hermes_xml import __version__
 from hermes_xml.grammar.format.tags import THINK
@@ -27,7 +26,7 @@ from hermes_xml.server.patch import ALLOW_MISSING, apply_patches, compat_modules
 _THINK_PARSERS = (NAME, "qwen3", "deepseek_r1")
 
 
-def start(composed: Any, reasoning_parser: str | None) -> Any:
+def start(composed: type, reasoning_parser: str | None) -> type:
     """Return our class in place of the parser class that vLLM composed. Each of its routes asks for one."""
     require_xgrammar()
     options = Options.from_environment("schema" if _makes_all_tools_strict(composed) else DEFAULT_LEVEL)
@@ -42,7 +41,7 @@ def start(composed: Any, reasoning_parser: str | None) -> Any:
     return unify(composed, planner)
 
 
-def _makes_all_tools_strict(parser_class: Any) -> bool:
+def _makes_all_tools_strict(parser_class: type) -> bool:
     """Whether the server runs with `--tool-strict-level parameter`."""
     return getattr(getattr(parser_class, "tool_strict_level", None), "name", None) == "PARAMETER"
 

@@ -7,9 +7,11 @@ from uuid import uuid4
 
 from hermes_xml.parsing import ArgumentFragment, CallBegin, Event, Override, Reasoning, RefusedCall, Reply, Text
 from hermes_xml.protocol.refused_call import SentCall
+from hermes_xml.protocol.routes import Json
 from hermes_xml.server.api.metrics import Ending
 from hermes_xml.server.api.plan import Plan
 from hermes_xml.server.symbols import api_class
+from hermes_xml.server.vllm_types import Delta
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +84,7 @@ def function_calls(turn: FinishedTurn) -> list[Any]:
 
 def deltas_of(
     events: list[Event], show_reasoning: bool, call_ids: Mapping[int, str], refusals: Mapping[int, SentCall]
-) -> list[Any]:
+) -> list[Delta]:
     """Each delta holds one thing: reasoning, text, or a piece of one call."""
     runs: list[tuple[Event, list[str]]] = []
     for event in events:
@@ -98,15 +100,16 @@ def deltas_of(
     return [_delta(first, "".join(texts), call_ids) for first, texts in runs]
 
 
-def merge(deltas: list[Any]) -> Any:
+def merge(deltas: list[Delta]) -> Delta | None:
     """One delta, or None, for a caller that can take no more. The order between text and calls is lost."""
     if len(deltas) <= 1:
         return deltas[0] if deltas else None
-    fields: dict[str, Any] = {}
+    fields: Json = {}
     for delta in deltas:
         for name in delta.model_fields_set | delta.model_extra.keys():
             fields[name] = fields[name] + getattr(delta, name) if name in fields else getattr(delta, name)
-    return DeltaMessage(**fields)
+    merged: Delta = DeltaMessage(**fields)
+    return merged
 
 
 def _continues(first: Event, event: ArgumentFragment | Text | Reasoning) -> bool:

@@ -5,15 +5,18 @@ from functools import wraps
 from types import SimpleNamespace
 from typing import Any, get_args
 
+from vllm import SamplingParams
+
 from hermes_xml.protocol.rewrites.instructions import carried
 from hermes_xml.protocol.rewrites.table import Rewrite
 from hermes_xml.protocol.rewrites.target import EFFORTS, Target
 from hermes_xml.protocol.rewrites.walk import map_entries
 from hermes_xml.protocol.routes import CHAT, MESSAGES, RESPONSES, Json, objects_in
 from hermes_xml.protocol.tools import Names, as_function, flat_name, members
-from hermes_xml.server.api.context import RequestContext, context_of
+from hermes_xml.server.api.context import context_of
 from hermes_xml.server.patch import Function, is_patched, patch
 from hermes_xml.server.symbols import CHAT_ROUTE, RESPONSES_ROUTE, api_class, find
+from hermes_xml.server.vllm_types import Request
 
 _CHAT_REPLY = f"{CHAT_ROUTE}.chat_completion_full_generator"
 _REPLY_PARAMETERS = (
@@ -44,7 +47,7 @@ def _parse_in_one_pass(reply: Function) -> Function:
     """A whole chat reply is parsed without the composed parser. So let vLLM parse nothing, and do it afterwards."""
 
     @wraps(reply)
-    async def parsed_reply(route: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+    async def parsed_reply(route: Any, request: Request, *args: object, **kwargs: object) -> object:
         context = context_of(request)
         if context is None:
             return await reply(route, request, *args, **kwargs)
@@ -78,8 +81,8 @@ def _make_items_from_one_pass(extract: Function) -> Function:
 
     @wraps(extract)
     def extract_items(
-        parser: Any, *, model_output: str, model_output_token_ids: Sequence[int], request: Any, **kwargs: Any
-    ) -> Any:
+        parser: Any, *, model_output: str, model_output_token_ids: Sequence[int], request: Request, **kwargs: object
+    ) -> object:
         if hasattr(parser, "planner") and parser.planner.wants(request):
             reasoning, content, calls = parser.parse(model_output, request, True, model_output_token_ids)
             parser = SimpleNamespace(
@@ -103,8 +106,8 @@ def _stream_item_by_item(process: Function) -> Function:
     """/v1/responses streams one output item well and a change of item badly, so run it once for each."""
 
     @wraps(process)
-    def process_items(route: Any, request: Any, params: Any, results: Any, *args: Any) -> Any:
-        def run(some_results: Any) -> Any:
+    def process_items(route: Any, request: Request, params: SamplingParams, results: Any, *args: object) -> object:
+        def run(some_results: object) -> object:
             return process(route, request, params, some_results, *args)
 
         context = context_of(request)
@@ -115,9 +118,7 @@ def _stream_item_by_item(process: Function) -> Function:
     return process_items
 
 
-async def _events_by_item(
-    run: Function, results: AsyncGenerator[Any, None]
-) -> AsyncGenerator[Any, None]:
+async def _events_by_item(run: Function, results: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
     steps = (result async for result in results if _item_of(result) is not None)
     result = await anext(steps, None)
 

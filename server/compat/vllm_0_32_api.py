@@ -19,7 +19,7 @@ def _answer_refusals(route: Function) -> Function:
     """Left to vLLM, the error could cost the client its connection, or come back as a 500."""
 
     @wraps(route)
-    async def route_or_400(self: Any, *args: Any, **kwargs: Any) -> Any:
+    async def route_or_400(self: Any, *args: object, **kwargs: object) -> object:
         try:
             return await route(self, *args, **kwargs)
         except RequestError as refusal:
@@ -62,7 +62,7 @@ def _warn_of_async_ngram_drafts(init: Function) -> Function:
     """This route is the last that a server makes, so it is the first place where we meet the engine's settings."""
 
     @wraps(init)
-    def init_and_warn(route: Any, *args: Any, **kwargs: Any) -> None:
+    def init_and_warn(route: Any, *args: object, **kwargs: object) -> None:
         init(route, *args, **kwargs)
         config = route.engine_client.vllm_config
         method = getattr(config.speculative_config, "method", None)

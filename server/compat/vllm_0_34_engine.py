@@ -1,9 +1,11 @@
 """Patches for vLLM 0.34 and before, which have one structured-output backend and, up to 0.33, an older model runner."""
 
+from __future__ import annotations
+
 from copy import copy
 from functools import wraps
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 import xgrammar
@@ -18,8 +20,15 @@ from hermes_xml.server.symbols import (
     find,
     is_loaded,
 )
+from hermes_xml.server.vllm_types import Tokenizer
 from hermes_xml.server.vocabulary import vocabulary_of
 from hermes_xml.server.worker.overrides import LOSS, apply_and_measure, report_with_sampled_tokens
+
+if TYPE_CHECKING:
+    from vllm.config import ModelConfig
+    from vllm.v1.core.sched.output import GrammarOutput, SchedulerOutput
+    from vllm.v1.request import Request
+    from vllm.v1.structured_output import StructuredOutputManager
 
 _BACKEND = f"{XGRAMMAR_MODULE}:XgrammarBackend"
 _OLD_RUNNER_MODULE = "vllm.v1.worker.gpu_model_runner"
@@ -40,7 +49,7 @@ def _keep_own_backend(grammar_init: Function) -> Function:
     """All requests get the first one's backend. Ours get a twin of the manager, which holds xgrammar for them."""
 
     @wraps(grammar_init)
-    def init(manager: Any, request: Any) -> None:
+    def init(manager: StructuredOutputManager, request: Request) -> None:
         params = request.sampling_params
         if not has_our_grammar(params) or params.structured_outputs._backend != "xgrammar":
             grammar_init(manager, request)
@@ -56,7 +65,7 @@ def _keep_own_backend(grammar_init: Function) -> Function:
     return init
 
 
-def _twin_of(manager: Any) -> Any:
+def _twin_of(manager: StructuredOutputManager) -> StructuredOutputManager:
     model = manager.vllm_config.model_config
     twin = copy(manager)
     twin.backend = find(_BACKEND)(manager.vllm_config, manager.tokenizer, model.get_vocab_size())
@@ -68,7 +77,7 @@ def _twin_of(manager: Any) -> Any:
     return twin
 
 
-def _tokenizer_info(tokenizer: Any, model: Any) -> Any:
+def _tokenizer_info(tokenizer: Tokenizer, model: ModelConfig) -> xgrammar.TokenizerInfo:
     """As in later versions, each of the model's stop tokens is one, and no special token matches as text."""
     size, vocabulary = model.get_vocab_size(), vocabulary_of(tokenizer)
     configured = model.try_get_generation_config().get("eos_token_id")  # none, one, or a list
@@ -90,8 +99,10 @@ def _tokenizer_info(tokenizer: Any, model: Any) -> Any:
 )
 def _measure_around_mask(apply: Function) -> Function:
     @wraps(apply)
-    def apply_grammar_bitmask(scheduler_output: Any, grammar_output: Any, input_batch: Any, logits: Any) -> None:
-        def layout() -> tuple[list[str], Any]:
+    def apply_grammar_bitmask(
+        scheduler_output: SchedulerOutput, grammar_output: GrammarOutput, input_batch: Any, logits: torch.Tensor
+    ) -> None:
+        def layout() -> tuple[list[str], torch.Tensor]:
             drafts = scheduler_output.scheduled_spec_decode_tokens
             rows = [1 + len(drafts.get(name, ())) for name in input_batch.req_ids]
             return input_batch.req_ids, torch.tensor([*accumulate(rows, initial=0)], device="cpu")

@@ -1,9 +1,15 @@
 """What vLLM needs to know about a device that has no kernels and no paged cache."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from vllm.exceptions import VLLMValidationError
 from vllm.platforms.interface import Platform, PlatformEnum
+
+if TYPE_CHECKING:
+    from vllm import SamplingParams
+    from vllm.config import VllmConfig
 
 _WORKER = "hermes_xml.server.cpu.worker.CpuWorker"
 _UNSUPPORTED_PARAMETERS = ("prompt_logprobs", "logprob_token_ids", "bad_words")
@@ -28,11 +34,11 @@ class CpuPlatform(Platform):  # type: ignore[misc]
         return False
 
     @classmethod
-    def update_block_size_for_backend(cls, vllm_config: Any) -> None:
+    def update_block_size_for_backend(cls, vllm_config: VllmConfig) -> None:
         pass
 
     @classmethod
-    def check_and_update_config(cls, vllm_config: Any) -> None:
+    def check_and_update_config(cls, vllm_config: VllmConfig) -> None:
         parallel = vllm_config.parallel_config
         if parallel.tensor_parallel_size > 1 or parallel.pipeline_parallel_size > 1:
             raise ValueError("the hermes-xml CPU platform has no tensor or pipeline parallelism")
@@ -51,7 +57,7 @@ class CpuPlatform(Platform):  # type: ignore[misc]
             scheduler.max_num_scheduled_tokens = scheduler.max_num_batched_tokens
 
     @classmethod
-    def validate_request(cls, processed_inputs: Any, params: Any) -> None:
+    def validate_request(cls, processed_inputs: object, params: SamplingParams) -> None:
         for name in _UNSUPPORTED_PARAMETERS:
             if getattr(params, name, None) not in (None, []):
                 raise VLLMValidationError(f"the hermes-xml CPU platform does not support {name}")

@@ -2,13 +2,14 @@
 
 import copy
 import inspect
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from transformers import AutoModelForCausalLM, DynamicCache, MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
+from transformers import AutoModelForCausalLM, Cache, DynamicCache, MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 from transformers.cache_utils import DynamicLayer
+from vllm import SamplingParams
+from vllm.config import ModelConfig
 
 from hermes_xml.server.cpu.sequence import MaskRow, unpack
 
@@ -18,7 +19,7 @@ _LONGEST_NGRAM = 3
 class Model:
     """The weights, and the last prompt's cache: requests with the same tools share most of their prompt."""
 
-    def __init__(self, model_config: Any) -> None:
+    def __init__(self, model_config: ModelConfig) -> None:
         self._network = AutoModelForCausalLM.from_pretrained(
             model_config.model,
             revision=model_config.revision,
@@ -33,9 +34,9 @@ class Model:
         # Recurrent and sliding-window layers forget, so they can take back neither a draft nor a prompt's end.
         self.can_rewind = isinstance(cache, DynamicCache) and all(type(x) is DynamicLayer for x in cache.layers)
         self._last_prompt: list[int] = []
-        self._last_cache: Any = None
+        self._last_cache: Cache | None = None
 
-    def forward(self, tokens: list[int], cache: Any, rows: int) -> tuple[list[torch.Tensor], Any]:
+    def forward(self, tokens: list[int], cache: Cache | None, rows: int) -> tuple[list[torch.Tensor], Cache]:
         """The logits after each of the last `rows` tokens, and the grown cache."""
         with torch.no_grad():
             result = self._network(
@@ -43,7 +44,7 @@ class Model:
             )
         return list(result.logits[0, -rows:]), result[self._cache_name]
 
-    def prefill(self, prompt: list[int]) -> tuple[list[torch.Tensor], Any]:
+    def prefill(self, prompt: list[int]) -> tuple[list[torch.Tensor], Cache]:
         shared, longest = 0, min(len(self._last_prompt), len(prompt) - 1)
         while shared < longest and prompt[shared] == self._last_prompt[shared]:
             shared += 1
@@ -57,7 +58,7 @@ class Model:
 class ModelSource:
     """One request's `TokenSource`. It drafts by n-gram lookup and checks the drafts in one forward pass."""
 
-    def __init__(self, model: Model, prompt: list[int], params: Any) -> None:
+    def __init__(self, model: Model, prompt: list[int], params: SamplingParams) -> None:
         self._model = model
         self._sampler = Sampler(params, len(prompt))
         self._tokens = list(prompt)
@@ -96,14 +97,14 @@ class ModelSource:
         return padding
 
 
-def _rewound(cache: Any, count: int) -> Any:
+def _rewound(cache: Cache, count: int) -> Cache:
     if count:
         cache.crop(-count)
     return cache
 
 
 class Sampler:
-    def __init__(self, params: Any, prompt_length: int) -> None:
+    def __init__(self, params: SamplingParams, prompt_length: int) -> None:
         self._params = params
         self._prompt_length = prompt_length
         self._random = torch.Generator()

@@ -3,11 +3,14 @@
 import dataclasses
 import time
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from vllm import SamplingParams
+from vllm.config import VllmConfig
+from vllm.v1.core.sched.output import GrammarOutput, SchedulerOutput
 from vllm.v1.outputs import (
     EMPTY_MODEL_RUNNER_OUTPUT,
     AsyncModelRunnerOutput,
@@ -141,10 +144,10 @@ def _after_mask(logprobs: NDArray[np.float32], mask: MaskRow | None) -> NDArray[
 class _PendingOutput(AsyncModelRunnerOutput):  # type: ignore[misc]
     """Output that is collected later, as a GPU's is. Without it vLLM 0.20 never overlaps steps or sees a draft."""
 
-    def __init__(self, output: Any, ready_at: float) -> None:
+    def __init__(self, output: ModelRunnerOutput, ready_at: float) -> None:
         self._output, self._ready_at = output, ready_at
 
-    def get_output(self) -> Any:
+    def get_output(self) -> ModelRunnerOutput:
         time.sleep(max(0.0, self._ready_at - time.monotonic()))
         return self._output
 
@@ -158,7 +161,7 @@ class CpuWorker:
     step_seconds = 0.0
     """The least time that a forward pass takes. As on a GPU, the engine works on meanwhile."""
 
-    def __init__(self, vllm_config: Any, **_: Any) -> None:
+    def __init__(self, vllm_config: VllmConfig, **_: object) -> None:
         self.config = vllm_config
         speculation = vllm_config.speculative_config
         self.draft_count: int = speculation.num_speculative_tokens if speculation else 0
@@ -168,19 +171,19 @@ class CpuWorker:
         self._drafts: dict[str, list[int]] = {}
         self._busy_until = 0.0
 
-    def load_model(self, **_: Any) -> None:
+    def load_model(self, **_: object) -> None:
         from hermes_xml.server.cpu.model import Model
 
         # vLLM's API server and engine need a core too, and torch's threads spin while they wait for one.
         torch.set_num_threads(max(1, torch.get_num_threads() - 1))
         self._model = Model(self.config.model_config)
 
-    def open_source(self, prompt: list[int], params: Any) -> TokenSource:
+    def open_source(self, prompt: list[int], params: SamplingParams) -> TokenSource:
         from hermes_xml.server.cpu.model import ModelSource
 
         return ModelSource(self._model, prompt, params)
 
-    def execute_model(self, scheduled: Any) -> Any:
+    def execute_model(self, scheduled: SchedulerOutput) -> ModelRunnerOutput | None:
         started = time.monotonic()
         for request_id in scheduled.finished_req_ids:
             self._requests.pop(request_id, None)
@@ -200,7 +203,7 @@ class CpuWorker:
         self._busy_until = max(self._busy_until, started) + self.step_seconds
         return None
 
-    def sample_tokens(self, grammar_output: Any) -> Any:
+    def sample_tokens(self, grammar_output: GrammarOutput | None) -> ModelRunnerOutput | AsyncModelRunnerOutput:
         # A mask that comes after the forward pass has ended holds up this step and all that follow.
         self._busy_until = max(self._busy_until, time.monotonic())
         masks = self._masks(grammar_output)
@@ -221,7 +224,7 @@ class CpuWorker:
         pending = _PendingOutput(output, self._busy_until)
         return pending if self.config.scheduler_config.async_scheduling else pending.get_output()
 
-    def take_draft_token_ids(self) -> Any:
+    def take_draft_token_ids(self) -> DraftTokenIds:
         return DraftTokenIds(list(self._drafts), [list(drafts) for drafts in self._drafts.values()])
 
     def _own_drafts(self, request: _RunningRequest) -> list[int]:
@@ -229,7 +232,7 @@ class CpuWorker:
             return suffix_drafts(request.tokens, self.draft_count)
         return request.source.draft(self.draft_count)
 
-    def _masks(self, grammar_output: Any) -> dict[str, list[MaskRow | None]]:
+    def _masks(self, grammar_output: GrammarOutput | None) -> dict[str, list[MaskRow | None]]:
         if grammar_output is None:
             return {}
         names, rows = grammar_output.structured_output_request_ids, grammar_output.grammar_bitmask
@@ -240,7 +243,7 @@ class CpuWorker:
             row += self.draft_count + 1 if padded else self._widths[name]
         return masks
 
-    def _budget(self, prompt: list[int], params: Any) -> ThinkingBudget | None:
+    def _budget(self, prompt: list[int], params: SamplingParams) -> ThinkingBudget | None:
         tags, budget = self.config.reasoning_config, params.thinking_token_budget
         if budget is None or budget < 0 or tags is None or not tags.enabled:
             return None
@@ -252,7 +255,7 @@ class CpuWorker:
     def get_supported_kv_cache_layouts(self) -> list[str]:
         return ["LBNHC"]
 
-    def get_kv_cache_spec(self) -> dict[str, Any]:
+    def get_kv_cache_spec(self) -> dict[str, object]:
         """No layers, so the scheduler allocates no blocks and never preempts."""
         return {}
 
@@ -261,10 +264,10 @@ class CpuWorker:
     def supports_draft_weight_updates(self) -> bool:
         return False
 
-    def compile_or_warm_up_model(self) -> Any:
+    def compile_or_warm_up_model(self) -> CompilationTimes:
         return CompilationTimes(0.0, 0.0)
 
-    def _nothing_to_do(self, *_: Any, **__: Any) -> None:
+    def _nothing_to_do(self, *_: object, **__: object) -> None:
         return None
 
     init_device = initialize_from_config = initialize_cache = check_health = shutdown = _nothing_to_do
@@ -272,7 +275,7 @@ class CpuWorker:
     set_kv_cache_layout = get_kv_connector_handshake_metadata = disable_extensible_kv_cache = _nothing_to_do
 
 
-def _logprob_table(steps: list[_Sampled], counts: list[int]) -> Any:
+def _logprob_table(steps: list[_Sampled], counts: list[int]) -> LogprobsLists:
     """A row for each token of the requests that asked: the sampled token, then the likeliest ones."""
     ids, values, ranks, starts = [], [], [], [0]
     for step in steps:

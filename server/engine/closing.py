@@ -3,8 +3,12 @@
 A `ClosingMatcher` takes the place of the request's matcher.
 """
 
+from __future__ import annotations
+
 from functools import partial, wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import torch
 
 from hermes_xml.grammar.format.tags import THINK
 from hermes_xml.logits.closing_matcher import ClosingMatcher, log_fault
@@ -12,10 +16,16 @@ from hermes_xml.logits.watch import Limits, Spelling, TurnWatch
 from hermes_xml.server.instructions import Instructions, instructions_of
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.symbols import GRAMMAR_MANAGER, XGRAMMAR_MODULE
+from hermes_xml.server.vllm_types import Tokenizer
 from hermes_xml.server.vocabulary import vocabulary_of
 
+if TYPE_CHECKING:
+    from vllm.config import VllmConfig
+    from vllm.v1.request import Request
+    from vllm.v1.structured_output.backend_xgrammar import XgrammarGrammar
+
 _MATCHER = "hermes_xml_matcher"
-_spellings: dict[Any, Spelling] = {}
+_spellings: dict[Tokenizer, Spelling] = {}
 
 
 @patch(
@@ -28,7 +38,7 @@ _spellings: dict[Any, Spelling] = {}
 )
 def _wrap_matcher(create: Function) -> Function:
     @wraps(create)
-    def create_grammar(*args: Any, **kwargs: Any) -> Any:
+    def create_grammar(*args: Any, **kwargs: Any) -> object:
         grammar = create(*args, **kwargs)
         # Beside the request, one version passes the manager and another the backend. Both know the model.
         arguments = (*args, *kwargs.values())
@@ -48,11 +58,13 @@ def _wrap_matcher(create: Function) -> Function:
     return create_grammar
 
 
-def closing_matcher_of(request: Any) -> ClosingMatcher | None:
+def closing_matcher_of(request: Request) -> ClosingMatcher | None:
     return getattr(request, _MATCHER, None)
 
 
-def _watch_turn(grammar: Any, request: Any, instructions: Instructions, tokenizer: Any, config: Any) -> None:
+def _watch_turn(
+    grammar: XgrammarGrammar, request: Request, instructions: Instructions, tokenizer: Tokenizer, config: VllmConfig
+) -> None:
     vocabulary, prompt = vocabulary_of(tokenizer), request.prompt_token_ids
     reasoning = vocabulary.reasoning_after(prompt)
     budget = instructions.thinking_budget
@@ -77,7 +89,7 @@ def _watch_turn(grammar: Any, request: Any, instructions: Instructions, tokenize
     setattr(request, _MATCHER, grammar.matcher)
 
 
-def _operators_closer(config: Any) -> str | None:
+def _operators_closer(config: VllmConfig) -> str | None:
     """With `--reasoning-config`, an operator may put a sentence before the tag."""
     text = getattr(config.reasoning_config, "reasoning_end_str", None) or ""
     return text if THINK.close in text and text.strip() != THINK.close else None
@@ -91,13 +103,13 @@ class _AnyText:
 
     accept_string = accept_token
 
-    def fill_next_token_bitmask(self, bitmask: Any, row: int) -> None:
+    def fill_next_token_bitmask(self, bitmask: torch.Tensor, row: int) -> None:
         bitmask[row] = -1
 
     def is_terminated(self) -> bool:
         return False
 
-    def fork(self) -> "_AnyText":
+    def fork(self) -> _AnyText:
         return self
 
     def rollback(self, count: int = 0) -> None:

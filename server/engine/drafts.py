@@ -1,10 +1,11 @@
 """In the engine: follow each request that has tools, and send its correction to the worker with each step."""
 
 from functools import cached_property, partial
-from typing import Any
 from weakref import WeakKeyDictionary
 
+from vllm.config import SpeculativeConfig
 from vllm.v1.core.sched.async_scheduler import AsyncScheduler
+from vllm.v1.request import Request
 from vllm.v1.worker.gpu.spec_decode.mtp.config import MTPSpeculatorConfig
 from vllm.v1.worker.gpu.spec_decode.suffix.config import SuffixSpeculatorConfig
 
@@ -16,12 +17,12 @@ from hermes_xml.server.log import log_drafts_fault
 class CorrectingScheduler(AsyncScheduler):  # type: ignore[misc]
     """It schedules exactly as vLLM's own does."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__(*args, **kwargs)
-        self._correctors: WeakKeyDictionary[Any, Corrector] = WeakKeyDictionary()
+        self._correctors: WeakKeyDictionary[Request, Corrector] = WeakKeyDictionary()
         self._vocab_size: int = self.vllm_config.model_config.get_vocab_size()
 
-    def add_request(self, request: Any) -> None:
+    def add_request(self, request: Request) -> None:
         super().add_request(request)
         try:
             if signatures := instructions_of(request.sampling_params).signatures:
@@ -29,13 +30,13 @@ class CorrectingScheduler(AsyncScheduler):  # type: ignore[misc]
         except Exception:
             log_drafts_fault("read a request's signatures")
 
-    def schedule(self, *args: Any, **kwargs: Any) -> Any:
+    def schedule(self, *args: object, **kwargs: object) -> object:
         output = super().schedule(*args, **kwargs)
         corrections = {name: self._correction(self.requests[name]) for name in output.scheduled_spec_decode_tokens}
         attach_corrections(output, {name: each for name, each in corrections.items() if each})
         return output
 
-    def _correction(self, request: Any) -> Correction | None:
+    def _correction(self, request: Request) -> Correction | None:
         corrector = self._correctors.get(request)
         if corrector is None:
             return None
@@ -65,7 +66,7 @@ class SuffixConfig(SuffixSpeculatorConfig):  # type: ignore[misc]
     speculator_class = "hermes_xml.server.worker.drafts.SuffixSpeculator"
 
     @classmethod
-    def configure(cls, spec: Any) -> None:
+    def configure(cls, spec: SpeculativeConfig) -> None:
         if spec.num_speculative_tokens is None:  # vLLM's default of 8 costs a hybrid model 8 more states a request.
             raise ValueError('the method hermes_xml needs "num_speculative_tokens", such as 3')
         super().configure(spec)

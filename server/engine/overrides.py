@@ -3,8 +3,10 @@
 `worker/overrides.py` finds those places, and `api/overrides.py` turns them into offsets in the text.
 """
 
+from __future__ import annotations
+
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hermes_xml.grammar.format.override import CloseReason
 from hermes_xml.logits.closing_matcher import ClosingMatcher
@@ -14,6 +16,13 @@ from hermes_xml.server.log import breaker
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.symbols import SCHEDULER
 from hermes_xml.server.worker.overrides import LOSS, OutputWithOverrides, Overrides
+
+if TYPE_CHECKING:
+    from vllm import SamplingParams
+    from vllm.v1.core.sched.output import SchedulerOutput
+    from vllm.v1.core.sched.scheduler import Scheduler
+    from vllm.v1.engine import EngineCoreOutputs
+    from vllm.v1.outputs import ModelRunnerOutput
 
 IN_ENGINE = "overrides in the engine"
 CARRIER_KEY = "hermes_xml_overrides"
@@ -32,8 +41,12 @@ CARRIER_KEY = "hermes_xml_overrides"
 def _send_overrides(update: Function) -> Function:
     @wraps(update)
     def update_from_output(
-        scheduler: Any, scheduler_output: Any, model_runner_output: Any, *args: Any, **kwargs: Any
-    ) -> Any:
+        scheduler: Scheduler,
+        scheduler_output: SchedulerOutput,
+        model_runner_output: ModelRunnerOutput,
+        *args: object,
+        **kwargs: object,
+    ) -> object:
         # Before the update, which forgets a request that has finished.
         steps = breaker.run(_steps, scheduler, model_runner_output)
         by_client = update(scheduler, scheduler_output, model_runner_output, *args, **kwargs)
@@ -58,7 +71,7 @@ class StepReport(NamedTuple):
 class _Step:
     """One request's share of a step."""
 
-    def __init__(self, params: Any, overrides: Overrides | None, matcher: ClosingMatcher | None) -> None:
+    def __init__(self, params: SamplingParams, overrides: Overrides | None, matcher: ClosingMatcher | None) -> None:
         self._params = params
         self._instructions = instructions = instructions_of(params)
         self._overrides = overrides if overrides and instructions.reports_overrides else {}
@@ -76,7 +89,7 @@ class _Step:
         return StepReport(context_id(self._params), choice, self._confirms, wanted, list(forced.items()))
 
 
-def _steps(scheduler: Any, output: Any) -> dict[str, _Step]:
+def _steps(scheduler: Scheduler, output: ModelRunnerOutput) -> dict[str, _Step]:
     overrides = output.overrides if isinstance(output, OutputWithOverrides) else {}
     steps = {}
     for name in output.req_ids:
@@ -86,7 +99,7 @@ def _steps(scheduler: Any, output: Any) -> dict[str, _Step]:
     return steps
 
 
-def _load(by_client: Any, steps: dict[str, _Step]) -> None:
+def _load(by_client: dict[int, EngineCoreOutputs], steps: dict[str, _Step]) -> None:
     for outputs in by_client.values():
         for output in outputs.outputs:
             step = steps.get(output.request_id)

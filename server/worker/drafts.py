@@ -1,8 +1,10 @@
 """In vLLM's GPU worker: apply the scheduler's corrections to the drafts on the device. Nothing here waits for it."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -15,6 +17,11 @@ from hermes_xml.server.instructions import Correction, corrections_in
 from hermes_xml.server.log import log_drafts_fault
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.symbols import MODEL_RUNNER
+
+if TYPE_CHECKING:
+    from vllm.v1.core.sched.output import SchedulerOutput
+    from vllm.v1.worker.gpu.model_runner import GPUModelRunner
+    from vllm.v1.worker.gpu.states import RequestState
 
 _STATES = "vllm.v1.worker.gpu.states:RequestState"
 _NO_TOKEN = -2  # vLLM marks an empty slot with -1.
@@ -35,7 +42,9 @@ _NO_TOKEN = -2  # vLLM marks an empty slot with -1.
 )
 def _correct_drafts(prepare_inputs: Function) -> Function:
     @wraps(prepare_inputs)
-    def prepare_corrected_inputs(runner: Any, scheduler_output: Any, *args: Any, **kwargs: Any) -> Any:
+    def prepare_corrected_inputs(
+        runner: GPUModelRunner, scheduler_output: SchedulerOutput, *args: object, **kwargs: object
+    ) -> object:
         corrections = corrections_in(scheduler_output)
         if not corrections:
             return prepare_inputs(runner, scheduler_output, *args, **kwargs)
@@ -52,7 +61,7 @@ def _correct_drafts(prepare_inputs: Function) -> Function:
     return prepare_corrected_inputs
 
 
-def apply_corrections(corrections: dict[str, Correction], states: Any) -> None:
+def apply_corrections(corrections: dict[str, Correction], states: RequestState) -> None:
     drafts = states.draft_tokens
     heads = [[states.req_id_to_index[name], each.length, each.min_match] for name, each in corrections.items()]
     table = tabulate(list(corrections.values()))

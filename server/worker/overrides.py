@@ -1,9 +1,11 @@
 """In a worker: note each row of logits whose top token the mask forbade. It is plain torch, and waits for no device."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from vllm.v1.outputs import AsyncModelRunnerOutput, ModelRunnerOutput
@@ -11,6 +13,9 @@ from vllm.v1.outputs import AsyncModelRunnerOutput, ModelRunnerOutput
 from hermes_xml.server.log import breaker
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.symbols import MODEL_RUNNER, is_loaded
+
+if TYPE_CHECKING:
+    from vllm.v1.worker.gpu.input_batch import InputBatch
 
 LOSS = "overrides and closed reasoning are not reported"
 
@@ -29,7 +34,7 @@ class OutputWithOverrides(ModelRunnerOutput):  # type: ignore[misc]
     """An entry for each request whose logits were seen."""
 
 
-def with_overrides(output: Any, forbidden: Mapping[str, Sequence[int]]) -> Any:
+def with_overrides(output: ModelRunnerOutput, forbidden: Mapping[str, Sequence[int]]) -> OutputWithOverrides:
     """`forbidden` has an entry for each of a request's rows of logits. Rows past a rejected draft do not count."""
     overrides: dict[str, Overrides] = {}
     for name, tokens in zip(output.req_ids, output.sampled_token_ids, strict=False):
@@ -48,7 +53,7 @@ class _Measure(NamedTuple):
     first_rows: torch.Tensor
     """The first row of each request, and the end of the last."""
 
-    def with_overrides(self, output: Any) -> Any:
+    def with_overrides(self, output: ModelRunnerOutput) -> OutputWithOverrides:
         tokens, rows = self.forbidden.tolist(), self.first_rows.tolist()
         return with_overrides(output, {name: tokens[rows[i] : rows[i + 1]] for i, name in enumerate(self.names)})
 
@@ -88,7 +93,7 @@ def report_with_sampled_tokens(sample_tokens: Function) -> Function:
     """Wrap a model runner's `sample_tokens`, in which it applies the mask."""
 
     @wraps(sample_tokens)
-    def sample_and_report(*args: Any, **kwargs: Any) -> Any:
+    def sample_and_report(*args: object, **kwargs: object) -> object:
         _take_measure()  # one from a step that was under way when the patches were applied
         output = sample_tokens(*args, **kwargs)
         measure = _take_measure()
@@ -104,17 +109,17 @@ def report_with_sampled_tokens(sample_tokens: Function) -> Function:
 class _AsyncOutputWithOverrides(AsyncModelRunnerOutput):  # type: ignore[misc]
     """Stands for an output whose tokens are still on the device."""
 
-    def __init__(self, pending: Any, measure: _Measure) -> None:
+    def __init__(self, pending: AsyncModelRunnerOutput, measure: _Measure) -> None:
         self._pending, self._measure = pending, measure
 
-    def get_output(self) -> Any:
+    def get_output(self) -> ModelRunnerOutput:
         output = self._pending.get_output()
         return breaker.run(self._measure.with_overrides, output) or output
 
-    def get_kv_connector_output(self) -> Any:
+    def get_kv_connector_output(self) -> object:
         return self._pending.get_kv_connector_output()
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._pending, name)
 
 
@@ -128,7 +133,9 @@ class _AsyncOutputWithOverrides(AsyncModelRunnerOutput):  # type: ignore[misc]
 )
 def _measure_around_mask(apply: Function) -> Function:
     @wraps(apply)
-    def apply_grammar_bitmask(self: Any, logits: torch.Tensor, input_batch: Any, *args: Any, **kwargs: Any) -> None:
+    def apply_grammar_bitmask(
+        self: object, logits: torch.Tensor, input_batch: InputBatch, *args: object, **kwargs: object
+    ) -> None:
         apply_and_measure(
             lambda: apply(self, logits, input_batch, *args, **kwargs),
             logits,
