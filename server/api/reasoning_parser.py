@@ -5,6 +5,7 @@ Beside any other, it splits the text too. For both jobs vLLM's own `qwen3` parse
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 from vllm.reasoning import ReasoningParser, ReasoningParserManager
 
