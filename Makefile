@@ -6,6 +6,7 @@ VERSIONS ?= 0.20.2 0.27.1 0.33.0 $(CURRENT)
 
 BIN := .venv/bin
 FOLDERS := cli grammar logits parsing protocol server
+SIDE_BY_SIDE := --numprocesses 2 --dist loadgroup
 # The environment that holds a version of vLLM.
 environment = $(if $(filter $(CURRENT),$(1)),.venv,.matrix/$(1))
 ALL_ENVIRONMENTS := $(foreach version,$(VERSIONS),$(call environment,$(version))/.installed)
@@ -14,12 +15,14 @@ ALL_ENVIRONMENTS := $(foreach version,$(VERSIONS),$(call environment,$(version))
 unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
-.PHONY: help setup demo test test-matrix test-versions test-install test-agents test-alerts lint soak
+.PHONY: help setup demo test test-long test-matrix test-versions test-install test-agents test-alerts lint soak
 .PHONY: bench bench-paced bench-real bench-parts bench-accuracy bench-drafts bench-exactness bench-traffic
+.PHONY: bench-offline
 
 help:
 	@echo "make demo         a small real model calls tools on a real vLLM, with the mask off and on"
-	@echo "make test         all tests, on vLLM $(CURRENT)"
+	@echo "make test         the five-minute suite, on vLLM $(CURRENT)"
+	@echo "make test-long    the tests that start more servers, or run vLLM's real model runner"
 	@echo "make test-matrix  the live tests on each of vLLM $(VERSIONS)"
 	@echo "make test-versions    the install and the live scenarios on each minor version of vLLM; ARGS='0.30.0' picks"
 	@echo "make test-agents  five real agents and three libraries: a job, and calls that must not run"
@@ -31,6 +34,7 @@ help:
 	@echo "make bench-drafts     tokens for each forward pass with drafts from the tools"
 	@echo "make bench-exactness  what the mask and the parser keep and block, beside stock vLLM"
 	@echo "make bench-traffic    ARGS=FILE replays your conversations: calls, masks and runaway reasoning"
+	@echo "make bench-offline    the CPU time of offline.chat beside LLM.chat"
 	@echo "make soak         2,000 mixed requests on each of vLLM $(VERSIONS)"
 	@echo "ARGS='...' is passed to the command behind a target."
 
@@ -40,10 +44,13 @@ demo: setup
 	$(BIN)/hermes-xml demo $(ARGS)
 
 test: setup
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest $(SIDE_BY_SIDE) -m "not long" $(ARGS)
+
+test-long: setup build/ray
+	$(BIN)/python -m pytest $(SIDE_BY_SIDE) -m long $(ARGS)
 
 test-matrix: $(ALL_ENVIRONMENTS)
-	$(call on_each_version,-m pytest -m "" tests/live tests/runner $(ARGS))
+	$(call on_each_version,-m pytest tests/live tests/runner $(ARGS))
 
 test-versions: setup
 	$(BIN)/python -m tests.versions $(ARGS)
@@ -69,7 +76,7 @@ lint: setup
 
 bench: bench-paced bench-real bench-parts
 
-bench-paced bench-real bench-parts bench-traffic: bench-%: setup
+bench-paced bench-real bench-parts bench-traffic bench-offline: bench-%: setup
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 bench-accuracy bench-drafts bench-exactness: bench-%: setup build/bfcl
@@ -78,6 +85,11 @@ bench-accuracy bench-drafts bench-exactness: bench-%: setup build/bfcl
 # The Gorilla team's cases. Only the package's data is read, so its many dependencies stay out.
 build/bfcl: | $(BIN)/uv
 	$(BIN)/uv pip install --python $(BIN)/python --no-deps --target $@.part bfcl-eval==2026.3.23
+	mv $@.part $@
+
+# Ray Data, for one example's test. It stays out of the environment, so that no other test can lean on it.
+build/ray: | $(BIN)/uv
+	$(BIN)/uv pip install --python $(BIN)/python --no-deps --target $@.part ray==2.61.0 msgpack==1.2.4 pandas==3.1.2 pyarrow==27.0.0
 	mv $@.part $@
 
 soak: $(ALL_ENVIRONMENTS)

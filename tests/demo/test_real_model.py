@@ -16,7 +16,7 @@ from hermes_xml.cli.launch import THREE_DRAFTS
 from hermes_xml.cli.samples import DRIFT_PROMPTS, TOOLS, conversation
 
 # The plain completions route, which the client calls deprecated, keeps the sampling tests' prompts short.
-pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")]
 
 NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 

@@ -15,6 +15,8 @@ from tests.live.clients import user
 from tests.live.scenarios import DRIFTED, answer
 from tests.samples import CLOCK, GOOD, GOOD_CALL, THOUGHT, TIDE, TOOLS, call, tool
 
+pytestmark = pytest.mark.long
+
 VERDICT = StructuredOutputsParams(json={"properties": {"safe": {"type": "boolean"}}, "required": ["safe"]})
 NO_TOOLS_TEMPLATE = "{% for message in messages %}{{ message.content }}{% endfor %}"
 
@@ -70,7 +72,6 @@ def test_with_no_tools_the_reasoning_is_split_off(chat, tools):
     assert (reply.reasoning.strip(), reply.content.strip(), reply.is_clean) == ("Hm.", "Six.", True)
 
 
-@pytest.mark.long
 def test_a_thousand_conversations_with_their_own_tools_come_back_in_order(chat):
     """The later ones are shorter, and finish first."""
     names = [f"job_{number}" for number in range(1000)]

@@ -14,6 +14,8 @@ from tests.live.scenarios import DRIFTED, NO_THINKING, SLIPS, level
 from tests.samples import CLOCK_CALL, GOOD, GOOD_CALL, call
 from tests.servers import forked_server
 
+pytestmark = pytest.mark.long
+
 WRONG_TYPE = SLIPS["type"].text
 THINKING = {"chat_template_kwargs": {"enable_thinking": True}}
 

@@ -22,6 +22,8 @@ from vllm import envs
 from vllm.entrypoints.cli.serve import ServeSubcommand
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
+pytestmark = pytest.mark.long
+
 parser, command = FlexibleArgumentParser(), ServeSubcommand()
 command.subparser_init(parser.add_subparsers(dest="subparser"))
 results = {"variables": list(envs.environment_variables)}

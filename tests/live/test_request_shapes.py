@@ -35,6 +35,8 @@ from tests.protocol.samples import (
 from tests.samples import GOOD, THOUGHT, call
 from tests.servers import forked_server
 
+pytestmark = pytest.mark.long
+
 NEWEST = Version(version("vllm")) >= Version("0.35")
 streamed_and_not = pytest.mark.parametrize("stream", [False, True])
 on_every_route = pytest.mark.parametrize("route", ROUTES)

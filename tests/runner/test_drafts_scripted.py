@@ -12,7 +12,7 @@ from tests.runner.turns import calls_of, client_of
 from tests.samples import GOOD, GOOD_CALL, TOOLS, call, tool
 from tests.servers import forked_server
 
-pytestmark = needs_drafts
+pytestmark = [pytest.mark.long, needs_drafts]
 
 
 @pytest.fixture(scope="module")

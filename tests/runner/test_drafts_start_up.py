@@ -13,6 +13,8 @@ from hermes_xml.cli.launch import cpu_environment
 from hermes_xml.server.drafts import OVER_MTP, SCHEDULER
 from tests.runner.drafting import needs_drafts
 
+pytestmark = pytest.mark.long
+
 
 def case(environment=(), scheduling=(), **speculation):
     speculation = {"method": "hermes_xml", "num_speculative_tokens": 3, **speculation}

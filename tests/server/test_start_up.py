@@ -130,3 +130,14 @@ def test_a_server_with_other_parsers_loads_next_to_nothing_of_ours():
     assert "hermes_xml.server.activation" in loaded
     heavy = ("grammar", "parsing", "logits", "server.api", "server.engine", "server.worker")
     assert not [name for name in loaded if name.removeprefix("hermes_xml.").startswith(heavy)]
+
+
+def test_the_manual_lists_the_patches_that_this_vllm_gets():
+    server = Path(__file__).parents[2] / "server"
+    files = [server / "activation.py", server / "drafts.py", *server.glob("[aew]*/*.py")]
+    source = "".join(path.read_text() for path in files)
+    patches = re.findall(r'^@patch\(\s+f?"[^"]*?(\w+)",.*?vital=(\w+)', source, re.DOTALL | re.MULTILINE)
+    section = (server.parent / "docs/server.md").read_text().partition("| Applied |")[2].partition("\n\n")[0]
+    rows = [row.split("|") for row in section.splitlines()[2:]]
+    listed = [(name, str(cell == 2)) for row in rows for cell in (2, 3) for name in re.findall(r"`(\w+)`", row[cell])]
+    assert sorted(listed) == sorted(patches) and len(patches) == 18
