@@ -1,7 +1,7 @@
 """The three routes, and small readers for the JSON that they take."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Final, Literal
 
@@ -83,3 +83,9 @@ def text_of(content: object, separator: str = "\n") -> str:
         return "" if content is None else str(content)
     texts = (part.get("text") if isinstance(part, dict) else part for part in content)
     return separator.join(text for text in texts if isinstance(text, str))
+
+
+def materialize(messages: Iterable[Json]) -> None:
+    """Pydantic leaves a list of parts as an iterator. This works in place, as vLLM may store these very messages."""
+    for message in messages:
+        message.update({key: list(value) for key, value in message.items() if isinstance(value, Iterator)})

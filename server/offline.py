@@ -1,8 +1,9 @@
 """Masked and parsed tool calls from `vllm.LLM`, by the code that serves a chat request."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
@@ -11,15 +12,16 @@ from typing import Any, NamedTuple, TypeVar
 from vllm import LLM, CompletionOutput, RequestOutput, SamplingParams
 from vllm.lora.request import LoRARequest
 
+from hermes_xml.logits.loops import PROSE_WINDOW, RUN, LoopDetector
 from hermes_xml.logits.requirement import require_xgrammar
 from hermes_xml.parsing import Reply
 from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.rewrites.target import Target
 from hermes_xml.protocol.routes import Json
-from hermes_xml.server import activation
+from hermes_xml.server import NAME, activation
 from hermes_xml.server.api import generate, overrides
 from hermes_xml.server.api.chat_template import renderers_settings, require_usable_template
-from hermes_xml.server.api.context import RequestContext
+from hermes_xml.server.api.context import RequestContext, has_stopped_by_itself
 from hermes_xml.server.api.formatted_answer import FirstPass, SecondPass
 from hermes_xml.server.api.generate import send_signatures
 from hermes_xml.server.api.http import rewritten_body, status_for
@@ -55,8 +57,14 @@ class ChatReply(Reply):
     @property
     def is_clean(self) -> bool:
         """The model wrote all of this by itself, finished, and its calls fit with no repair."""
-        has_finished = self.output.finish_reason == "stop" and not isinstance(self.output.stop_reason, str)
-        return has_finished and self.forced_token_indices == [] and not (self.problems or self.refused)
+        is_faultless = self.forced_token_indices == [] and not (self.problems or self.refused)
+        return is_faultless and has_stopped_by_itself(self.output) and not _has_loop(self.output.token_ids)
+
+
+def _has_loop(tokens: Sequence[int]) -> bool:
+    """With no mask, nothing ends a loop, and the model may leave it by itself."""
+    detector = LoopDetector(PROSE_WINDOW)
+    return any(detector.loops_with(start, tokens[start : start + RUN]) for start in range(0, len(tokens), RUN))
 
 
 def chat(
@@ -96,15 +104,23 @@ def chat(
 
     def run(indices: Sequence[int], requests: Sequence["_Prepared | SecondPass"]) -> list[RequestOutput]:
         """Each of `requests` has a prompt and its parameters, and is for the conversation at that index."""
-        results = llm._render_and_run_requests(
-            (request.prompt for request in requests),
-            [request.params for request in requests],
-            RequestOutput,
-            lora_requests=[loras[index] for index in indices],
-            priorities=[priorities[index] for index in indices],
-            use_tqdm=use_tqdm,
-        )
-        return list(results)
+        current = 0
+
+        def prompts() -> Iterator[Json]:
+            nonlocal current
+            for current, request in zip(indices, requests, strict=True):  # noqa: B007
+                yield request.prompt
+
+        with _naming_conversation(lambda: current):  # vLLM checks each one's parameters as it takes the prompt
+            results: list[RequestOutput] = llm._render_and_run_requests(
+                prompts(),
+                [request.params for request in requests],
+                RequestOutput,
+                lora_requests=[loras[index] for index in indices],
+                priorities=[priorities[index] for index in indices],
+                use_tqdm=use_tqdm,
+            )
+        return results
 
     results = run(range(count), prepared)
     second_passes: dict[tuple[int, int], SecondPass] = {}
@@ -133,6 +149,17 @@ def _apply_patches() -> None:
         raise RuntimeError("vLLM has not loaded the plugin hermes_xml: add it to VLLM_PLUGINS, or unset that")
     if not are_overrides_reported():
         raise RuntimeError(f"on this vLLM, {LOSS}")
+
+
+@contextmanager
+def _naming_conversation(index: Callable[[], int]) -> Iterator[None]:
+    """vLLM's own errors for a bad request are no ValueError."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, TypeError) or status_for(error) != HTTPStatus.BAD_REQUEST:
+            raise
+        raise ValueError(f"conversation {index()}: {error}") from error
 
 
 def _for_each(name: str, given: Value | Sequence[Value], count: int) -> Sequence[Value]:
@@ -169,7 +196,7 @@ class _Batch:
         template_options: Mapping[str, object] | None,
         tool_choice: str | Json,
         parallel_tool_calls: bool,
-        rendering: Mapping[str, object],
+        rendering: Json,
     ) -> None:
         self._llm, self._rendering = llm, rendering
         self._template = template or llm.chat_template
@@ -182,23 +209,20 @@ class _Batch:
     async def prepare(
         self, conversations: Sequence[Sequence[Json]], toolsets: Sequence[Any], all_params: Sequence[SamplingParams]
     ) -> list[_Prepared]:
-        prepared = []
-        for index, (messages, tools, params) in enumerate(zip(conversations, toolsets, all_params, strict=True)):
-            try:
+        prepared: list[_Prepared] = []
+        with _naming_conversation(lambda: len(prepared)):
+            for messages, tools, params in zip(conversations, toolsets, all_params, strict=True):
                 prepared.append(await self._prepare_one(self._request(messages, tools, params), params))
-            except Exception as error:  # vLLM's own errors for a bad request are no ValueError
-                if isinstance(error, TypeError) or status_for(error) != HTTPStatus.BAD_REQUEST:
-                    raise
-                raise ValueError(f"conversation {index}: {error}") from error
         return prepared
 
     def _request(self, messages: Sequence[Json], tools: Sequence[Json] | None, params: SamplingParams) -> Request:
-        body = {
+        body: Json = {
             "model": "",
             "messages": list(messages),
             "parallel_tool_calls": self._parallel_tool_calls,
             "chat_template_kwargs": self._template_options,
-            "vllm_xargs": params.extra_args,
+            "vllm_xargs": {key: value for key, value in (params.extra_args or {}).items() if key.startswith(NAME)},
+            "truncate_prompt_tokens": (self._rendering.get("tokenization_kwargs") or {}).get("truncate_prompt_tokens"),
             "structured_outputs": params.structured_outputs,
             "ignore_eos": params.ignore_eos,
             "return_token_ids": True,
@@ -240,8 +264,10 @@ class _Batch:
 def _masked(given: SamplingParams, request: Request, context: RequestContext, room: int) -> SamplingParams:
     params = given.clone()
     params.max_tokens = max(1, min(params.max_tokens or room, room))
+    params.min_tokens = min(params.min_tokens, params.max_tokens)
     params.detokenize = True  # The parser reads text.
-    params.structured_outputs, params.extra_args = request.structured_outputs, request.vllm_xargs
+    params.structured_outputs = request.structured_outputs
+    params.extra_args = (params.extra_args or {}) | (request.vllm_xargs or {})
     for field in request.model_fields_set & {"skip_special_tokens", "spaces_between_special_tokens"}:
         setattr(params, field, getattr(request, field))  # where the format's tags are special tokens
     generate.instruct_engine(params, context.plan)

@@ -26,8 +26,7 @@ from hermes_xml.protocol.capture import (
     Refusal,
     new_file_name,
 )
-from hermes_xml.protocol.routes import CHAT, Json, Route, json_object, objects_in
-from hermes_xml.server.api.prompt import materialize
+from hermes_xml.protocol.routes import CHAT, Json, Route, json_object, materialize, objects_in
 from hermes_xml.server.log import logger
 from hermes_xml.server.vllm_types import Request
 

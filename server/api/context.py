@@ -78,7 +78,7 @@ class RequestContext:
         if not output.finish_reason:
             return None
         ending = ChoiceEnd(
-            cut=output.finish_reason != "stop" or isinstance(output.stop_reason, str),
+            cut=not has_stopped_by_itself(output),
             index=output.index,
             text="".join(self._texts.pop(output.index)),
             finish_reason=output.finish_reason,
@@ -130,3 +130,8 @@ def context_of(request: Request | SamplingParams) -> RequestContext | None:
 
 def context_by_id(wanted: str) -> RequestContext | None:
     return _by_id.get(wanted)
+
+
+def has_stopped_by_itself(output: CompletionOutput) -> bool:
+    """vLLM says `stop` for a client's stop string too."""
+    return bool(output.finish_reason == "stop" and not isinstance(output.stop_reason, str))

@@ -15,12 +15,13 @@ from typing import NamedTuple
 
 import xgrammar
 from vllm import CompletionOutput, RequestOutput, SamplingParams
+from vllm.logprobs import Logprob
 from vllm.sampling_params import StructuredOutputsParams
 from vllm.utils.async_utils import merge_async_iterators
 
 from hermes_xml.parsing import parse
 from hermes_xml.protocol.routes import Json
-from hermes_xml.server.api.context import RequestContext
+from hermes_xml.server.api.context import RequestContext, has_stopped_by_itself
 from hermes_xml.server.api.plan import Plan
 from hermes_xml.server.instructions import instruct
 from hermes_xml.server.vllm_types import Results, Tokenizer
@@ -35,10 +36,14 @@ class SecondPass(NamedTuple):
     choice: int
     prompt: Json
     params: SamplingParams
+    first_logprob: float
 
     def add_to(self, result: RequestOutput, answer: RequestOutput) -> None:
         """Join this pass's `answer` to the whole `result` of the first."""
-        answer.outputs[0].index = self.choice
+        (output,) = answer.outputs
+        output.index = self.choice
+        if output.cumulative_logprob is not None:
+            output.cumulative_logprob += self.first_logprob
         result.add(answer, aggregate=True)
 
 
@@ -56,25 +61,27 @@ class FirstPass:
         for output in result.outputs:
             self._texts[output.index].append(output.text)
             self._tokens[output.index] += output.token_ids
-            if output.finish_reason == "stop" and _lacks_answer(self._context.plan, "".join(self._texts[output.index])):
+            if has_stopped_by_itself(output) and _lacks_answer(self._context.plan, "".join(self._texts[output.index])):
                 self._go_on(output)
         result.finished = result.finished and not self.second_passes
 
     def _go_on(self, output: CompletionOutput) -> None:
         gap = self._tokenizer.encode(_GAP, add_special_tokens=False)[-1]
         tokens = [*self._tokens[output.index][:-1], gap]
-        output.token_ids = [*output.token_ids[:-1], gap]
+        _replace_last_token(output, gap)
         self._context.choice(output.index).begin_answer_at(sum(map(len, self._texts[output.index])), len(tokens))
         has_room = len(tokens) < self._params.max_tokens
         output.finish_reason, output.stop_reason = None if has_room else "length", None
         if has_room:
             prompt = {**self._prompt, "prompt_token_ids": [*self._prompt["prompt_token_ids"], *tokens]}
-            self.second_passes.append(SecondPass(output.index, prompt, self._under_format(output.index, len(tokens))))
+            params = self._under_format(output.index, len(tokens))
+            self.second_passes.append(SecondPass(output.index, prompt, params, output.cumulative_logprob or 0.0))
 
     def _under_format(self, choice: int, spent: int) -> SamplingParams:
         params = self._params.clone()
         params.structured_outputs = StructuredOutputsParams(grammar=self._context.plan.answer_format)
         params.n, params.max_tokens, params.min_tokens = 1, params.max_tokens - spent, 0
+        params.seed = None if params.seed is None else params.seed + choice  # as vLLM seeds each choice
         params.thinking_token_budget = params.prompt_logprobs = None
         instruct(params, answers_choice=choice, thinking_budget=None, signatures=None)
         params.extra_args.pop("kv_transfer_params", None)  # What another server prefilled, the first pass has taken.
@@ -107,6 +114,16 @@ async def with_formatted_answers(
             result.finished = not unfinished
             if is_streamed or result.finished:
                 yield result
+
+
+def _replace_last_token(output: CompletionOutput, token: int) -> None:
+    """As a token that the mask forces, it is certain."""
+    if output.logprobs:
+        *kept, last = output.logprobs
+        output.cumulative_logprob -= last[output.token_ids[-1]].logprob
+        output.logprobs = type(output.logprobs)()  # a list, or vLLM's flat form
+        output.logprobs.extend([*kept, {token: Logprob(0.0, rank=1, decoded_token=_GAP)}])
+    output.token_ids = [*output.token_ids[:-1], token]
 
 
 def _lacks_answer(plan: Plan, text: str) -> bool:

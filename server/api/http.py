@@ -81,7 +81,7 @@ def _wrap_routes(handle: Function) -> Function:
         route = _PATHS.get(endpoint.path)
         if endpoint.path == f"{CHAT}/derender":
             send = asgi.EditingSend(send, DerenderedCut())
-        if endpoint.path == _COMPLETIONS:
+        if endpoint.path in (_COMPLETIONS, f"{_COMPLETIONS}/render"):
             await _handle_completion(partial(handle, endpoint), scope, receive, send)
             return
         if route is None or scope["method"] != "POST":

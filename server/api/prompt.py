@@ -14,7 +14,16 @@ from hermes_xml.protocol.options import Options
 from hermes_xml.protocol.rewrites.table import CONTROL_TOKENS, Conversation, rewrite_conversation
 from hermes_xml.protocol.rewrites.target import CONTINUE, FORMAT_TAGS, ControlTokens, Target
 from hermes_xml.protocol.rewrites.walk import json_text, map_strings
-from hermes_xml.protocol.routes import CHAT, RESPONSES, Json, RequestError, json_object, objects_in, text_of
+from hermes_xml.protocol.routes import (
+    CHAT,
+    RESPONSES,
+    Json,
+    RequestError,
+    json_object,
+    materialize,
+    objects_in,
+    text_of,
+)
 from hermes_xml.protocol.tools import for_prompt
 from hermes_xml.server.api.chat_template import (
     chosen_template,
@@ -133,12 +142,6 @@ def _without_own_effort(request: Request) -> Iterator[None]:
 @lru_cache(maxsize=64)
 def _report_effort(asked: str, given: str) -> None:
     logger.warning("hermes-xml: the chat template refuses the reasoning effort %r, so it is given %r.", asked, given)
-
-
-def materialize(messages: Iterable[Json]) -> None:
-    """Pydantic leaves a list of parts as an iterator. This works in place, as vLLM may store these very messages."""
-    for message in messages:
-        message.update({key: list(value) for key, value in message.items() if isinstance(value, Iterator)})
 
 
 @lru_cache(maxsize=8)

@@ -144,6 +144,7 @@ UNCLEAN = {
     "cut in a call": (saying(GOOD), {"max_tokens": 20}),
     "a loop in the reasoning": ([user("and again " * 900 + f"</think>\n\n{GOOD}")], {"max_tokens": 7000}),
     "a loop in the answer": (saying("and again " * 900), {"max_tokens": 7000}),
+    "a loop with no mask": (saying("and again " * 300), {"extra_args": {"hermes_xml_constrain": "off"}}),
     "drift that the mask cured": (saying(DRIFTED, GOOD), {}),
     "drift that the parser repaired": (saying(DRIFTED), {"extra_args": {"hermes_xml_constrain": "off"}}),
     "a call that does not fit": (saying(call("tide", port="Ely", days=99)), {}),
@@ -175,3 +176,28 @@ def test_a_template_that_leaves_the_tools_out_raises(chat):
 def test_bad_input_is_named(chat, keywords, cause):
     with pytest.raises(ValueError, match=cause):
         chat([saying(GOOD)] * 2, **keywords)
+
+
+def test_parameters_that_vllm_refuses_name_their_conversation(chat):
+    with pytest.raises(ValueError, match=r"conversation 1: .*logprobs"):
+        chat([saying(GOOD)] * 3, TOOLS, [params(), params(logprobs=100), params()])
+    assert calls_of(chat([saying(GOOD)], TOOLS)[0]) == [GOOD_CALL]
+
+
+def test_a_prompt_may_leave_less_room_than_the_least_tokens_asked_for(chat):
+    messages = [{"role": "user", "content": "x" * 8000 + script("y" * 500)}]
+    (reply,) = chat([messages], None, params(min_tokens=400))
+    assert reply.output.finish_reason == "length" and len(reply.output.token_ids) < 400
+
+
+def test_others_extra_arguments_and_truncation_are_left_to_vllm(chat):
+    messages = [{"role": "user", "content": "x" * 40000 + script(THOUGHT + GOOD)}]
+    truncation = {"truncate_prompt_tokens": 500, "truncation_side": "left"}
+    (reply,) = chat([messages], TOOLS, params(extra_args={"theirs": {"a": 1}}), tokenization_kwargs=truncation)
+    assert (len(reply.prompt_token_ids), calls_of(reply)) == (500, [GOOD_CALL])
+
+
+def test_each_token_of_both_passes_has_its_logprob(chat):
+    (reply,) = chat([saying("Yes.", '{"safe": true}')], TOOLS, params(logprobs=1, structured_outputs=VERDICT))
+    chosen = [row[token].logprob for token, row in zip(reply.output.token_ids, reply.output.logprobs, strict=True)]
+    assert reply.content == '{"safe": true}' and reply.output.cumulative_logprob == pytest.approx(sum(chosen), abs=1e-4)

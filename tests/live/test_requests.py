@@ -159,6 +159,17 @@ def test_each_choice_beside_a_format_has_its_call_or_its_answer(drafting_server,
     assert choices("Yes.") == [([], '{"safe": true}', "stop", [])] * fields["n"]
 
 
+def test_a_stop_string_ends_a_turn_before_its_second_pass(server):
+    got = ask(server, answer("Yes. END", '{"safe": true}'), stop=["END"], **FORMATS["chat"])
+    assert (got.content, got.finish) == ("Yes.", "stop")
+
+
+@streamed_and_not
+def test_a_second_pass_keeps_the_logprobs_of_a_response(server, stream):
+    fields = {"include": ["message.output_text.logprobs"], "top_logprobs": 1, **FORMATS["responses"]}
+    assert ask(server, answer("Yes.", '{"safe": true}'), "responses", stream, **fields).content == '{"safe": true}'
+
+
 def test_a_format_beside_tools_is_not_rendered_for_another_server(drafting_server):
     client = openai_client(drafting_server.url).with_options(default_headers={"Connection": "close"})
     body = {"model": MODEL, "messages": [user(GOOD)], "tools": TOOLS, **FORMATS["chat"]}
