@@ -13,9 +13,8 @@ from hermes_xml.grammar import Relaxed, ToolError, Toolset, Turn
 from hermes_xml.grammar.format.lark_files import source
 from hermes_xml.grammar.format.markup import SPECIAL_TOKEN_PREFIXES
 from hermes_xml.grammar.format.tags import THINK
-from hermes_xml.grammar.rules.functions import tools_with_rules
 from hermes_xml.grammar.rules.lark_text import literal
-from hermes_xml.grammar.rules.request import request_rules
+from hermes_xml.grammar.rules.request import request_rules, tools_with_rules
 from hermes_xml.logits.free_text import free_text_rules
 
 _CACHE_CHARS = 64_000_000

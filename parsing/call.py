@@ -9,14 +9,22 @@ from hermes_xml.grammar.schema.checking import CheckBudget, Misfit, check
 from hermes_xml.grammar.schema.shapes import Shape, String
 from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.parsing.causes import CAUSES, Finding
-from hermes_xml.parsing.defaults import default_of, with_defaults
 from hermes_xml.parsing.events import Code, Outcome
 from hermes_xml.parsing.loose_json import escape_text, loads, members
+from hermes_xml.parsing.value_repairs import default_of, with_defaults
 
 _MAX_READINGS = 16
 
 Send = Callable[["Call", str], None]
 """Takes a call and the next fragment of its arguments."""
+
+
+class Unreadable(Exception):
+    """The block is not a call that can be read. The message says what was expected."""
+
+
+class Cut(Exception):
+    """The text ended, or another call began, before this one was complete."""
 
 
 class Tools(NamedTuple):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from hermes_xml.grammar import Level
-from hermes_xml.grammar.format.tags import RESULT
+from hermes_xml.grammar.format.tags import FUNCTION, PARAMETER, RESULT
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.events import Code, Problem
 from hermes_xml.parsing.loose_json import without_surrogates
@@ -13,6 +13,12 @@ STEERED_CALL: tuple[Code, ...] = ("steered_value", "steered_key")
 
 MISFITS: tuple[Code, ...] = ("undeclared_key", "missing_key", "wrong_type", "invalid_value")
 """What keeps the call of a strict tool from running."""
+
+# What the readers say that they expected.
+A_FUNCTION = FUNCTION.opener("NAME")
+A_PARAMETER = PARAMETER.opener("KEY")
+A_PARAMETER_OR_END = f"{A_PARAMETER} or {FUNCTION.close}"
+ONE_LINE_BREAK = "one line break between tags"
 
 _FOUND_LENGTH = 40
 

@@ -12,7 +12,7 @@ from hermes_xml.grammar.format.reasoning import MAX_SPAN, is_quoted
 from hermes_xml.grammar.format.tags import FUNCTION, THINK
 from hermes_xml.grammar.schema.checking import CheckBudget
 from hermes_xml.parsing.call import Tools
-from hermes_xml.parsing.calls.output import Output
+from hermes_xml.parsing.calls.blocks import Output
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import WHITE_SPACE, Cursor, Reads, Source
 from hermes_xml.parsing.events import CallEnd, Event, Problem, Reasoning, RefusedCall, Text

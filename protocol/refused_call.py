@@ -15,8 +15,7 @@ from uuid import uuid4
 
 from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.parsing import RefusedCall
-from hermes_xml.parsing.cut_ending import unfit_arguments
-from hermes_xml.parsing.refusals import short_notice
+from hermes_xml.parsing.refusals import short_notice, unfit_arguments
 from hermes_xml.protocol.routes import Json, json_object
 from hermes_xml.protocol.tools import stands_for_custom_tool
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from hermes_xml.parsing.cut_ending import CUT_NOTICE
+from hermes_xml.parsing.refusals import CUT_NOTICE
 from hermes_xml.protocol.rewrites.tools import Original, with_additional_tools
 from hermes_xml.protocol.routes import Json
 from hermes_xml.protocol.tools import INPUT_KEY, flat_name

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from hermes_xml.grammar.rules.function_writer import Function, FunctionWriter, Step
+from hermes_xml.grammar.rules.functions import Function, FunctionWriter, Step
 from hermes_xml.grammar.rules.key_orders import MAX_REQUIRED, MAX_TRACKED
 from hermes_xml.grammar.rules.rule_book import Rules, TooCostly
 from hermes_xml.grammar.rules.schema_location import OVER_BUDGET, Relaxed

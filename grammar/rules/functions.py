@@ -1,116 +1,206 @@
-"""The rule `function`: each tool that a turn may call, from its name to its last parameter."""
+"""Write each tool's function, as exactly as it is asked for, and join them into one rule."""
 
-import math
-from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
+from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
+from hermes_xml.grammar.format.markup import why_unwritable
 from hermes_xml.grammar.format.tags import NAME_END
-from hermes_xml.grammar.format.turn import Turn
-from hermes_xml.grammar.rules.budget import COST_LIMIT, SPARE_KEY_SETS, STRICT_KEYS, limit_beside, within_budget
-from hermes_xml.grammar.rules.function_writer import STEP_OF_LEVEL, Choices, Function, FunctionWriter, Step
-from hermes_xml.grammar.rules.key_orders import MAX_REQUIRED
-from hermes_xml.grammar.rules.lark_text import literal
-from hermes_xml.grammar.rules.rule_book import TooCostly
-from hermes_xml.grammar.rules.schema_location import Relaxed
-from hermes_xml.grammar.rules.undeclared_words import TAG_KEYS, other_word
+from hermes_xml.grammar.format.turn import Level
+from hermes_xml.grammar.rules.key_orders import KEY_SETS, KeyOrders, Seen, subsets
+from hermes_xml.grammar.rules.lark_text import Ranges, literal, one_of, ranges_of, subtract
+from hermes_xml.grammar.rules.parameters import TypedParameters
+from hermes_xml.grammar.rules.rule_book import Rules
+from hermes_xml.grammar.rules.schema_location import Relaxed, SchemaLocation
+from hermes_xml.grammar.rules.undeclared_words import TAG_KEYS, TOOL_NAMES, Alphabet, other_word
 from hermes_xml.grammar.schema.signature import Signature
-from hermes_xml.grammar.schema.toolset import ToolError, Toolset
 
-# With no budget, the sets of keys must still fit in memory.
-_MAX_UNBUDGETED_STRICT = 10 * COST_LIMIT
+_COST_OF_READING_FORM = 100  # an `allOf` of a few `oneOf` has dozens, each as slow to read as this much text to compile
+
+# A required key is also "any key", so the matcher follows each set of them that it could have taken as required.
+# Past this many that slows its steps, and the other keys are spelled out as a complement.
+_MAX_AMBIGUOUS = 4
+
+# `<parameter="key">` and `<parameter=key type="string">` would pass for other keys. The model takes its key for given,
+# and the call could never end. So while a required key is lacking, no other key has the characters of such drift.
+_NEVER_IN_KEY = '"`='
+_ONLY_INSIDE_KEY = " \t:/,\\"
+_NEVER_FIRST_IN_KEY = "'()[]{}*"
 
 
-class Functions(NamedTuple):
-    rules: dict[str, str]
-    """`function`, and the rules that it is made of."""
-    choices: dict[str | None, str]
-    """The choices of `function`, by the tool's name. None stands for any undeclared one."""
+class Step(IntEnum):
+    """How much of a tool's schema its rules enforce. The first two are for tools past the budget."""
+
+    MARKUP = 0
+    REQUIRED_KEYS = 1
+    TYPES = 2
+    SCHEMA = 3
+
+
+STEP_OF_LEVEL: dict[Level, Step] = {"types": Step.TYPES, "schema": Step.SCHEMA}
+_LEVEL_OF_STEP = {step: level for level, step in STEP_OF_LEVEL.items()}
+
+
+class Function(NamedTuple):
+    """One tool's rules, from just after its name."""
+
+    name: str
+    step: Step
+    parameters: str
     unfinished: list[str]
-    """The starts of a function that end just after a string's opener, where the reasoning may give a call up."""
+    """The starts of its parameters that end just after a string's opener."""
     relaxed: tuple[Relaxed, ...]
+    like_undeclared: bool
+    """The rule for undeclared tools, where there is one, would do for it."""
 
 
-def function_rules(toolset: Toolset, turn: Turn, counts_characters: bool, cost_limit: bool = True) -> Functions:
-    """With `cost_limit`, tools that would take too long to compile are relaxed, unless they are strict or named."""
-    if turn.markup_only:
-        return _markup_rules(toolset, turn, counts_characters)
-    step = STEP_OF_LEVEL[turn.level]
-    wanted = {tool: Step.SCHEMA if tool.strict else step for tool in _chosen(toolset, turn)}
-    all_strict = all(tool.strict for tool in wanted)
-    open_names = turn.level != "schema" and not turn.must_call and not all_strict
-    new_writer = partial(FunctionWriter, counts_characters, turn.reasoning != "closed")
-    strict_tools = [tool for tool in wanted if tool.strict]
-    writer, written = _write_strict(new_writer, strict_tools, COST_LIMIT if cost_limit else _MAX_UNBUDGETED_STRICT)
+class Choices(NamedTuple):
+    """The choices for a whole function, and for one that the reasoning gives up."""
 
-    with suppress(TooCostly):
-        if cost_limit and turn.tool is None and not all_strict:
-            writer.rules.limit = limit_beside(writer.rules.total_cost)
-        functions = [written.get(tool) or writer.write(tool, step) for tool, step in wanted.items()]
-        return _assembled(writer.rules.bodies, functions, writer.join(functions, open_names))
-
-    writer = new_writer(writer.strict_keys, SPARE_KEY_SETS)
-    plan = within_budget(writer, wanted, open_names)
-    choices = writer.join(plan.functions, plan.open_names)
-    used = writer.rules.used_by([*choices.whole.values(), *choices.unfinished])
-    bodies = {name: body for name, body in writer.rules.bodies.items() if name in used}
-    return _assembled(bodies, plan.functions, choices)
+    whole: dict[str | None, str]
+    """By the tool's name. None stands for any undeclared one."""
+    unfinished: list[str]
 
 
-def tools_with_rules(toolset: Toolset, turn: Turn) -> list[Signature]:
-    """The tools whose schemas the grammar depends on."""
-    return [tool for tool in _chosen(toolset, turn) if tool.has_grammar or not turn.markup_only]
+class FunctionWriter:
+    """Writes the functions of one request into `rules`. `with_unfinished` adds the starts that reasoning gives up."""
+
+    def __init__(
+        self, counts_characters: bool, with_unfinished: bool, strict_keys: int, key_sets: int = KEY_SETS
+    ) -> None:
+        self.rules = Rules()
+        self.strict_keys = strict_keys
+        self._with_unfinished = with_unfinished
+        orders = KeyOrders(self.rules, key_sets, strict_keys)
+        self._free = FreeParameters(self.rules, orders)
+        self._typed = TypedParameters(self.rules, orders, counts_characters)
+
+    def write(self, signature: Signature, step: Step) -> Function:
+        location = SchemaLocation(signature.name, _LEVEL_OF_STEP.get(step, "form"), {}, strict=signature.strict)
+        if step >= Step.REQUIRED_KEYS:
+            self.rules.charge(_COST_OF_READING_FORM * (len(signature.forms) - 1))
+        if step >= Step.TYPES:
+            parameters = self._typed.of(signature, location)
+            unfinished = self._typed.unfinished(signature, location) if self._with_unfinished else []
+            return Function(
+                signature.name, step, parameters, unfinished, tuple(location.relaxed), like_undeclared=False
+            )
+        parameters = (
+            self._free.bare(signature) if step is Step.MARKUP else self._free.with_required(signature, location)
+        )
+        unfinished = [self._free.unfinished(signature)] if self._with_unfinished else []
+        like_undeclared = parameters == self._free.bare() and TOOL_NAMES.spells(signature.name)
+        return Function(signature.name, step, parameters, unfinished, tuple(location.relaxed), like_undeclared)
+
+    def join(self, functions: list[Function], open_names: bool) -> Choices:
+        """Each function with its name. With `open_names`, any other name too, with any parameters."""
+        if open_names:
+            functions = [function for function in functions if not function.like_undeclared]
+        choices = Choices({}, [])
+        for function in functions:
+            name = self.rules.shared("name", literal(function.name + NAME_END))
+            choices.whole[function.name] = f"{name} {function.parameters}"
+            choices.unfinished.extend(f"{name} {start}" for start in function.unfinished)
+        if open_names:
+            name = other_word(self.rules, (function.name for function in functions), TOOL_NAMES)
+            choices.whole[None] = f"{name} {self._free.bare()}"
+            if self._with_unfinished:
+                choices.unfinished.append(f"{name} {self._free.unfinished()}")
+        return choices
 
 
-def _markup_rules(toolset: Toolset, turn: Turn, counts_characters: bool) -> Functions:
-    """What a request changes in form.lark: a named tool is the only name, and a custom tool keeps its own grammar."""
-    writer = FunctionWriter(counts_characters, turn.reasoning != "closed", MAX_REQUIRED)
-    written = [writer.write(tool, Step.SCHEMA) for tool in tools_with_rules(toolset, turn)]
-    relaxed = tuple(item for function in written for item in function.relaxed)
-    custom = [function for function in written if not function.relaxed]
-    choices = writer.join(custom, open_names=False)
-    if turn.tool is not None:
-        tool_name = literal(turn.tool + NAME_END)
-        if custom:
-            return _assembled(writer.rules.bodies | {"unmasked_call": "call"}, custom, choices)
-    elif custom:
-        tool_name = other_word(writer.rules, (function.name for function in custom), TAG_KEYS)
-    else:
-        return Functions({}, {}, [], relaxed)
-    function = "\n    | ".join([*choices.whole.values(), "tool_name parameter*"])
-    rules = {"function": function, "tool_name": tool_name} | writer.rules.bodies
-    return Functions(rules, choices.whole, choices.unfinished, relaxed)
+def _key_characters(but: str) -> Ranges:
+    return subtract(TAG_KEYS.characters, ranges_of(but))
 
 
-def _write_strict(
-    new_writer: Callable[[int], FunctionWriter], tools: list[Signature], limit: int
-) -> tuple[FunctionWriter, dict[Signature, Function]]:
-    """Write the strict tools with as many keys in any order as the limit allows."""
-
-    def write(strict_keys: int, limit: float) -> tuple[FunctionWriter, dict[Signature, Function]]:
-        writer = new_writer(strict_keys)
-        writer.rules.limit = limit
-        functions = {tool: writer.write(tool, Step.SCHEMA) for tool in tools}
-        writer.rules.limit = math.inf
-        return writer, functions
-
-    for strict_keys in STRICT_KEYS[:-1]:
-        with suppress(TooCostly):
-            return write(strict_keys, limit)
-    return write(STRICT_KEYS[-1], math.inf)
+_PLAIN_KEYS = Alphabet(_key_characters(but=_NEVER_IN_KEY + _ONLY_INSIDE_KEY + _NEVER_FIRST_IN_KEY), NAME_END)
 
 
-def _assembled(bodies: dict[str, str], functions: list[Function], choices: Choices) -> Functions:
-    rules = {"function": "\n    | ".join(choices.whole.values())} | bodies
-    relaxed = tuple(item for function in functions for item in function.relaxed)
-    return Functions(rules, choices.whole, choices.unfinished, relaxed)
+class FreeParameters:
+    """Writes the untyped parameters of one request's tools. A key may come in any order, and more than once."""
+
+    def __init__(self, rules: Rules, orders: KeyOrders) -> None:
+        self._rules = rules
+        self._orders = orders
+        self._words: dict[Alphabet, str] = {}
+
+    def bare(self, signature: Signature | None = None) -> str:
+        """A rule for any parameters at all."""
+        return self._any_number(f"{self._any_key(signature)} value")
+
+    def with_required(self, signature: Signature, location: SchemaLocation) -> str:
+        """A rule for any parameters, among which stand the required keys of one of the tool's forms."""
+        choices = [self._giving(keys, signature, location) for keys in _least_required(signature)]
+        return self._rules.either("parameters", *choices)
+
+    def unfinished(self, signature: Signature | None = None) -> str:
+        """The start of any parameters, up to a value."""
+        return f"{self.bare(signature)} parameter_open {self._any_key(signature)}"
+
+    def _giving(self, required: list[str], signature: Signature, location: SchemaLocation) -> str:
+        keys = self._orders.tracked_required(required, location)
+        members = {key: f"{self._key(key)} value" for key in keys}
+        ambiguous = len(keys) <= _MAX_AMBIGUOUS
+        other_key = self._other_key(signature, [] if ambiguous else keys) if keys else ""
+        after: dict[Seen, str] = {}
+        for seen in subsets(keys):
+            if len(seen) == len(keys):
+                after[seen] = self.bare(signature)
+                continue
+            name = after[seen] = self._rules.reserve("keys")
+            choices = [f"{other_key} value {name}"]
+            for key, member in members.items():
+                if key not in seen or not ambiguous:
+                    choices.append(f"{member} {after[seen | {key}]}")
+            self._rules.define(name, (f"parameter_open {choice}" for choice in choices))
+        return after[frozenset()]
+
+    def _other_key(self, signature: Signature, excluded: list[str]) -> str:
+        """A rule for a key that may stand before a required one."""
+        odd_keys = sorted(key for key in signature.keys if not (_PLAIN_KEYS.spells(key) or why_unwritable(key)))
+        choices = [other_word(self._rules, excluded, _PLAIN_KEYS) if excluded else self._word(_PLAIN_KEYS)]
+        if not all(form.closed for form in signature.forms):
+            choices.append(self._phrase)
+        return self._rules.either("key", *choices, *(self._key(key) for key in odd_keys if key not in excluded))
+
+    @cached_property
+    def _phrase(self) -> str:
+        """A rule for a key such as `Bob's size (cm)`. Drift has its marks round a key, and this has them inside."""
+        mark = one_of(ranges_of(_ONLY_INSIDE_KEY + _NEVER_FIRST_IN_KEY))
+        inner = one_of(_key_characters(but=_NEVER_IN_KEY))
+        last = one_of(_key_characters(but=_NEVER_IN_KEY + _ONLY_INSIDE_KEY))
+        rest = self._rules.reserve("phrase")
+        self._rules.define(rest, [f"{inner} {rest}", f"{last} {literal(NAME_END)}"])
+        return self._rules.repeating("phrase", one_of(_PLAIN_KEYS.characters), f"{mark} {rest}")
+
+    def _any_number(self, member: str) -> str:
+        return self._rules.add("parameters", f"(parameter_open {member})*")
+
+    def _key(self, key: str) -> str:
+        return self._rules.shared("key", literal(key + NAME_END))
+
+    def _any_key(self, signature: Signature | None) -> str:
+        odd_keys = _odd_keys(signature) if signature else []
+        return self._rules.either("key", self._word(TAG_KEYS), *map(self._key, odd_keys))
+
+    def _word(self, alphabet: Alphabet) -> str:
+        if alphabet not in self._words:
+            self._words[alphabet] = self._rules.repeating("any_key", one_of(alphabet.characters), literal(NAME_END))
+        return self._words[alphabet]
 
 
-def _chosen(toolset: Toolset, turn: Turn) -> list[Signature]:
-    if turn.tool is None:
-        return list(toolset.signatures.values())
-    if turn.tool not in toolset.signatures:
-        reason = next((reason for name, reason in toolset.skipped if name == turn.tool), "it is not in the tools")
-        raise ToolError(f"tool_choice names {turn.tool[:80]!r}, but {reason}")
-    return [toolset.signatures[turn.tool]]
+def _odd_keys(signature: Signature) -> list[str]:
+    """The declared keys that no undeclared key could be, such as `a<b`."""
+    if not signature.mentions_bracket:
+        return []
+    return sorted(key for key in signature.keys if "<" in key and not why_unwritable(key))
+
+
+def _least_required(signature: Signature) -> list[list[str]]:
+    """The required keys of each form, but for the forms that require all of another's and more."""
+    forms = [form for form in signature.forms if not any(map(why_unwritable, form.required))]
+    least: dict[frozenset[str], list[str]] = {}
+    for form in sorted(forms, key=lambda form: len(form.required)):
+        if not any(smaller <= form.required for smaller in least):
+            least[form.required] = [key for key in form.properties if key in form.required]
+    return list(least.values())

@@ -3,18 +3,30 @@
 import json
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 Ranges = tuple[tuple[int, int], ...]
 """Code points, as sorted inclusive ranges that do not touch."""
 
 LAST_CODE_POINT = 0x10FFFF
 EMPTY = ""
+QUOTE = '"'
 
 TEXT = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|/[^/\\]*(?:\\.[^/\\]*)*/')
 """Finds the strings and regular expressions in a rule's body."""
 
 # xgrammar ends a string at NUL, and turns a class of one character into a string.
 _NUL = r"[\u0000\u0000]"
+
+JSON_ESCAPED: Ranges = ((0, 0x1F), (0x22, 0x22), (0x5C, 0x5C))
+"""The characters that JSON has to escape: the controls, the quote and the backslash."""
+
+_PRINTABLE: Ranges = ((0x20, 0x7E),)
+_SURROGATES: Ranges = ((0xD800, 0xDFFF),)
+_ONE_UNIT: Ranges = ((0x80, 0xD7FF), (0xE000, 0xFFFF))
+_TWO_UNITS: Ranges = ((0x10000, LAST_CODE_POINT),)
+_HIGH_SURROGATE, _LOW_SURROGATE = 0xD800, 0xDC00
+_BITS_IN_SURROGATE = 10
 
 
 def literal(text: str) -> str:
@@ -58,10 +70,6 @@ def contains(ranges: Ranges, char: str) -> bool:
     return any(low <= ord(char) <= high for low, high in ranges)
 
 
-_PRINTABLE: Ranges = ((0x20, 0x7E),)
-_SURROGATES: Ranges = ((0xD800, 0xDFFF),)
-
-
 def one_of(ranges: Ranges) -> str:
     """A terminal for one of the code points."""
     return f"/{char_class(ranges)}/"
@@ -97,3 +105,56 @@ def _class_char(code: int) -> str:
     if 0x20 <= code <= 0x7E:
         return "\\" + chr(code) if chr(code) in "\\[]^-/" else chr(code)
     return f"\\u{code:04x}" if code <= 0xFFFF else chr(code)
+
+
+@lru_cache(maxsize=256)
+def escapes(ranges: Ranges) -> tuple[str, ...]:
+    """What may follow the backslash, as Lark choices. Of ASCII, JSON writers escape only what they must."""
+    needed = (chr(code) for low, high in _within(ranges, JSON_ESCAPED) for code in range(low, high + 1))
+    choices = [literal(json.dumps(char)[2:-1]) for char in needed]
+    if one_unit := _within(ranges, _ONE_UNIT):
+        choices.append(f'"u" /{_hexadecimal(one_unit)}/')
+    for highs, lows in _surrogate_pairs(_within(ranges, _TWO_UNITS)):
+        choices.append(rf'"u" /{_hexadecimal(highs)}/ "\\u" /{_hexadecimal(lows)}/')
+    return tuple(choices)
+
+
+def _within(ranges: Ranges, bounds: Ranges) -> Ranges:
+    return subtract(ranges, invert(bounds))
+
+
+def _surrogate_pairs(ranges: Ranges) -> list[tuple[Ranges, Ranges]]:
+    def shifted(ranges: Ranges, offset: int) -> Ranges:
+        return tuple((low + offset, high + offset) for low, high in ranges)
+
+    by_lows = _split(shifted(ranges, -_TWO_UNITS[0][0]), 2**_BITS_IN_SURROGATE)
+    return [(shifted(highs, _HIGH_SURROGATE), shifted(lows, _LOW_SURROGATE)) for lows, highs in by_lows.items()]
+
+
+def _hexadecimal(ranges: Ranges, digits: int = 4) -> str:
+    """A regular expression for the numbers, in either letter case."""
+    if not digits:
+        return ""
+    choices = [
+        _digit_class(firsts) + _hexadecimal(rests, digits - 1)
+        for rests, firsts in _split(ranges, 16 ** (digits - 1)).items()
+    ]
+    return choices[0] if len(choices) == 1 else f"({'|'.join(choices)})"
+
+
+def _digit_class(values: Ranges) -> str:
+    digits = (digit for low, high in values for value in range(low, high + 1) for digit in f"{value:x}{value:X}")
+    return char_class(ranges_of(digits))
+
+
+def _split(ranges: Ranges, base: int) -> dict[Ranges, Ranges]:
+    """The numbers' quotients by `base`, grouped by the remainders that go with them."""
+    remainders: dict[int, list[tuple[int, int]]] = {}
+    for low, high in ranges:
+        for quotient in range(low // base, high // base + 1):
+            start = quotient * base
+            remainders.setdefault(quotient, []).append((max(low - start, 0), min(high - start, base - 1)))
+    quotients: dict[Ranges, list[tuple[int, int]]] = {}
+    for quotient, own in remainders.items():
+        quotients.setdefault(tuple(own), []).append((quotient, quotient))
+    return {own: merge(group) for own, group in quotients.items()}

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from hermes_xml.grammar.format.lark_files import source
 from hermes_xml.grammar.format.markup import SPECIAL_TOKEN_PREFIXES
 from hermes_xml.grammar.format.turn import Turn
-from hermes_xml.grammar.rules import standalone
 from hermes_xml.grammar.rules.free_text import JSON_STRING, free_texts
 from hermes_xml.grammar.rules.lark_text import TEXT
 from hermes_xml.grammar.rules.request import RequestRules, request_rules
@@ -36,6 +35,12 @@ _TURN = "The turn, from `start`: its reasoning, its prose, and how many calls it
 _GIVEN_UP = "The starts of a call that the reasoning may give up inside a string."
 _FORMAT = "The format, which every request shares. The .lark files give each rule's reason."
 _JSON = "JSON, for every value but a raw string. From json.lark."
+
+_COUNT = r"\{(?P<low>\d+)(?P<comma>,?)(?P<high>\d*)\}"
+_ITEM = re.compile(rf"(?P<item>{TEXT.pattern}|@?\w+)(?:{_COUNT})?")
+_PART_OF_EXPRESSION = re.compile(rf"(?P<item>\[(?:\\.|[^\]\\])*\]|\\u....|\\.|\(\?:|.)(?:{_COUNT})?")
+_OPERATORS = {"(?:": " (", "(": " (", ")": ")", "|": " |", "?": "?", "*": "*", "+": "+"}
+_JSON_ESCAPE = r"""\\["\\\/bfnrt]|\\[u][0-9a-fA-F]{4}"""
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ def standalone_grammar(toolset: Toolset, turn: Turn) -> RequestGrammar:
     """The same language as the mask's, in Lark that lark loads."""
     rules = request_rules(toolset, turn)
     used = _reached(["start"], rules.bodies)
-    groups = (_Group(comment, standalone.for_lark(bodies)) for comment, bodies in _groups(rules, used))
+    groups = (_Group(comment, _for_lark(bodies)) for comment, bodies in _groups(rules, used))
     return RequestGrammar(_text([_Group(_FOR_LARK, {}), *groups, *_named_groups(turn, used)]), rules.functions.relaxed)
 
 
@@ -94,10 +99,10 @@ def _named_groups(turn: Turn, used: Mapping[str, None]) -> Iterator[_Group]:
     for name, text in free_texts(SPECIAL_TOKEN_PREFIXES, turn.reasoning != "closed", turn.markup_only).items():
         if f"@{name}" in used:
             comment = f"@{name} is {text.meaning}. It is any text that holds none of {_quoted(text.excludes)}."
-            yield _Group(_wrapped(comment), standalone.free_text_rules(name, text.excludes))
+            yield _Group(_wrapped(comment), _free_text_rules(name, text.excludes))
     if f"@{JSON_STRING}" in used:
         comment = f"@{JSON_STRING} is the rest of a JSON string, with its closing quote. It holds none of "
-        rules = standalone.json_string_rules(JSON_STRING, SPECIAL_TOKEN_PREFIXES)
+        rules = _json_string_rules(JSON_STRING, SPECIAL_TOKEN_PREFIXES)
         yield _Group(_wrapped(f"{comment}{_quoted(SPECIAL_TOKEN_PREFIXES)}."), rules)
 
 
@@ -126,3 +131,70 @@ def _wrapped(comment: str) -> str:
 
 def _text(groups: Iterable[_Group]) -> str:
     return "\n".join(textwrap.indent(comment, "// ") + "\n" + source(rules) for comment, rules in groups)
+
+
+def _for_lark(rules: Mapping[str, str]) -> dict[str, str]:
+    """lark has no `@name`, no `{1,3}` and no terminal that can be empty. Named terminals need no change."""
+    return {name: body if name.isupper() else _body(body) for name, body in rules.items()}
+
+
+def _free_text_rules(name: str, excludes: tuple[str, ...]) -> dict[str, str]:
+    """Rules for any text that holds none of `excludes`. It may end in the start of one that the next rule completes."""
+    run = rf"(?:(?!{_any_of(excludes)})[\s\S])+"
+    starts = _any_of(filter(None, (_longest_start(text, excludes) for text in excludes)))
+    return {f"at_{name}": f"AT_{name.upper()}?", f"AT_{name.upper()}": f"/{run}(?:{starts})?|{starts}/"}
+
+
+def _json_string_rules(name: str, excludes: tuple[str, ...]) -> dict[str, str]:
+    """Rules for the rest of a JSON string. As in the mask, a NUL passes."""
+    plain = rf'(?!{_any_of(excludes)})[^"\\\x01-\x1f]'
+    return {f"at_{name}": f'/(?:{plain}|{_JSON_ESCAPE})*"/'}
+
+
+def _body(body: str) -> str:
+    return _ITEM.sub(lambda found: _repeated(_item(found["item"]), found), body).strip()
+
+
+def _item(item: str) -> str:
+    if item == '""':
+        return ""
+    if item.startswith("@"):
+        return f"at_{item[1:]}"
+    if item.startswith('"'):  # of JSON's escapes, lark lacks this one
+        return re.sub(r"\\.", lambda found: r"\x08" if found[0] == r"\b" else found[0], item)
+    if item.startswith("/") and _needs_rules(item[1:-1]):
+        return f"({_PART_OF_EXPRESSION.sub(_part_of_expression, item[1:-1]).strip()})"
+    return item
+
+
+def _needs_rules(expression: str) -> bool:
+    """lark refuses an expression that can be empty, and of `1|12` it would find only the first choice."""
+    has_choices = any(found["item"] == "|" for found in _PART_OF_EXPRESSION.finditer(expression))
+    return has_choices or re.fullmatch(expression, "") is not None
+
+
+def _part_of_expression(found: re.Match[str]) -> str:
+    return _repeated(_OPERATORS.get(found["item"], f" /{found['item']}/"), found)
+
+
+def _repeated(item: str, found: re.Match[str]) -> str:
+    low, comma, high = found["low"], found["comma"], found["high"]
+    if low is None:
+        return item
+    if not comma:
+        return f"{item}~{low}"
+    if high:
+        return f"{item}~{low}..{high}"
+    return f"{item}*" if low == "0" else f"{item}~{low} {item}*"
+
+
+def _longest_start(text: str, excludes: tuple[str, ...]) -> str:
+    while any(exclude in text for exclude in excludes):
+        text = text[:-1]
+    return text
+
+
+def _any_of(texts: Iterable[str]) -> str:
+    """The texts as the choices of a regular expression, the longest first."""
+    longest_first = sorted(dict.fromkeys(texts), key=len, reverse=True)
+    return "|".join(re.escape(text).replace("\\\n", r"\n").replace("/", r"\/") for text in longest_first)

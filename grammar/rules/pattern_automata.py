@@ -12,8 +12,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from hermes_xml.grammar.rules.lark_text import LAST_CODE_POINT, Ranges, invert, merge
-from hermes_xml.grammar.schema.ecma_patterns import for_python
-from hermes_xml.grammar.schema.pattern_search import has_surrogates
+from hermes_xml.grammar.schema.regexes import for_python, has_surrogates
 
 _regex_syntax: Any = importlib.import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
 

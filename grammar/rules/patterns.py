@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import Any
 
 from hermes_xml.grammar.format.tags import NAME_END, VALUE_END
-from hermes_xml.grammar.rules.json_escapes import JSON_ESCAPED, escapes
 from hermes_xml.grammar.rules.lark_text import (
+    JSON_ESCAPED,
+    QUOTE,
     Ranges,
     contains,
+    escapes,
     invert,
     literal,
     one_of,
@@ -30,8 +32,6 @@ from hermes_xml.grammar.rules.pattern_automata import (
 from hermes_xml.grammar.rules.rule_book import Rules
 from hermes_xml.grammar.schema.shapes import TextGrammar
 from hermes_xml.grammar.schema.text_grammars import MAX_PATTERN_LENGTH, NoPattern, as_pattern
-
-QUOTE = '"'
 
 _MAX_PATTERNS = 128
 _STEPS_FOR_ALL = 2_000_000

@@ -1,16 +1,41 @@
 """Derive one request's rules from hermes_xml.lark, its tools and its turn."""
 
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from hermes_xml.grammar.format.lark_files import load
+from hermes_xml.grammar.format.tags import NAME_END
 from hermes_xml.grammar.format.turn import Turn
-from hermes_xml.grammar.rules.functions import Functions, function_rules
+from hermes_xml.grammar.rules.budget import COST_LIMIT, SPARE_KEY_SETS, STRICT_KEYS, limit_beside, within_budget
+from hermes_xml.grammar.rules.functions import STEP_OF_LEVEL, Choices, Function, FunctionWriter, Step
+from hermes_xml.grammar.rules.key_orders import MAX_REQUIRED
+from hermes_xml.grammar.rules.lark_text import literal
+from hermes_xml.grammar.rules.rule_book import TooCostly
+from hermes_xml.grammar.rules.schema_location import Relaxed
 from hermes_xml.grammar.rules.turn_rules import turn_rules
-from hermes_xml.grammar.schema.toolset import Toolset
+from hermes_xml.grammar.rules.undeclared_words import TAG_KEYS, other_word
+from hermes_xml.grammar.schema.signature import Signature
+from hermes_xml.grammar.schema.toolset import ToolError, Toolset
 
 _FREE_TEXT = frozenset({"free_text", "value_text", "FREE_TEXT", "VALUE_TEXT"})
 # `start` and `function`, and the rules that only their general forms use.
 _REPLACED = frozenset({"start", "function", "prose", "parameter", "NAME", "KEY"}) | _FREE_TEXT
+
+# With no budget, the sets of keys must still fit in memory.
+_MAX_UNBUDGETED_STRICT = 10 * COST_LIMIT
+
+
+class Functions(NamedTuple):
+    rules: dict[str, str]
+    """`function`, and the rules that it is made of."""
+    choices: dict[str | None, str]
+    """The choices of `function`, by the tool's name. None stands for any undeclared one."""
+    unfinished: list[str]
+    """The starts of a function that end just after a string's opener, where the reasoning may give a call up."""
+    relaxed: tuple[Relaxed, ...]
 
 
 class RequestRules(NamedTuple):
@@ -49,3 +74,87 @@ def request_rules(
         fixed |= load("form.lark")
     fixed = {name: body for name, body in fixed.items() if name not in own and name not in functions.rules}
     return RequestRules(own, fixed, functions, load("json.lark"))
+
+
+def function_rules(toolset: Toolset, turn: Turn, counts_characters: bool, cost_limit: bool = True) -> Functions:
+    """With `cost_limit`, tools that would take too long to compile are relaxed, unless they are strict or named."""
+    if turn.markup_only:
+        return _markup_rules(toolset, turn, counts_characters)
+    step = STEP_OF_LEVEL[turn.level]
+    wanted = {tool: Step.SCHEMA if tool.strict else step for tool in _chosen(toolset, turn)}
+    all_strict = all(tool.strict for tool in wanted)
+    open_names = turn.level != "schema" and not turn.must_call and not all_strict
+    new_writer = partial(FunctionWriter, counts_characters, turn.reasoning != "closed")
+    strict_tools = [tool for tool in wanted if tool.strict]
+    writer, written = _write_strict(new_writer, strict_tools, COST_LIMIT if cost_limit else _MAX_UNBUDGETED_STRICT)
+
+    with suppress(TooCostly):
+        if cost_limit and turn.tool is None and not all_strict:
+            writer.rules.limit = limit_beside(writer.rules.total_cost)
+        functions = [written.get(tool) or writer.write(tool, step) for tool, step in wanted.items()]
+        return _assembled(writer.rules.bodies, functions, writer.join(functions, open_names))
+
+    writer = new_writer(writer.strict_keys, SPARE_KEY_SETS)
+    plan = within_budget(writer, wanted, open_names)
+    choices = writer.join(plan.functions, plan.open_names)
+    used = writer.rules.used_by([*choices.whole.values(), *choices.unfinished])
+    bodies = {name: body for name, body in writer.rules.bodies.items() if name in used}
+    return _assembled(bodies, plan.functions, choices)
+
+
+def tools_with_rules(toolset: Toolset, turn: Turn) -> list[Signature]:
+    """The tools whose schemas the grammar depends on."""
+    return [tool for tool in _chosen(toolset, turn) if tool.has_grammar or not turn.markup_only]
+
+
+def _markup_rules(toolset: Toolset, turn: Turn, counts_characters: bool) -> Functions:
+    """What a request changes in form.lark: a named tool is the only name, and a custom tool keeps its own grammar."""
+    writer = FunctionWriter(counts_characters, turn.reasoning != "closed", MAX_REQUIRED)
+    written = [writer.write(tool, Step.SCHEMA) for tool in tools_with_rules(toolset, turn)]
+    relaxed = tuple(item for function in written for item in function.relaxed)
+    custom = [function for function in written if not function.relaxed]
+    choices = writer.join(custom, open_names=False)
+    if turn.tool is not None:
+        tool_name = literal(turn.tool + NAME_END)
+        if custom:
+            return _assembled(writer.rules.bodies | {"unmasked_call": "call"}, custom, choices)
+    elif custom:
+        tool_name = other_word(writer.rules, (function.name for function in custom), TAG_KEYS)
+    else:
+        return Functions({}, {}, [], relaxed)
+    function = "\n    | ".join([*choices.whole.values(), "tool_name parameter*"])
+    rules = {"function": function, "tool_name": tool_name} | writer.rules.bodies
+    return Functions(rules, choices.whole, choices.unfinished, relaxed)
+
+
+def _write_strict(
+    new_writer: Callable[[int], FunctionWriter], tools: list[Signature], limit: int
+) -> tuple[FunctionWriter, dict[Signature, Function]]:
+    """Write the strict tools with as many keys in any order as the limit allows."""
+
+    def write(strict_keys: int, limit: float) -> tuple[FunctionWriter, dict[Signature, Function]]:
+        writer = new_writer(strict_keys)
+        writer.rules.limit = limit
+        functions = {tool: writer.write(tool, Step.SCHEMA) for tool in tools}
+        writer.rules.limit = math.inf
+        return writer, functions
+
+    for strict_keys in STRICT_KEYS[:-1]:
+        with suppress(TooCostly):
+            return write(strict_keys, limit)
+    return write(STRICT_KEYS[-1], math.inf)
+
+
+def _assembled(bodies: dict[str, str], functions: list[Function], choices: Choices) -> Functions:
+    rules = {"function": "\n    | ".join(choices.whole.values())} | bodies
+    relaxed = tuple(item for function in functions for item in function.relaxed)
+    return Functions(rules, choices.whole, choices.unfinished, relaxed)
+
+
+def _chosen(toolset: Toolset, turn: Turn) -> list[Signature]:
+    if turn.tool is None:
+        return list(toolset.signatures.values())
+    if turn.tool not in toolset.signatures:
+        reason = next((reason for name, reason in toolset.skipped if name == turn.tool), "it is not in the tools")
+        raise ToolError(f"tool_choice names {turn.tool[:80]!r}, but {reason}")
+    return [toolset.signatures[turn.tool]]

@@ -11,9 +11,10 @@ from functools import cache
 
 from hermes_xml.grammar.format.markup import is_encodable
 from hermes_xml.grammar.format.tags import NAME_END
-from hermes_xml.grammar.rules.json_escapes import JSON_ESCAPED
 from hermes_xml.grammar.rules.lark_text import (
     EMPTY,
+    JSON_ESCAPED,
+    QUOTE,
     Ranges,
     contains,
     invert,
@@ -23,7 +24,6 @@ from hermes_xml.grammar.rules.lark_text import (
     run_of,
     subtract,
 )
-from hermes_xml.grammar.rules.patterns import QUOTE
 from hermes_xml.grammar.rules.rule_book import Rules
 
 _USUAL = frozenset(string.ascii_letters + string.digits + "_-")

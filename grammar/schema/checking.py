@@ -8,12 +8,10 @@ from functools import cache
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
-from hermes_xml.grammar.schema.description import one_of
-from hermes_xml.grammar.schema.json_types import Schema
-from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD, KEYWORDS, Keyword
+from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD, KEYWORDS, Keyword, Schema
 from hermes_xml.grammar.schema.normalise import referent
-from hermes_xml.grammar.schema.pattern_search import PatternSearch
-from hermes_xml.grammar.schema.shapes import TextGrammar
+from hermes_xml.grammar.schema.regexes import PatternSearch
+from hermes_xml.grammar.schema.shapes import TextGrammar, one_of
 from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.grammar.schema.text_grammars import NoPattern, as_pattern
 

@@ -1,23 +1,108 @@
-"""The one table of JSON Schema's keywords: how each is read, what the mask makes of it, and how it is checked.
+"""JSON Schema's vocabulary: its types, its formats, and the one table of its keywords.
 
-A keyword that is not in the table is an annotation, and is dropped.
+The table says how each keyword is read, what the mask makes of it, and how it is checked. A keyword that is not in it
+is an annotation, and is dropped.
 """
 
+import json
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import Enum, auto
 from fractions import Fraction
+from functools import cache
 from typing import Any, TypeVar
 
+from hermes_xml.grammar.format.markup import is_encodable
 from hermes_xml.grammar.format.turn import Level
-from hermes_xml.grammar.schema.formats import CHECKED_FORMATS, FORMAT_PATTERNS, fits_format
-from hermes_xml.grammar.schema.json_types import TYPES, Schema, canonical, type_of
 from hermes_xml.grammar.schema.shapes import Array, Bound, Number, Object, String, TextGrammar
+
+Schema = dict[str, Any]
+
+NEVER: Schema = {"not": {}}
+"""The schema that no value fits."""
+
+TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
+
+CHECKED_FORMATS = frozenset(
+    {"date", "time", "date-time", "duration", "uuid"}
+    | {"email", "hostname", "ipv4", "ipv6", "uri", "uri-reference", "iri", "iri-reference"}
+)
+
+# RFC 3339, section 5.6.
+_LEAP_YEAR = r"(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)"
+_MONTH_AND_DAY = r"((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
+_DATE = rf"(\d{{4}}-{_MONTH_AND_DAY}|{_LEAP_YEAR}-02-29)"
+_HOUR_AND_MINUTE = r"([01]\d|2[0-3]):[0-5]\d"
+_TIME = rf"{_HOUR_AND_MINUTE}:([0-5]\d|60)(\.\d+)?([Zz]|[+-]{_HOUR_AND_MINUTE})"
+_HEX = "[0-9a-fA-F]"
+
+FORMAT_PATTERNS = {
+    "date": f"^{_DATE}$",
+    "time": f"^{_TIME}$",
+    "date-time": f"^{_DATE}[Tt]{_TIME}$",
+    "uuid": f"^{_HEX}{{8}}(-{_HEX}{{4}}){{3}}-{_HEX}{{12}}$",
+}
+
+WITH_SECONDS = frozenset({"time", "date-time"})
+"""Their patterns take a second of 60 in any minute. Only 23:59 UTC has one, which is any minute in some zone."""
 
 GRAMMAR_KEYWORD = "x-grammar"
 """Our own keyword: `{syntax, definition}`, the grammar that a string must fit."""
+
+_Option = TypeVar("_Option", Number, String, Array, Object)
+_TYPE_OF_OPTION = {Number: "number", String: "string", Array: "array", Object: "object"}
+
+
+def type_of(value: Any) -> str:
+    """A JSON value's narrowest type."""
+    if isinstance(value, str):
+        return "string"
+    if value is None:
+        return "null"
+    if isinstance(value, bool):
+        return "boolean"
+    if isinstance(value, int):
+        return "integer"
+    if isinstance(value, float):
+        return "integer" if value.is_integer() else "number"
+    return "array" if isinstance(value, list) else "object"
+
+
+def covered(types: list[str]) -> set[str]:
+    """The types with `integer` added where `number` holds it."""
+    return {*types, "integer"} if "number" in types else set(types)
+
+
+def canonical(value: Any) -> str:
+    """A text that equal JSON values share: `{"b": 1.0, "a": 2}` and `{"a": 2, "b": 1}`."""
+
+    def plain(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: plain(inner) for key, inner in item.items()}
+        if isinstance(item, list):
+            return [plain(inner) for inner in item]
+        return int(item) if type_of(item) == "integer" else item
+
+    return json.dumps(plain(value), sort_keys=True)
+
+
+def values_of(keyword: str, schemas: list[Schema]) -> list[Any]:
+    """The keyword's value in each schema that has it."""
+    return [schema[keyword] for schema in schemas if keyword in schema]
+
+
+def fits_format(name: str, text: str) -> bool:
+    return is_encodable(text) and bool(_format_validator(name).is_valid(text))
+
+
+@cache
+def _format_validator(name: str) -> Any:
+    # jsonschema's own checks need a package for each format, and refuse a leap second.
+    import jsonschema_rs
+
+    return jsonschema_rs.Draft202012Validator({"format": name}, validate_formats=True)
 
 
 class Holds(Enum):
@@ -216,9 +301,6 @@ KEYWORDS: dict[str, Keyword] = {
 }
 
 COMBINATORS = frozenset({"allOf", "anyOf", "oneOf"})
-
-_Option = TypeVar("_Option", Number, String, Array, Object)
-_TYPE_OF_OPTION = {Number: "number", String: "string", Array: "array", Object: "object"}
 
 
 def narrowed(option: _Option, schemas: Iterable[Schema]) -> _Option:

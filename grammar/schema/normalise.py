@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from hermes_xml.grammar.schema.json_types import NEVER, TYPES, Schema, covered, type_of
-from hermes_xml.grammar.schema.keywords import COMBINATORS, KEYWORDS, Holds
+from hermes_xml.grammar.schema.keywords import COMBINATORS, KEYWORDS, NEVER, TYPES, Holds, Schema, covered, type_of
 
 MAX_DEPTH = 64
 _DYNAMIC_REFERENCES = frozenset({"$dynamicRef", "$recursiveRef"})

@@ -5,13 +5,21 @@ import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
-from hermes_xml.grammar.schema import object_keys
 from hermes_xml.grammar.schema.branches import TOO_MANY, Brancher
-from hermes_xml.grammar.schema.json_types import NEVER, TYPES, Schema, canonical, covered, type_of, values_of
-from hermes_xml.grammar.schema.keywords import escaping, narrowed
-from hermes_xml.grammar.schema.pattern_search import PatternSearch
+from hermes_xml.grammar.schema.keywords import (
+    NEVER,
+    TYPES,
+    Schema,
+    canonical,
+    covered,
+    escaping,
+    narrowed,
+    type_of,
+    values_of,
+)
+from hermes_xml.grammar.schema.regexes import PatternSearch
 from hermes_xml.grammar.schema.shapes import (
     ANY,
     Array,
@@ -29,6 +37,14 @@ from hermes_xml.grammar.schema.shapes import (
 _NEEDS_MEMORY = "a grammar cannot check it"
 # These may evaluate items that one branch knows nothing of.
 _EVALUATE_ITEMS = frozenset({"items", "contains", "if", "anyOf"})
+
+_OPENING_KEYWORDS = frozenset({"additionalProperties", "patternProperties", "unevaluatedProperties"})
+
+
+class _Keys(NamedTuple):
+    named: list[str]
+    others: list[Schema] | None
+    """The schemas for the value of any other key; None if there may be no other."""
 
 
 class ShapeReader:
@@ -141,12 +157,12 @@ class ShapeReader:
         return narrowed(Array(prefix, items, min_items=max(contained, default=0)), parts)
 
     def _object(self, parts: list[Schema], root: bool) -> Object | None:
-        required = object_keys.required_keys(parts)
-        clashes = object_keys.clashes(parts)
+        required = _required_keys(parts)
+        clashes = _clashes(parts)
         if any(clash <= required for clash in clashes):
             return None
         counted = narrowed(Object({}, required, (), None), parts)
-        keys = object_keys.read_keys(parts, self._conditional_parts(parts), counted.min_keys, root=root)
+        keys = _read_keys(parts, self._conditional_parts(parts), counted.min_keys, root=root)
         patterns = [item for table in values_of("patternProperties", parts) for item in table.items()]
         key_patterns = values_of("pattern", values_of("propertyNames", parts))
         return replace(
@@ -155,7 +171,7 @@ class ShapeReader:
             patterns=tuple((pattern, self._shape([schema])) for pattern, schema in patterns),
             additional=None if keys.others is None else self._shape(keys.others),
             clashes=clashes,
-            dependencies=object_keys.dependencies(parts),
+            dependencies=_dependencies(parts),
             key_pattern=key_patterns[0] if key_patterns else None,
         )
 
@@ -238,3 +254,69 @@ def _unenforced(parts: list[Schema], types: set[str]) -> Iterator[Note]:
         if "not" in part and not _negates_types(part["not"]) and not _negates_keys(part["not"], types):
             keywords.append("not")
         yield from (Note(keyword, _NEEDS_MEMORY) for keyword in keywords)
+
+
+def _required_keys(parts: list[Schema]) -> frozenset[str]:
+    return frozenset(key for keys in values_of("required", parts) for key in keys)
+
+
+def _clashes(parts: list[Schema]) -> tuple[frozenset[str], ...]:
+    """`not: {required: [a, b]}` says that `a` and `b` may not both be given."""
+    negations = values_of("not", parts)
+    return tuple(frozenset(negated["required"]) for negated in negations if negated.keys() == {"required"})
+
+
+def _dependencies(parts: list[Schema]) -> tuple[tuple[str, frozenset[str]], ...]:
+    tables = values_of("dependentRequired", parts)
+    return tuple((key, frozenset(needed)) for table in tables for key, needed in table.items())
+
+
+def _read_keys(parts: list[Schema], conditional: list[Schema], min_keys: int, *, root: bool) -> _Keys:
+    """`conditional` are the schemas that apply to the same object under `if` or `dependentSchemas`."""
+    declared = [key for properties in values_of("properties", parts) for key in properties]
+    named = dict.fromkeys([*declared, *sorted(_mentioned(parts, conditional))])
+    # Clients add an empty `properties` to free-form objects, but a tool that has one takes no arguments.
+    declares_keys = bool(declared or (root and values_of("properties", parts)))
+    others = _others(parts, conditional, open_by_default=not declares_keys or min_keys > len(named))
+    if others is None:
+        return _Keys(list(named), None)
+    named |= dict.fromkeys(sorted(key for clash in _clashes(parts) for key in clash))
+    listed = values_of("enum", values_of("propertyNames", parts))
+    if listed and not _has_patterns(parts):
+        # A record with typed keys, as Zod and Pydantic write it.
+        named |= dict.fromkeys(key for key in listed[0] if isinstance(key, str))
+        return _Keys(list(named), None)
+    return _Keys(list(named), others)
+
+
+def _mentioned(parts: list[Schema], conditional: list[Schema]) -> set[str]:
+    """The keys that count as declared, since a keyword names them."""
+    keys = set(_required_keys(parts))
+    for key, needed in _dependencies(parts):
+        keys |= {key, *needed}
+    for table in values_of("dependentSchemas", parts):
+        keys.update(table)
+    for schema in conditional:
+        keys.update(schema.get("properties", ()), schema.get("required", ()))
+    return keys
+
+
+def _others(parts: list[Schema], conditional: list[Schema], *, open_by_default: bool) -> list[Schema] | None:
+    additional = values_of("additionalProperties", parts)
+    unevaluated = values_of("unevaluatedProperties", parts)
+    if NEVER in unevaluated and not additional:
+        # It closes the object, unless an inner schema may evaluate more keys.
+        opened_inside = any(schema != NEVER for schema in unevaluated)
+        opened_conditionally = any(_OPENING_KEYWORDS & schema.keys() for schema in conditional)
+        return [] if opened_inside or opened_conditionally else None
+    others = additional or unevaluated[-1:]
+    names = values_of("propertyNames", parts)
+    if NEVER in others or NEVER in names:
+        return None
+    # JSON Schema allows undeclared keys by default, but from a model they are nearly always typos.
+    asks_for_more = others or names or _has_patterns(parts)
+    return others if asks_for_more or open_by_default else None
+
+
+def _has_patterns(parts: list[Schema]) -> bool:
+    return any(values_of("patternProperties", parts))

@@ -1,14 +1,16 @@
 """One tool, as both the mask and the parser see it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from hermes_xml.grammar.schema.absence import ABSENT_SPELLINGS, omittable_keys, unclaimed_spellings
-from hermes_xml.grammar.schema.json_types import Schema
-from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD
-from hermes_xml.grammar.schema.pattern_search import PatternSearch
-from hermes_xml.grammar.schema.shapes import ANY, Object, Shape, possible
+from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD, Schema
+from hermes_xml.grammar.schema.normalise import applying
+from hermes_xml.grammar.schema.regexes import PatternSearch
+from hermes_xml.grammar.schema.shapes import ANY, Constant, Object, Shape, String, possible
+
+NULL_WORDS = ("None", "null")
+ABSENT_SPELLINGS = ("", *NULL_WORDS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,3 +86,32 @@ def shapes_in(forms: Iterable[Object], key: str, patterns: PatternSearch | None 
         if form.additional and not matched:
             shapes.append(form.additional)
     return shapes
+
+
+def unclaimed_spellings(shapes: Sequence[Shape]) -> tuple[str, ...]:
+    """The spellings that are no value of a key with these shapes. `None` is a value where an enum has `none`."""
+    options = [option for shape in shapes for option in shape.options]
+    if not options:
+        return ()
+    claimed: set[str] = set()
+    for option in options:
+        match option:
+            case String():
+                return ()
+            case Constant(None):
+                claimed.update(word.lower() for word in NULL_WORDS)
+            case Constant(str() as member):
+                claimed.add(member.strip().lower())
+    return tuple(spelling for spelling in ABSENT_SPELLINGS if spelling.lower() not in claimed)
+
+
+def omittable_keys(schema: Schema, forms: Sequence[Object]) -> frozenset[str]:
+    """The declared keys that no keyword needs, whatever else the call gives."""
+    always_given = frozenset.intersection(*(form.required for form in forms))
+    keys = {key for form in forms for key in form.properties}
+    keys.difference_update(*(form.required for form in forms))
+    for part in applying(schema):
+        if part.get("minProperties", 0) > len(always_given):
+            return frozenset()
+        keys.difference_update(part.get("required", ()), *part.get("dependentRequired", {}).values())
+    return frozenset(keys)

@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
-from hermes_xml.grammar.schema.ecma_patterns import with_wide_dots
+from hermes_xml.grammar.schema.regexes import with_wide_dots
 from hermes_xml.grammar.schema.shapes import TextGrammar
 
 MAX_DEFINITION_LENGTH = 8_000

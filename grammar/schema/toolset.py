@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache
 
 from hermes_xml.grammar.format.markup import why_unwritable
-from hermes_xml.grammar.schema.json_types import Schema, values_of
+from hermes_xml.grammar.schema.keywords import Schema, values_of
 from hermes_xml.grammar.schema.normalise import MAX_DEPTH, TooDeep, applying, tidy
-from hermes_xml.grammar.schema.pattern_search import PatternSearch
+from hermes_xml.grammar.schema.regexes import PatternSearch
 from hermes_xml.grammar.schema.shape_reader import ShapeReader
 from hermes_xml.grammar.schema.signature import Signature
 

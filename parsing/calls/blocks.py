@@ -2,17 +2,14 @@
 
 import re
 from enum import Enum, auto
+from typing import NamedTuple, Protocol
 
 from hermes_xml.grammar.format.tags import CALL, CALL_START, FUNCTION, PARAMETER, RESULT, THINK
-from hermes_xml.parsing.call import Call, Tools, Zone
-from hermes_xml.parsing.calls.faults import A_FUNCTION, ONE_LINE_BREAK, Cut, Unreadable
-from hermes_xml.parsing.calls.function import read_function
-from hermes_xml.parsing.calls.heads import read_other_head
+from hermes_xml.parsing.call import Call, Cut, Send, Tools, Unreadable, Zone
+from hermes_xml.parsing.calls.body import read_function, stretches_of_opener
+from hermes_xml.parsing.calls.heads import LostHead, lost_head, only_tool, read_other_head
 from hermes_xml.parsing.calls.json_calls import NAME_LABELS, read_wrapped_json
-from hermes_xml.parsing.calls.lost_heads import LostHead, lost_head, only_tool
-from hermes_xml.parsing.calls.output import Block, Output
-from hermes_xml.parsing.calls.parameters import stretches_of_opener
-from hermes_xml.parsing.causes import Finding
+from hermes_xml.parsing.causes import A_FUNCTION, ONE_LINE_BREAK, Finding
 from hermes_xml.parsing.cursor import GAP, INDENT, WHITE_SPACE, AnyOf, Cursor, Reads
 from hermes_xml.parsing.doubts import note_if_value_goes_on
 from hermes_xml.parsing.events import Code
@@ -23,6 +20,50 @@ _NEXT_CALL = f"\n{CALL.open}"
 _CALL_START = re.compile(CALL_START)
 
 _Repairs = list[tuple[Code, str]]
+
+
+class Block(NamedTuple):
+    """A stretch of markup: the whole calls in it, and what was wrong outside them."""
+
+    start: int
+    end: int
+    calls: list[Call]
+    finding: Finding | None = None
+    unfinished: Call | None = None
+    """The call that was being read when the block was cut."""
+
+    @property
+    def is_cut(self) -> bool:
+        return self.finding is not None and self.finding.code == "cut_call"
+
+
+class Output(Protocol):
+    @property
+    def send(self) -> Send | None:
+        """Takes the next call's fragments. It is None where a call must be held until it is whole."""
+
+    @property
+    def runs_calls(self) -> bool:
+        """Whether a call here is meant to run, whatever prose follows it."""
+
+    @property
+    def in_block(self) -> bool:
+        """Whether the current line may be in a code block or a block quote."""
+
+    @property
+    def in_quote(self) -> bool:
+        """Whether it is in a block quote."""
+
+    def text(self, text: str) -> None: ...
+
+    def block(self, block: Block) -> None:
+        """Markup that leaves the text."""
+
+    def mentioned(self, block: Block) -> None:
+        """Whole calls that stay in the text, since they are part of a sentence."""
+
+    def remark(self, finding: Finding, end: int) -> None:
+        """A fault in markup that stays in the text, which has been read up to `end`."""
 
 
 class Setting(Enum):

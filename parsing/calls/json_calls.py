@@ -4,8 +4,8 @@ import re
 
 from hermes_xml.grammar.format.markup import is_encodable
 from hermes_xml.grammar.format.tags import CALL
-from hermes_xml.parsing.call import Call, Tools
-from hermes_xml.parsing.calls.faults import A_FUNCTION, Cut, Unreadable
+from hermes_xml.parsing.call import Call, Cut, Tools, Unreadable
+from hermes_xml.parsing.causes import A_FUNCTION
 from hermes_xml.parsing.cursor import INDENT, WHITE_SPACE, Cursor, Reads
 from hermes_xml.parsing.loose_json import LooseJson, items, loads, members, read_whole
 from hermes_xml.parsing.tags import MAX_TAG, Kind, ends_in_tag, peek_tag

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from hermes_xml.parsing.call import Call, Send
-from hermes_xml.parsing.calls.output import Block
+from hermes_xml.parsing.calls.blocks import Block
 from hermes_xml.parsing.causes import MISFITS, STEERED_CALL, Finding
 from hermes_xml.parsing.cursor import Source
-from hermes_xml.parsing.cut_ending import cut_ending
 from hermes_xml.parsing.doubts import doubts_inside
 from hermes_xml.parsing.events import ArgumentFragment, CallBegin, CallEnd, Code, Event, RefusedCall, Text
 from hermes_xml.parsing.loose_json import escape_text, without_surrogates
-from hermes_xml.parsing.refusals import notice_for
+from hermes_xml.parsing.refusals import cut_ending, notice_for
 from hermes_xml.parsing.turn.overrides import OverrideTracker
 
 _SHOWN_OF_LOOP = 500

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from hermes_xml.grammar.format.tags import VALUE_END
 from hermes_xml.parsing.call import Send
-from hermes_xml.parsing.calls.output import Block
+from hermes_xml.parsing.calls.blocks import Block
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.turn.answer import Answer

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from hermes_xml.grammar import Override
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER, THINK
-from hermes_xml.grammar.schema.description import describe_shapes, one_of
+from hermes_xml.grammar.schema.shapes import describe_shapes, one_of
 from hermes_xml.parsing.call import Call, Zone
 from hermes_xml.parsing.calls.json_calls import ARGUMENT_LABELS, NAME_LABELS
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.events import Code
 from hermes_xml.parsing.loose_json import escape_text, loads, read_whole
-from hermes_xml.parsing.values.letter_case import with_enum_case
+from hermes_xml.parsing.value_repairs import with_enum_case
 
 _MARKUP = "well-formed markup"
 # A tag's first characters tell an opener from a closer.

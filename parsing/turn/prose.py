@@ -5,8 +5,7 @@ import re
 from hermes_xml.grammar.format.markup import QUOTES
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, RESULT, THINK
 from hermes_xml.parsing.call import Tools
-from hermes_xml.parsing.calls.blocks import BlockReader, Setting
-from hermes_xml.parsing.calls.output import Block, Output
+from hermes_xml.parsing.calls.blocks import Block, BlockReader, Output, Setting
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import INDENT, LINE_END, Cursor, Reads
 from hermes_xml.parsing.tags import MAX_TAG, Kind, peek_tag, read_tag

@@ -1,7 +1,7 @@
 """The reasoning, in which a call is only text unless the turn ends on it."""
 
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, THINK
-from hermes_xml.parsing.calls.output import Block
+from hermes_xml.parsing.calls.blocks import Block
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import WHITE_SPACE, AnyOf, Cursor, Reads, Source
 from hermes_xml.parsing.events import Event, Reasoning, Text

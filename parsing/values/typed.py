@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from hermes_xml.grammar.schema.json_types import covered, type_of
+from hermes_xml.grammar.schema.keywords import covered, type_of
 from hermes_xml.grammar.schema.shapes import ANY, Array, Constant, Number, Object, Shape, String
 from hermes_xml.parsing.call import Call
 from hermes_xml.parsing.loose_json import LooseJson, escape_text, loads, read_whole
-from hermes_xml.parsing.values.containers import repaired_container
-from hermes_xml.parsing.values.letter_case import with_enum_case
+from hermes_xml.parsing.value_repairs import repaired_container, with_enum_case
 
 _PYTHON_SCALARS = ("True", "False", "None")
 _CONTAINERS = frozenset({"array", "object"})

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from hermes_xml.grammar.format.tags import THINK
-from hermes_xml.parsing.cut_ending import CUT_KEY
+from hermes_xml.parsing.refusals import CUT_KEY
 from hermes_xml.protocol.rewrites.notes import surplus, unreadable
 from hermes_xml.protocol.rewrites.results import holds_images_of
 from hermes_xml.protocol.rewrites.target import CONTINUE, EFFORTS, Target

@@ -4,7 +4,7 @@ import pytest
 
 from hermes_xml.grammar import ToolError, Turn, read_tools, render_call, specialise
 from hermes_xml.grammar.schema.checking import CheckBudget, check
-from hermes_xml.grammar.schema.pattern_search import PatternSearch
+from hermes_xml.grammar.schema.regexes import PatternSearch
 from hermes_xml.logits import build_mask
 from tests.grammar.masks import Masked, tool, with_schema
 from tests.parsing.reading import calls, read

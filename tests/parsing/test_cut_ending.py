@@ -7,7 +7,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from hermes_xml.grammar import read_tools
-from hermes_xml.parsing.cut_ending import CUT_KEY, cut_ending
+from hermes_xml.parsing.refusals import CUT_KEY, cut_ending
 
 TEXT = {"type": "string"}
 CASES = {

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hermes_xml.parsing.cut_ending import cut_ending
+from hermes_xml.parsing.refusals import cut_ending
 from hermes_xml.protocol.chat_template import ChatTemplate
 from hermes_xml.protocol.rewrites.target import Unsupported
 from hermes_xml.protocol.template_check import taught_format, template_faults
