@@ -6,11 +6,11 @@ from itertools import combinations, islice
 from typing import Any, NamedTuple
 
 from hermes_xml.grammar.schema.checking import CheckBudget, Misfit, check
-from hermes_xml.grammar.schema.shapes import Shape, String
+from hermes_xml.grammar.schema.shapes import Shape, String, options_of
 from hermes_xml.grammar.schema.signature import Signature
-from hermes_xml.parsing.causes import CAUSES, Finding
+from hermes_xml.parsing.causes import CAUSES, MISFITS, STEERED_CALL, Finding
 from hermes_xml.parsing.events import Code, Outcome
-from hermes_xml.parsing.loose_json import escape_text, loads, members
+from hermes_xml.parsing.loose_json import escape_text, json_object, json_string, loads, members
 from hermes_xml.parsing.value_repairs import default_of, with_defaults
 
 _MAX_READINGS = 16
@@ -41,6 +41,13 @@ class Tools(NamedTuple):
             return name
         alike = [declared for declared in self.signatures if declared.lower() == name.lower()]
         return alike[0] if len(alike) == 1 else name
+
+    def refusal_codes(self, signature: Signature | None) -> tuple[Code, ...]:
+        """What keeps a call to this tool from running, beside a doubt, which keeps any."""
+        codes = STEERED_CALL if self.refuse_steered else ()
+        if signature is None:
+            return (*codes, "undeclared_tool") if self.refuse_undeclared else codes
+        return codes + MISFITS if signature.strict else codes
 
 
 class Zone(Enum):
@@ -80,10 +87,11 @@ class Call:
         self.keys_in_order: list[str] = []
         """A key that is given twice stands here twice."""
         self.stretches = [Stretch(offset, Zone.MARKUP)]
+        self.refusal_codes = tools.refusal_codes(self.signature)
         # A refusal has another name, and a stream cannot take a name back.
-        may_be_refused = tools.refuse_steered or self.is_strict or (tools.refuse_undeclared and not self.signature)
-        self._send = None if may_be_refused else send
-        self._values: dict[str, str] = {}
+        self._send = None if self.refusal_codes else send
+        self.values: dict[str, str] = {}
+        """Each key's value, as JSON."""
         self._ambiguous: dict[str, str] = {}
         self._unsent = ["{"]
         self._separator = ""
@@ -94,21 +102,18 @@ class Call:
         if not self.findings or (code, key) != (self.findings[-1].code, self.findings[-1].key):
             self.findings.append(Finding(code, offset, expected, self.name, key))
 
-    def has_finding(self, key: str, *codes: Code) -> bool:
+    def has_finding(self, key: str | None, *codes: Code) -> bool:
         return any(finding.key == key and finding.code in codes for finding in self.findings)
 
-    def json_of(self, key: str) -> str | None:
-        return self._values.get(key)
-
     def string_of(self, key: str) -> str | None:
-        value = self._values.get(key, "")
+        value = self.values.get(key, "")
         return loads(value) if value.startswith('"') else None
 
     def takes_text(self, key: str) -> bool:
         """Whether the key's value was read as a string that may be any text."""
-        options = [option for shape in self.shapes_of(key) for option in shape.options]
+        options = options_of(self.shapes_of(key))
         is_free = not options or any(isinstance(option, String) for option in options)
-        return is_free and self._values.get(key, "").startswith('"')
+        return is_free and self.values.get(key, "").startswith('"')
 
     def requires(self, key: str) -> bool:
         return self.signature is not None and all(key in form.required for form in self.signature.forms)
@@ -123,14 +128,11 @@ class Call:
     def restarts(self, given_up: "Call") -> bool:
         """Whether it is that call, written again from its start."""
         return self.name == given_up.name and all(
-            (self.string_of(key) or self._values.get(key, "")).startswith(
+            (self.string_of(key) or self.values.get(key, "")).startswith(
                 (given_up.string_of(key) or value).strip('"\n')
             )
-            for key, value in given_up._values.items()
+            for key, value in given_up.values.items()
         )
-
-    def is_empty(self, key: str | None) -> bool:
-        return self._values.get(key or "") == '""'
 
     def lacks(self, key: str) -> bool:
         """Whether `key` is declared and not yet given."""
@@ -167,18 +169,18 @@ class Call:
 
     def record(self, key: str, value: str) -> None:
         """Keep a value that has been written."""
-        self._values[key] = value
+        self.values[key] = value
         self._ambiguous.pop(key, None)
 
     def put(self, key: str, value: str) -> None:
         """Write and keep a whole value."""
-        self.write(f'{self._separator}"{escape_text(key)}": {value}')
+        self.write(f"{self._separator}{json_string(key)}: {value}")
         self._separator = ", "
         self.record(key, value)
 
     def put_either(self, key: str, value: str, as_string: str) -> None:
         """A value that may also be a string. The whole call decides."""
-        self._values[key] = value
+        self.values[key] = value
         self._ambiguous[key] = as_string
 
     def finish(self) -> None:
@@ -187,7 +189,7 @@ class Call:
         undeclared = [Misfit("undeclared_tool", None, "a declared tool")]
         misfits = self._settle(self.signature) if self.signature else undeclared
         for key in list(self._ambiguous):
-            self.put(key, self._values[key])
+            self.put(key, self.values[key])
         self.write("}")
         for code, key_at, expected in misfits:
             offset = self.offset if key_at is None else self.given.get(key_at, self.offset)
@@ -201,12 +203,12 @@ class Call:
         written = self.arguments
         filled = with_defaults(written, signature.schema, signature.schema)
         for key, value in members(filled) if filled != written else ():
-            if value != self._values.get(key):
+            if value != self.values.get(key):
                 self.note("default_value", self.given.get(key, self.offset), "every required key", key)
                 self.put(key, value)
 
     def _loaded(self) -> dict[str, Any]:
-        return {key: loads(value) for key, value in self._values.items()}
+        return {key: loads(value) for key, value in self.values.items()}
 
     def _settle(self, signature: Signature) -> list[Misfit]:
         """Read as strings the fewest ambiguous values that make the call fit. Returns what still does not."""
@@ -218,7 +220,7 @@ class Call:
             strings = {key: self._ambiguous[key] for key in keys}
             if check(signature, arguments | {key: loads(text) for key, text in strings.items()}, self.tools.budget):
                 continue
-            self._values |= strings
+            self.values |= strings
             if len(signature.forms) == 1:
                 for key in keys:
                     self.note("read_as_string", self.given[key], "JSON that fits, or plain text", key)
@@ -242,7 +244,7 @@ class Call:
 
     @property
     def arguments(self) -> str:
-        return "{" + ", ".join(f'"{escape_text(key)}": {value}' for key, value in self._values.items()) + "}"
+        return json_object(self.values)
 
     @property
     def outcome(self) -> Outcome:

@@ -6,7 +6,8 @@ the text has ended. So none can see where the pieces were split, and any split g
 
 import re
 from bisect import bisect_right
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -93,6 +94,17 @@ class Cursor:
             self._base = offset
         self.index = offset - self._base
 
+    def advance(self, count: int) -> None:
+        """Read characters that have been seen already."""
+        self.index += count
+
+    @contextmanager
+    def lookahead(self) -> Iterator[None]:
+        """What is read inside it is then unread again."""
+        start = self.offset
+        yield
+        self.seek(start)
+
     def since(self, start: int) -> str:
         return self.source.slice(start, self.offset)
 
@@ -102,19 +114,38 @@ class Cursor:
             yield
         return self.window[self.index : self.index + count]
 
-    def sees(self, text: str) -> Reads[bool]:
-        """Whether `text` comes next. It waits no longer than it must."""
-        while True:
-            ahead = self.window[self.index : self.index + len(text)]
-            if ahead == text or self.ended or not text.startswith(ahead):
-                return ahead == text
-            yield
+    def sees(self, *texts: str) -> Reads[str]:
+        """The first of `texts` that comes next, or the empty text. It waits no longer than it must."""
+        for text in texts:
+            while not self.window.startswith(text, self.index):
+                if self.ended or not text.startswith(self.window[self.index : self.index + len(text)]):
+                    break
+                yield
+            else:
+                return text
+        return ""
 
-    def take(self, text: str) -> Reads[bool]:
-        found = yield from self.sees(text)
-        if found:
-            self.index += len(text)
+    def take(self, *texts: str) -> Reads[str]:
+        found = yield from self.sees(*texts)
+        self.index += len(found)
         return found
+
+    def take_match(self, pattern: re.Pattern[str], stop: re.Pattern[str], limit: int) -> Reads[re.Match[str] | None]:
+        """Read a match at the start of what `ahead_to` gives."""
+        if match := pattern.match((yield from self.ahead_to(stop, limit))):
+            self.index += match.end()
+        return match
+
+    def take_before(self, tag: str) -> tuple[str, bool]:
+        """Read what has arrived, up to `tag` or what may be its start. Also says whether the tag comes next."""
+        window, start = self.window, self.index
+        end = window.find(tag, start)
+        if not (found := end >= 0):
+            end = window.rfind("<", start)
+            if end < 0 or self.ended or not tag.startswith(window[end:]):
+                end = len(window)
+        self.index = end
+        return window[start:end], found
 
     def skip(self, run: re.Pattern[str]) -> Reads[str]:
         """Read a run of one class of characters."""

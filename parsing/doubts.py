@@ -17,11 +17,24 @@ from hermes_xml.parsing.events import Code
 
 _DRIFTED: tuple[Code, ...] = ("drifted_opener", "child_tag", "steered_markup")
 _NEXT_CALL = (f"{CALL.open}\n<", f"{CALL.open}\n{{", CALL.open + FUNCTION.open, f"\n{FUNCTION.open}")
-_CLOSER_LINE = f"\n{PARAMETER.close.removesuffix('>')}"
-_CLOSER_THEN_TAG = (VALUE_END + FUNCTION.close, VALUE_END + PARAMETER.open)
-_ARGUMENT_STARTS = ("<param", "{")
+_CALL_CLOSER = AnyOf(FUNCTION.close, CALL.close)
+_ARGUMENT_STARTS = ("<param", "{")  # what follows is no call until it has one
 _CALLS_PAST_PROSE = 4
 """Prose after a call may be more of its string, and the next few calls examples inside that."""
+
+
+class _Signs:
+    """Texts past a call's end that show its last string going on. The search for them ends at one of `stops`."""
+
+    def __init__(self, *texts: str, stops: tuple[str, ...] = ()) -> None:
+        self.texts = texts
+        self.or_next_call = AnyOf(*texts, *stops, *_NEXT_CALL)
+        self.or_argument = AnyOf(*texts, *_ARGUMENT_STARTS)
+
+
+_IF_UNCLOSED = _Signs(f"\n{PARAMETER.close.removesuffix('>')}")
+# Where the string had its closer, one more is not enough, and an opener shows a call that has lost its head.
+_IF_CLOSED = _Signs(VALUE_END + FUNCTION.close, VALUE_END + PARAMETER.open, stops=(f"\n{PARAMETER.open}",))
 
 
 class Boundary(NamedTuple):
@@ -147,31 +160,34 @@ def note_if_value_goes_on(cursor: Cursor, call: Call) -> Reads[None]:
     key = call.keys_in_order[-1] if call.keys_in_order else None
     if key is None or not call.takes_text(key) or not cursor.may_reread:
         return
-    end = cursor.offset
-    if (yield from _value_may_go_on(cursor, call, key)):
-        call.note("doubtful_call", end, f"one end of the call, straight after {PARAMETER.close}", key)
-    cursor.seek(end)
+    with cursor.lookahead():
+        may_go_on = yield from _value_may_go_on(cursor, call, key)
+    if may_go_on:
+        call.note("doubtful_call", cursor.offset, f"one end of the call, straight after {PARAMETER.close}", key)
 
 
 def _value_may_go_on(cursor: Cursor, call: Call, key: str) -> Reads[bool]:
     is_unclosed = call.has_finding(key, "missing_closer")
-    lacks_a_closer = any(finding.code == "missing_closer" and finding.key in (key, None) for finding in call.findings)
-    # Where the string had its closer, one more is not enough, and an opener shows a call that has lost its head.
-    signs, stops = ((_CLOSER_LINE,), ()) if is_unclosed else (_CLOSER_THEN_TAG, (f"\n{PARAMETER.open}",))
+    signs = _IF_UNCLOSED if is_unclosed else _IF_CLOSED
     end = cursor.offset
-    found = yield from cursor.skip_to(AnyOf(*signs, *stops, *_NEXT_CALL))
+    found = yield from cursor.skip_to(signs.or_next_call)
     has_prose = bool(cursor.since(end).strip())
     if found is None:  # The real closer may have been yet to come.
-        return cursor.cut and (is_unclosed or (lacks_a_closer and has_prose))
+        return cursor.cut and (is_unclosed or (has_prose and call.has_finding(None, "missing_closer")))
     if found not in _NEXT_CALL:
-        return found in signs
-    if is_unclosed and has_prose:
-        return True
-    for _ in range(_CALLS_PAST_PROSE if has_prose else 1):
-        found = yield from cursor.skip_to(AnyOf(*signs, *_ARGUMENT_STARTS))  # It is no call until it has an argument.
-        if has_prose and found in _ARGUMENT_STARTS:
-            yield from cursor.skip_to(AnyOf(FUNCTION.close, CALL.close))
-            found = yield from cursor.skip_to(AnyOf(*signs, *stops, *_NEXT_CALL))
+        return found in signs.texts
+    if not has_prose:
+        return (yield from cursor.skip_to(signs.or_argument)) in signs.texts
+    return is_unclosed or (yield from _sign_follows_calls(cursor, signs))
+
+
+def _sign_follows_calls(cursor: Cursor, signs: _Signs) -> Reads[bool]:
+    """Look past the next few calls. The cursor is at the first."""
+    for _ in range(_CALLS_PAST_PROSE):
+        found = yield from cursor.skip_to(signs.or_argument)
+        if found in _ARGUMENT_STARTS:
+            yield from cursor.skip_to(_CALL_CLOSER)
+            found = yield from cursor.skip_to(signs.or_next_call)
         if found not in _NEXT_CALL:
             break
-    return found in signs
+    return found in signs.texts

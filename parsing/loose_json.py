@@ -7,6 +7,7 @@ be a guess.
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -85,7 +86,7 @@ class LooseJson:
                 self._word.append(match[0])
                 index = match.end()
             elif self._word:
-                self.end_word()
+                self._end_word()
             elif match := _SPACE.match(text, index):
                 index = match.end()
             else:
@@ -94,7 +95,20 @@ class LooseJson:
                     index += 1
         return index
 
-    def end_word(self) -> None:
+    def finish(self) -> str | None:
+        """The text has ended. Returns the strict JSON, if that is one whole value."""
+        self._end_word()
+        return "".join(self.pieces) if self.done and not self.failed else None
+
+    def closing(self) -> str:
+        """What makes the pieces so far valid JSON."""
+        in_key = self._wants is _Wants.KEY and self._quote
+        lacks_value = in_key or self._wants is _Wants.COLON or (self._separator == ": " and not self._quote)
+        quote = '"' if self._quote else ""
+        value = ": null" if lacks_value else ""
+        return quote + value + "".join(reversed(self._stack)).replace(")", "]")
+
+    def _end_word(self) -> None:
         """A number or a literal ends only with what follows it, or with the text."""
         word = "".join(self._word)
         self._word.clear()
@@ -109,14 +123,6 @@ class LooseJson:
         self.repaired |= strict != word
         self._begin(strict)
         self._end_item()
-
-    def closing(self) -> str:
-        """What makes the pieces so far valid JSON."""
-        in_key = self._wants is _Wants.KEY and self._quote
-        lacks_value = in_key or self._wants is _Wants.COLON or (self._separator == ": " and not self._quote)
-        quote = '"' if self._quote else ""
-        value = ": null" if lacks_value else ""
-        return quote + value + "".join(reversed(self._stack)).replace(")", "]")
 
     def _begin(self, text: str) -> None:
         self.pieces.append(self._separator + text)
@@ -240,12 +246,20 @@ def without_surrogates(text: str) -> str:
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
-def read_whole(text: str) -> LooseJson | None:
-    """The reader of `text`, if it is one value and nothing else."""
+def json_string(text: str) -> str:
+    return f'"{escape_text(text)}"'
+
+
+def json_object(values: Mapping[str, str]) -> str:
+    """An object of values that are JSON already."""
+    return "{" + ", ".join(f"{json_string(key)}: {value}" for key, value in values.items()) + "}"
+
+
+def strict_json(text: str) -> str | None:
+    """`text` as strict JSON, if it is one value and nothing else."""
     reader = LooseJson()
     rest = text[reader.feed(text) :]
-    reader.end_word()
-    return reader if reader.done and not reader.failed and not rest.strip() else None
+    return None if rest.strip() else reader.finish()
 
 
 def loads(text: str) -> Any:

@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import partial
 
 from hermes_xml.grammar import ForcedClose, Override, ReasoningState, Toolset
 from hermes_xml.grammar.format.markup import CALL_OPENERS
@@ -60,7 +59,6 @@ class Parser:
         self._cursor = Cursor(self._source, 0)
         self._prose: ProseReader | None = None
         self._closed_at: int | None = None
-        self._answer_loop_at: int | None = None
         self._steps = self._turn(reasoning)
         self._broken = False
 
@@ -73,9 +71,7 @@ class Parser:
         if close.reason in ("value_loop", "call_cycle"):
             self._answer.forced_end = Finding(close.reason, close.offset, _INSTEAD[close.reason])
             return
-        if close.reason == "answer_loop":
-            self._answer_loop_at = close.offset
-        else:
+        if close.reason != "answer_loop":
             self._closed_at = close.offset
         if close.reason != "thinking_budget":  # which is the client's own wish
             self._answer.closes.append(Finding(close.reason, close.offset, _INSTEAD.get(close.reason, THINK.close)))
@@ -97,7 +93,8 @@ class Parser:
 
     def finish(self, cut: bool = False) -> list[Event]:
         """End the turn. `cut` says that it did not end by the model's own stop token."""
-        was_ended_by_mask = self._answer.forced_end is not None or self._answer_loop_at == self._source.length
+        loops = [close.offset for close in self._answer.closes if close.code == "answer_loop"]
+        was_ended_by_mask = self._answer.forced_end is not None or loops[-1:] == [self._source.length]
         self._cursor.ended, self._cursor.cut = True, cut or was_ended_by_mask
         return self._resume()
 
@@ -122,17 +119,17 @@ class Parser:
     def _turn(self, reasoning: ReasoningState) -> Reads[None]:
         cursor, answer = self._cursor, self._answer
         opened = yield from self._think_tag()
-        output = ReasoningOutput(self._source, self._events, self._split)
+        output = ReasoningOutput(self._source, self._events, answer, self._split)
         if opened or reasoning == "open":
             if (yield from self._reasoning(output)):
-                yield from output.close(cursor, answer, self._closed_at)
+                yield from output.close(cursor, self._closed_at)
             self._filter.called = output.holds_call
-            answer.before_first = partial(output.give_way_to, answer)
+            answer.before_first = output.give_way
             answer.drops_line_breaks = self._split
         after_reasoning = self._split and (opened or reasoning != "optional")
         yield from self._read(cursor, self._filter, after_reasoning)
         self._filter.finish(cursor.cut)
-        output.end_turn(answer, cursor.cut)
+        output.end_turn(cursor.cut)
         answer.finish()
 
     def _think_tag(self) -> Reads[bool]:
@@ -151,20 +148,16 @@ class Parser:
         inner = Cursor(self._source, outer.offset)
         steps = self._read(inner, output)
         while True:
-            end = outer.window.find(THINK.close, outer.index)
-            found = end >= 0
-            if not found:
-                end = _end_of_sure_text(outer)
-            inner.feed(outer.window[outer.index : end])
-            outer.index = end
+            text, found = outer.take_before(THINK.close)
+            inner.feed(text)
             if found and (yield from _is_quoted(outer)):
-                inner.feed(THINK.close)
-                outer.index += len(THINK.close)
+                inner.feed((yield from outer.take(THINK.close)))
                 next(steps, None)
                 continue
             inner.ended = found or outer.ended
             inner.cut = outer.cut and not found
-            outer.index += len(THINK.close) if found else 0
+            if found:
+                outer.advance(len(THINK.close))
             next(steps, None)
             if inner.ended:
                 return found
@@ -179,14 +172,6 @@ def _is_quoted(cursor: Cursor) -> Reads[bool]:
         if (verdict := is_quoted(before, after, is_last=cursor.ended)) is not None:
             return verdict
         yield
-
-
-def _end_of_sure_text(cursor: Cursor) -> int:
-    """The index in the window before which nothing can be the start of </think>."""
-    window = cursor.window
-    bracket = window.rfind("<", max(cursor.index, len(window) - len(THINK.close)))
-    may_be_closer = bracket >= 0 and not cursor.ended and THINK.close.startswith(window[bracket:])
-    return bracket if may_be_closer else len(window)
 
 
 @dataclass(frozen=True)

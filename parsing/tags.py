@@ -73,9 +73,12 @@ class Tag(NamedTuple):
         """A declared name is taken as written, whatever quotes or spaces it holds."""
         return self.written if self.written is not None and self.written in declared else self.name
 
+    def names_one_of(self, declared: Container[str]) -> bool:
+        return self.name_among(declared) in declared
 
-def read_tag(cursor: Cursor, tool: str | None = None) -> Reads[Tag | None]:
-    """Read the tag that comes next, if one does. A closer named after `tool` closes its function."""
+
+def peek_tag(cursor: Cursor, tool: str | None = None) -> Reads[Tag | None]:
+    """The tag that comes next, if one does. A closer named after `tool` closes its function."""
     if (yield from cursor.peek()) not in _FIRST_CHARACTERS:
         return None
     head = yield from cursor.ahead_to(_TAG_END, MAX_TAG)
@@ -86,14 +89,12 @@ def read_tag(cursor: Cursor, tool: str | None = None) -> Reads[Tag | None]:
     may_go_on = not head.endswith((">", "\n")) and (cursor.cut or len(head) == MAX_TAG)
     if may_go_on and tag.length == len(head):
         return None
-    cursor.index += tag.length
     return tag._replace(kind=Kind.FUNCTION) if tag.ends(Kind.CHILD) and tag.name == tool else tag
 
 
-def peek_tag(cursor: Cursor) -> Reads[Tag | None]:
-    tag = yield from read_tag(cursor)
-    if tag:
-        cursor.index -= tag.length
+def read_tag(cursor: Cursor, tool: str | None = None) -> Reads[Tag | None]:
+    if tag := (yield from peek_tag(cursor, tool)):
+        cursor.advance(tag.length)
     return tag
 
 
@@ -106,7 +107,7 @@ def take_stub(cursor: Cursor) -> Reads[bool]:
         stub = (yield from cursor.ahead_to(_TAG_END, MAX_TAG)).rstrip()
         if stub not in _STUBS:
             break
-        cursor.index += len(stub)
+        cursor.advance(len(stub))
         end = cursor.offset
         yield from cursor.skip(WHITE_SPACE)
         if (tag := (yield from peek_tag(cursor))) and tag.kind is not Kind.CHILD:

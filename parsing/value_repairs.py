@@ -10,10 +10,19 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from hermes_xml.grammar.schema.keywords import Schema
-from hermes_xml.grammar.schema.shapes import Array, Constant, Number, Object, Option, Shape, String
+from hermes_xml.grammar.schema.keywords import Schema, kind_of, kind_of_option
+from hermes_xml.grammar.schema.shapes import Array, Constant, Object, Option, Shape, String, options_of
 from hermes_xml.grammar.schema.signature import shapes_in
-from hermes_xml.parsing.loose_json import LooseJson, escape_text, items, loads, members, read_whole, without_surrogates
+from hermes_xml.parsing.loose_json import (
+    LooseJson,
+    items,
+    json_object,
+    json_string,
+    loads,
+    members,
+    strict_json,
+    without_surrogates,
+)
 
 # Each level reads its part of the text again, and a definition may refer to itself.
 _MAX_DEPTH = 8
@@ -57,9 +66,7 @@ def _object_with_defaults(value: str, form: Schema, root: Schema, depth: int) ->
     for key, schema in properties.items():
         if key not in filled and isinstance(required, list) and key in required:
             filled |= {key: default} if (default := default_of(schema, root)) else {}
-    if filled == written:  # its keys keep their escapes
-        return value
-    return "{" + ", ".join(f'"{escape_text(key)}": {item}' for key, item in filled.items()) + "}"
+    return value if filled == written else json_object(filled)  # unchanged, its keys keep their escapes
 
 
 def _takes_null(schema: Schema) -> bool:
@@ -93,7 +100,7 @@ def _referent(reference: object, root: Schema) -> Any:
 
 def with_enum_case(value: str, shapes: Sequence[Shape], depth: int = 0) -> str:
     """`value` is JSON as `LooseJson` writes it. It comes back unchanged if there is nothing to correct."""
-    options = [option for shape in shapes for option in shape.options]
+    options = options_of(shapes)
     if value.startswith('"'):
         return _string_in_case(value, options)
     if depth >= _MAX_DEPTH or all(shape.free for shape in shapes):
@@ -113,7 +120,7 @@ def _string_in_case(value: str, options: list[Option]) -> str:
     if word in listed or sum(map(str.isalpha, word)) < _FEWEST_LETTERS:
         return value
     alike = [member for member in listed if member.lower() == word.lower()]
-    return f'"{escape_text(alike[0])}"' if len(alike) == 1 else value
+    return json_string(alike[0]) if len(alike) == 1 else value
 
 
 def _array_in_case(value: str, arrays: list[Array], depth: int) -> str:
@@ -129,14 +136,15 @@ def _object_in_case(value: str, forms: list[Object], depth: int) -> str:
     corrected = [(key, with_enum_case(item, shapes_in(forms, key), depth + 1)) for key, item in written]
     if corrected == written:  # its keys keep their escapes
         return value
-    return "{" + ", ".join(f'"{escape_text(key)}": {item}' for key, item in corrected) + "}"
+    return "{" + ", ".join(f"{json_string(key)}: {item}" for key, item in corrected) + "}"
 
 
 def repaired_container(raw: str, parsed: str | None, shapes: Sequence[Shape]) -> str | None:
     """`parsed` is `raw` as strict JSON, if it is any."""
-    options = [option for shape in shapes for option in shape.options]
+    options = options_of(shapes)
     if parsed is None:
-        value = _unescaped(raw) or _with_last_bracket_mended(raw.strip())
+        in_string = strict_json(f'"{raw}"') if '\\"' in raw else None  # it may be escaped as if it stood in one
+        value = _out_of_string(in_string) or _with_last_bracket_mended(raw.strip())
     else:
         value = _out_of_string(parsed) or parsed
     if value is not None and _is_of_kind(value, options):
@@ -145,18 +153,12 @@ def repaired_container(raw: str, parsed: str | None, shapes: Sequence[Shape]) ->
 
 
 def _container_in(text: str) -> str | None:
-    reader = read_whole(text)
-    return "".join(reader.pieces) if reader and reader.pieces[0] in "[{" else None
+    value = strict_json(text)
+    return value if value and value.startswith(("[", "{")) else None
 
 
-def _unescaped(raw: str) -> str | None:
-    """It was escaped as if it stood in a string."""
-    once = read_whole(f'"{raw}"') if '\\"' in raw else None
-    return _container_in(loads("".join(once.pieces))) if once else None
-
-
-def _out_of_string(parsed: str) -> str | None:
-    return _container_in(loads(parsed)) if parsed.startswith('"') else None
+def _out_of_string(parsed: str | None) -> str | None:
+    return _container_in(loads(parsed)) if parsed and parsed.startswith('"') else None
 
 
 def _with_last_bracket_mended(text: str) -> str | None:
@@ -170,7 +172,7 @@ def _one_bracket_changed(text: str) -> Iterator[str]:
         return
     reader = LooseJson()
     reader.feed(text)
-    reader.end_word()
+    reader.finish()
     if reader.between_members and reader.closing() == "]":  # with more open than that, more was to come
         yield text + "]"
     if brackets := _LAST_BRACKETS.search(text, max(0, len(text) - 300)):
@@ -180,27 +182,16 @@ def _one_bracket_changed(text: str) -> Iterator[str]:
 
 def _as_only_item(text: str, value: str | None, options: list[Option]) -> str | None:
     arrays = [option for option in options if isinstance(option, Array) and not option.prefix]
-    item_options = [option for array in arrays for option in array.items.options]
+    item_options = options_of(array.items for array in arrays)
     if text.lower() in _NO_ITEM and Constant(text) not in item_options:
         return None
     is_word = _ONE_WORD.fullmatch(text) is not None or Constant(text) in item_options
     is_list_in_quotes = value is not None and value.startswith('"') and any(mark in value for mark in ",[")
-    readings = (None if is_list_in_quotes else value, f'"{escape_text(text)}"' if is_word else None)
+    readings = (None if is_list_in_quotes else value, json_string(text) if is_word else None)
     return next((f"[{item}]" for item in readings if item and _is_of_kind(item, item_options)), None)
 
 
 def _is_of_kind(value: str, options: list[Option]) -> bool:
     """Whether some option has the value's JSON type."""
-    kinds = {type(option.value) if isinstance(option, Constant) else type(option) for option in options}
-    match loads(value):
-        case list():
-            return Array in kinds
-        case dict():
-            return Object in kinds
-        case str():
-            return bool(kinds & {String, str})
-        case bool():
-            return bool in kinds
-        case int() | float():
-            return bool(kinds & {Number, int, float})
-    return False
+    kind = kind_of(loads(value))
+    return kind != "null" and any(kind_of_option(option) == kind for option in options)

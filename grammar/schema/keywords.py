@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from hermes_xml.grammar.format.markup import is_encodable
 from hermes_xml.grammar.format.turn import Level
-from hermes_xml.grammar.schema.shapes import Array, Bound, Number, Object, String, TextGrammar
+from hermes_xml.grammar.schema.shapes import Array, Bound, Constant, Number, Object, Option, String, TextGrammar
 
 Schema = dict[str, Any]
 
@@ -68,6 +68,15 @@ def type_of(value: Any) -> str:
     if isinstance(value, float):
         return "integer" if value.is_integer() else "number"
     return "array" if isinstance(value, list) else "object"
+
+
+def kind_of(value: Any) -> str:
+    """As `type_of`, but `number` stands for integers too."""
+    return type_of(value).replace("integer", "number")
+
+
+def kind_of_option(option: Option) -> str:
+    return kind_of(option.value) if isinstance(option, Constant) else _TYPE_OF_OPTION[type(option)]
 
 
 def covered(types: list[str]) -> set[str]:
@@ -305,7 +314,7 @@ COMBINATORS = frozenset({"allOf", "anyOf", "oneOf"})
 
 def narrowed(option: _Option, schemas: Iterable[Schema]) -> _Option:
     """What is left of the option under the schemas' keywords."""
-    about = _TYPE_OF_OPTION[type(option)]
+    about = kind_of_option(option)
     for schema in schemas:
         for name, value in schema.items():
             keyword = KEYWORDS.get(name)

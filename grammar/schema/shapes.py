@@ -153,6 +153,10 @@ def _anything() -> Reading:
 ANY: Shape = Shape(_anything, free=True)
 
 
+def options_of(shapes: Iterable[Shape]) -> list[Option]:
+    return [option for shape in shapes for option in shape.options]
+
+
 def possible(options: Iterable[Option]) -> list[Option]:
     """The options without those objects that require a key which can have no value."""
     return [
@@ -167,7 +171,7 @@ def describe_shapes(shapes: Iterable[Shape], depth: int = 0) -> str:
     shapes = list(shapes)
     if not shapes or any(shape.free for shape in shapes):
         return "any value"
-    options = [option for shape in shapes for option in shape.options]
+    options = options_of(shapes)
     constants = [json.dumps(option.value, ensure_ascii=False) for option in options if isinstance(option, Constant)]
     kinds = [_describe(option, depth) for option in options[:_MOST_LISTED] if not isinstance(option, Constant)]
     return "; or ".join([*dict.fromkeys(kinds), *([one_of(constants)] if constants else [])]) or "no value"

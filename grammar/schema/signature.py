@@ -7,7 +7,7 @@ from functools import cached_property
 from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD, Schema
 from hermes_xml.grammar.schema.normalise import applying
 from hermes_xml.grammar.schema.regexes import PatternSearch
-from hermes_xml.grammar.schema.shapes import ANY, Constant, Object, Shape, String, possible
+from hermes_xml.grammar.schema.shapes import ANY, Constant, Object, Shape, String, options_of, possible
 
 NULL_WORDS = ("None", "null")
 ABSENT_SPELLINGS = ("", *NULL_WORDS)
@@ -90,7 +90,7 @@ def shapes_in(forms: Iterable[Object], key: str, patterns: PatternSearch | None 
 
 def unclaimed_spellings(shapes: Sequence[Shape]) -> tuple[str, ...]:
     """The spellings that are no value of a key with these shapes. `None` is a value where an enum has `none`."""
-    options = [option for shape in shapes for option in shape.options]
+    options = options_of(shapes)
     if not options:
         return ()
     claimed: set[str] = set()

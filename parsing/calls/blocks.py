@@ -8,12 +8,12 @@ from hermes_xml.grammar.format.tags import CALL, CALL_START, FUNCTION, PARAMETER
 from hermes_xml.parsing.call import Call, Cut, Send, Tools, Unreadable, Zone
 from hermes_xml.parsing.calls.body import read_function, stretches_of_opener
 from hermes_xml.parsing.calls.heads import LostHead, lost_head, only_tool, read_other_head
-from hermes_xml.parsing.calls.json_calls import NAME_LABELS, read_wrapped_json
+from hermes_xml.parsing.calls.json_calls import NAME_LINES, read_wrapped_json
 from hermes_xml.parsing.causes import A_FUNCTION, ONE_LINE_BREAK, Finding
 from hermes_xml.parsing.cursor import GAP, INDENT, WHITE_SPACE, AnyOf, Cursor, Reads
 from hermes_xml.parsing.doubts import note_if_value_goes_on
 from hermes_xml.parsing.events import Code
-from hermes_xml.parsing.loose_json import escape_text
+from hermes_xml.parsing.loose_json import json_string
 from hermes_xml.parsing.tags import Kind, Tag, ends_in_tag, peek_tag, read_tag
 
 _NEXT_CALL = f"\n{CALL.open}"
@@ -126,11 +126,11 @@ class BlockReader:
 
     def _is_only_a_thought(self) -> Reads[bool]:
         """Whether it stands in a later <think> block that the model closes, or may have been about to."""
-        cursor, end = self._cursor, self._cursor.offset
+        cursor = self._cursor
         if not (self._in_thought and cursor.may_reread):
             return False
-        closer = yield from cursor.skip_to(AnyOf(THINK.close))
-        cursor.seek(end)
+        with cursor.lookahead():
+            closer = yield from cursor.skip_to(AnyOf(THINK.close))
         return closer is not None or cursor.cut
 
     def _may_run(self) -> bool:
@@ -159,7 +159,7 @@ class BlockReader:
         if call := self._reading:
             start, zone, key = call.stretches[-1]
             if zone is Zone.VALUE and key is not None:
-                call.record(key, f'"{escape_text(self._cursor.since(start))}"')
+                call.record(key, json_string(self._cursor.since(start)))
 
     def _after_unreadable(self, expected: str) -> Reads[bool]:
         cursor = self._cursor
@@ -170,12 +170,13 @@ class BlockReader:
         if self._output.in_block:
             return self._as_mention(finding)
         # Nothing inside the block may be taken for a call.
-        end = yield from cursor.skip_to(self._ends_of_block())
-        if end == _NEXT_CALL:
-            cursor.index += len("\n")
-        elif end in (CALL.close, FUNCTION.close):
-            cursor.index += len(end)
-        yield from self._leave_last_calls_if_at_end()
+        yield from cursor.skip_to(self._ends_of_block())
+        yield from cursor.take("\n", CALL.close, FUNCTION.close)  # an opener is left for the next block
+        with cursor.lookahead():
+            yield from cursor.skip(WHITE_SPACE)
+            at_end = not (yield from cursor.peek())
+        if at_end:
+            self._leave_last_calls()
         self._output.remark(finding, cursor.offset)
         return False
 
@@ -183,14 +184,6 @@ class BlockReader:
         if self._reading is None:  # the wrapper held no function, so one that follows is a call of its own
             return AnyOf(CALL.close, _NEXT_CALL, FUNCTION.open)
         return AnyOf(CALL.close if self._wrapped else FUNCTION.close, _NEXT_CALL)
-
-    def _leave_last_calls_if_at_end(self) -> Reads[None]:
-        cursor, end = self._cursor, self._cursor.offset
-        yield from cursor.skip(WHITE_SPACE)
-        at_end = not (yield from cursor.peek())
-        cursor.seek(end)
-        if at_end:
-            self._leave_last_calls()
 
     def _leave_last_calls(self) -> None:
         """A turn that the model ends on whole calls delivers them, even if a block that it gave up is still open."""
@@ -222,11 +215,11 @@ class BlockReader:
 
     def _ends_sentence(self) -> Reads[bool]:
         """Whether markup or the turn's end follows. Unless a word led up to the call, a line's end will do."""
-        cursor, end = self._cursor, self._cursor.offset
-        yield from cursor.skip(WHITE_SPACE if self._setting is Setting.IN_SENTENCE else INDENT)
-        following = yield from cursor.peek()
-        tag = yield from peek_tag(cursor)
-        cursor.seek(end)
+        cursor = self._cursor
+        with cursor.lookahead():
+            yield from cursor.skip(WHITE_SPACE if self._setting is Setting.IN_SENTENCE else INDENT)
+            following = yield from cursor.peek()
+            tag = yield from peek_tag(cursor)
         if tag:
             return tag.kind in (Kind.CALL, Kind.FUNCTION) or tag.name == RESULT.name
         return following in ("\r", "\n") or not (following or cursor.cut)
@@ -235,7 +228,7 @@ class BlockReader:
         cursor = self._cursor
         tag = yield from read_tag(cursor)
         if tag is None:
-            opens_call = (yield from cursor.sees(CALL.stem)) or (yield from cursor.sees(FUNCTION.stem))
+            opens_call = yield from cursor.sees(CALL.stem, FUNCTION.stem)
             may_have = (yield from cursor.ends_within(CALL.stem, FUNCTION.stem)) and cursor.cut
             raise Cut if (opens_call or may_have) and (yield from ends_in_tag(cursor)) else _Mention
         if tag.wraps_call or tag.opens(Kind.FUNCTION):
@@ -275,14 +268,14 @@ class BlockReader:
         cursor = self._cursor
         self._wrapped = True
         gap = yield from cursor.skip(GAP)
-        self._breaks_line("\n" in gap)
+        self._certain |= "\n" in gap and self._setting is not Setting.QUOTED
         repairs: _Repairs = [] if wrapper.exact else [("drifted_opener", CALL.open)]
         while (tag := (yield from peek_tag(cursor))) and tag.wraps_call:
             repairs = [("extra_tag", A_FUNCTION)]
-            cursor.index += tag.length
+            cursor.advance(tag.length)
             yield from cursor.skip(WHITE_SPACE)
         if tag and tag.opens(Kind.FUNCTION):
-            cursor.index += tag.length
+            cursor.advance(tag.length)
             self._mention_end = cursor.offset
             if gap != "\n":
                 repairs.append(("layout", ONE_LINE_BREAK))
@@ -299,8 +292,7 @@ class BlockReader:
     def _no_call(self, tag: Tag | None, breaks_line: bool) -> Reads[None]:
         """Raise what fits a wrapper that is followed by `tag`, or by text that is no call."""
         cursor = self._cursor
-        labels = (label + ":" for label in NAME_LABELS)
-        if (yield from cursor.ends_within(*labels)) or (yield from ends_in_tag(cursor)):
+        if (yield from cursor.ends_within(*NAME_LINES)) or (yield from ends_in_tag(cursor)):
             self._certain = self._setting is Setting.LINE_START  # a sentence may end with the tag
             cursor.skip_rest()
             raise Cut
@@ -309,11 +301,6 @@ class BlockReader:
         if self._setting is Setting.LINE_START and breaks_line:
             self._output.remark(self._finding("unreadable_call", cursor.offset, A_FUNCTION), cursor.offset)
         raise _Mention
-
-    def _breaks_line(self, breaks: bool) -> None:
-        """A mention does not go on to the next line as a call does."""
-        if breaks and self._setting is not Setting.QUOTED:
-            self._certain = True
 
     def _function(self, tag: Tag, repairs: _Repairs) -> Reads[None]:
         cursor, signatures = self._cursor, self._tools.signatures
@@ -326,8 +313,8 @@ class BlockReader:
         if "<" in name and name not in signatures and not self._wrapped:
             self._mention_end = offset + 1  # the real opener may be inside this one
             raise _Mention
-        if not self._certain:
-            self._breaks_line((yield from cursor.sees(f"\n{PARAMETER.open}")))
+        if not self._certain and (yield from cursor.sees(f"\n{PARAMETER.open}")):
+            self._certain = self._setting is not Setting.QUOTED
         call = self._begin(name, offset, repairs, drifted=name != tag.written)
         call.stretches += stretches_of_opener(offset, tag, Zone.MARKUP, None)
         yield from self._body(call)

@@ -5,12 +5,18 @@ import re
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, NAME_END, PARAMETER, TOOL_NAME
 from hermes_xml.parsing.call import Call, Cut, Stretch, Unreadable, Zone
 from hermes_xml.parsing.calls.heads import body_follows
-from hermes_xml.parsing.calls.json_calls import ARGUMENT_LABELS, add_arguments, argument_members, read_json, take_label
+from hermes_xml.parsing.calls.json_calls import (
+    ARGUMENT_LABELS,
+    ARGUMENT_LINES,
+    add_arguments,
+    argument_members,
+    read_json,
+)
 from hermes_xml.parsing.causes import A_PARAMETER, A_PARAMETER_OR_END, ONE_LINE_BREAK
 from hermes_xml.parsing.cursor import GAP, LINE_END, WHITE_SPACE, Cursor, Reads
 from hermes_xml.parsing.loose_json import loads
 from hermes_xml.parsing.tags import MAX_TAG, Kind, Tag, ends_in_tag, peek_tag, read_tag, take_stub
-from hermes_xml.parsing.values.reader import Ending, read_value
+from hermes_xml.parsing.values.reader import read_value
 from hermes_xml.parsing.values.typed import Value
 
 _MAX_LINE = 4096
@@ -56,12 +62,18 @@ def read_function(cursor: Cursor, call: Call) -> Reads[None]:
             yield from read_parameter(cursor, call, tag, spaced=gap == " ")
         elif tag.kind is Kind.PARAMETER or tag.name in call.given:
             call.note("extra_tag", offset, A_PARAMETER_OR_END)
-        elif (yield from _wrapper_ends(cursor)):
-            call.note("drifted_closer", offset, FUNCTION.close)
-            return
         else:
-            cursor.seek(offset)
-            raise Unreadable(A_PARAMETER_OR_END)
+            yield from _end_at_unknown_closer(cursor, call, offset)
+            return
+
+
+def _end_at_unknown_closer(cursor: Cursor, call: Call, offset: int) -> Reads[None]:
+    """It stands in for </function> only if the wrapper ends next."""
+    yield from cursor.skip(WHITE_SPACE)
+    if not (yield from cursor.take(CALL.close)):
+        cursor.seek(offset)
+        raise Unreadable(A_PARAMETER_OR_END)
+    call.note("drifted_closer", offset, FUNCTION.close)
 
 
 def _names_tool(tag: Tag, call: Call) -> bool:
@@ -100,14 +112,9 @@ def _only_wraps_arguments(tag: Tag, call: Call) -> bool:
     return is_wrapper and tag.name not in call.declared
 
 
-def _wrapper_ends(cursor: Cursor) -> Reads[bool]:
-    yield from cursor.skip(WHITE_SPACE)
-    return (yield from cursor.take(CALL.close))
-
-
 def _json_body(cursor: Cursor, call: Call) -> Reads[None]:
     offset = cursor.offset
-    if (yield from take_label(cursor, ARGUMENT_LABELS)):
+    if (yield from cursor.take(*ARGUMENT_LINES)):
         yield from cursor.skip(WHITE_SPACE)
     if (yield from cursor.peek()) != "{":
         raise Cut if (yield from ends_in_tag(cursor)) else Unreadable(A_PARAMETER_OR_END)
@@ -145,7 +152,7 @@ def _call_end(cursor: Cursor, call: Call, tag: Tag, offset: int) -> Reads[bool]:
             call.note("drifted_closer", cursor.offset, CALL.close)
         elif gap != "\n":
             call.note("layout", end, ONE_LINE_BREAK)
-        cursor.index += following.length
+        cursor.advance(following.length)
     elif following is None and (yield from cursor.ends_within(CALL.close)) and cursor.cut:
         cursor.skip_rest()
     else:
@@ -185,18 +192,18 @@ def read_parameter(cursor: Cursor, call: Call, tag: Tag, spaced: bool) -> Reads[
         call.note("drifted_opener", offset, A_PARAMETER, key)
     call.stretches += stretches_of_opener(offset, tag, Zone.OPENER, key)
     call.claim(key, offset)
-    yield from _value(cursor, call, key, tag, spaced)
+    yield from read_value(cursor, call, key, tag, spaced)
 
 
 def _past_echoed_word(cursor: Cursor, call: Call, tag: Tag) -> Reads[Tag]:
     """Read `<parameter=parameter>path>` and `<parameter=key=path>` as the opener of a key that the call lacks."""
-    if tag.written is None or tag.written in call.declared or tag.name in call.declared:
+    if tag.written is None or tag.names_one_of(call.declared):
         return tag
     cursor.seek(cursor.offset - tag.length)
     opener = _ECHOED_WORD.match((yield from cursor.ahead_to(LINE_END, MAX_TAG)))
     if opener and opener["word"] not in call.declared and call.lacks(opener["key"]):
         tag = Tag(Kind.PARAMETER, False, opener.end(), opener["key"])
-    cursor.index += tag.length
+    cursor.advance(tag.length)
     return tag
 
 
@@ -207,14 +214,6 @@ def stretches_of_opener(offset: int, tag: Tag, zone: Zone, key: str | None) -> l
     return [Stretch(offset, zone, key), Stretch(name, Zone.KEY, key), Stretch(bracket + 1, Zone.MARKUP, key)]
 
 
-def _value(cursor: Cursor, call: Call, key: str, tag: Tag, spaced: bool) -> Reads[None]:
-    ending = yield from read_value(cursor, call, key, tag, spaced)
-    if ending is Ending.CUT:
-        raise Cut
-    if ending is Ending.UNREADABLE:
-        raise Unreadable(f"a tag after {PARAMETER.close}")
-
-
 def _value_in_opener(cursor: Cursor, call: Call, offset: int) -> Reads[bool]:
     """Read `<parameter=days=3</parameter>` and `<parameter name="days" value="3"/>`, if the key is declared."""
     cursor.seek(offset)
@@ -223,7 +222,7 @@ def _value_in_opener(cursor: Cursor, call: Call, offset: int) -> Reads[bool]:
     if opener is None or (key := opener["key"]) not in call.declared:
         return False
     enclosed = _VALUE_THEN_BRACKET.match(line, opener.end())
-    cursor.index += (enclosed or opener).end()
+    cursor.advance((enclosed or opener).end())
     if enclosed and not (yield from _tag_follows(cursor)):  # then the line is an opener, and that is its value
         return False
     if not enclosed and ">" in line.partition("</")[0]:  # it may end the opener, or be part of the value
@@ -235,15 +234,14 @@ def _value_in_opener(cursor: Cursor, call: Call, offset: int) -> Reads[bool]:
         value.feed(enclosed[1] or enclosed[2] or enclosed[3] or "")
         value.finish()
     else:
-        yield from _value(cursor, call, key, Tag(Kind.PARAMETER, False, opener.end(), key), spaced=False)
+        yield from read_value(cursor, call, key, Tag(Kind.PARAMETER, False, opener.end(), key), spaced=False)
     return True
 
 
 def _tag_follows(cursor: Cursor) -> Reads[bool]:
-    start = cursor.offset
-    yield from cursor.skip(WHITE_SPACE)
-    tag = yield from peek_tag(cursor)
-    cursor.seek(start)
+    with cursor.lookahead():
+        yield from cursor.skip(WHITE_SPACE)
+        tag = yield from peek_tag(cursor)
     return tag is not None and tag.kind is not Kind.CHILD
 
 
@@ -257,11 +255,11 @@ def _arguments_in_value(cursor: Cursor, call: Call, offset: int) -> Reads[bool]:
     except (Cut, Unreadable):
         return False
     yield from cursor.skip(WHITE_SPACE)
-    closer = yield from read_tag(cursor)
+    closer = yield from peek_tag(cursor)
     if closer is None or not closer.closes or not all(key in call.declared for key, _ in arguments):
         return False
-    if closer.ends_call:
-        cursor.index -= closer.length
+    if not closer.ends_call:
+        cursor.advance(closer.length)
     call.note("json_body", offset, A_PARAMETER)
     add_arguments(call, arguments, offset)
     return True

@@ -42,7 +42,8 @@ def read_other_head(cursor: Cursor, tools: Tools, wrapped: bool) -> Reads[str | 
         name = yield from _name_in_element(cursor, tools, tag, wrapped)
     if name is None and wrapped:
         cursor.seek(start)
-        tag, name = None, (yield from _name_in_text(cursor))
+        head = yield from cursor.take_match(_TEXT_HEAD, _BRACKET, MAX_TAG)
+        tag, name = None, head["name"] if head else None
     tool = tools.signatures.get(name or "")
     # Only a wrapper and an element together leave no doubt that a call is meant.
     if tool and ((wrapped and tag) or (yield from body_follows(cursor, tool))):
@@ -69,28 +70,19 @@ def _name_in_element(cursor: Cursor, tools: Tools, tag: Tag, wrapped: bool) -> R
     return name
 
 
-def _name_in_text(cursor: Cursor) -> Reads[str | None]:
-    match = _TEXT_HEAD.match((yield from cursor.ahead_to(_BRACKET, MAX_TAG)))
-    if match is None:
-        return None
-    cursor.index += match.end()
-    return match["name"]
-
-
 def body_follows(cursor: Cursor, tool: Signature) -> Reads[bool]:
     """Whether one of the tool's keys comes next, or the end of a function that needs none. Nothing is read."""
-    start, keys = cursor.offset, tool.keys
-    yield from cursor.skip(GAP)
-    tag = yield from read_tag(cursor)
-    if tag and tag.ends(Kind.PARAMETER):  # <parameter=clock></parameter>
+    with cursor.lookahead():
         yield from cursor.skip(GAP)
         tag = yield from read_tag(cursor)
-    cursor.seek(start)
+        if tag and tag.ends(Kind.PARAMETER):  # <parameter=clock></parameter>
+            yield from cursor.skip(GAP)
+            tag = yield from read_tag(cursor)
     if tag is None:
         return False
     if tag.closes:
         return tag.kind is Kind.FUNCTION and not all(form.required for form in tool.forms)
-    return tag.name_among(keys) in keys or (tag.kind is Kind.PARAMETER and tag.exact) or tag.wraps_arguments
+    return tag.names_one_of(tool.keys) or (tag.kind is Kind.PARAMETER and tag.exact) or tag.wraps_arguments
 
 
 class LostHead(NamedTuple):
@@ -124,8 +116,7 @@ def only_tool(first: Tag, tools: Tools) -> str | None:
 
 
 def _opens_key_of(name: str, tag: Tag, tools: Tools) -> bool:
-    keys = tools.signatures[name].keys
-    return tag.opens(Kind.PARAMETER) and tag.name_among(keys) in keys
+    return tag.opens(Kind.PARAMETER) and tag.names_one_of(tools.signatures[name].keys)
 
 
 def _names_in_last_tag(head: str, tools: Tools) -> set[str]:

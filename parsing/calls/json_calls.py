@@ -7,12 +7,14 @@ from hermes_xml.grammar.format.tags import CALL
 from hermes_xml.parsing.call import Call, Cut, Tools, Unreadable
 from hermes_xml.parsing.causes import A_FUNCTION
 from hermes_xml.parsing.cursor import INDENT, WHITE_SPACE, Cursor, Reads
-from hermes_xml.parsing.loose_json import LooseJson, items, loads, members, read_whole
+from hermes_xml.parsing.loose_json import LooseJson, items, loads, members, strict_json
 from hermes_xml.parsing.tags import MAX_TAG, Kind, ends_in_tag, peek_tag
 from hermes_xml.parsing.values.typed import in_enum_case
 
 NAME_LABELS = ("function", "name", "tool", "tool_name")
 ARGUMENT_LABELS = ("arguments", "parameters", "args", "input")
+NAME_LINES = tuple(f"{label}:" for label in NAME_LABELS)
+ARGUMENT_LINES = tuple(f"{label}:" for label in ARGUMENT_LABELS)
 _IGNORED_FIELDS = frozenset({"id", "type", "index"})
 _UNESCAPED = {'\\"': '"', "\\\\": "\\", "\\n": "\n", "\\t": "\t", "\\r": "\r"}
 _NO_BACKSLASH = re.compile(r"[^\\]{1,256}")
@@ -37,9 +39,9 @@ def read_wrapped_json(cursor: Cursor, tools: Tools, calls: list[Call]) -> Reads[
     if fenced := (yield from cursor.take(_FENCE)):
         yield from cursor.skip(_LANGUAGE)
         yield from cursor.skip(WHITE_SPACE)
-    if (yield from cursor.peek()) in ("{", "["):
+    if (yield from cursor.sees("{", "[")):
         calls += yield from _read_json_calls(cursor, tools)
-    elif (yield from take_label(cursor, NAME_LABELS)):
+    elif (yield from cursor.take(*NAME_LINES)):
         calls.append((yield from _read_labelled_call(cursor, tools)))
     else:
         cursor.seek(start)
@@ -48,7 +50,7 @@ def read_wrapped_json(cursor: Cursor, tools: Tools, calls: list[Call]) -> Reads[
         end = cursor.offset
         yield from cursor.skip(_AFTER_JSON)
         if fenced and (yield from cursor.take(_FENCE)):
-            fenced = False
+            fenced = ""
         elif (yield from cursor.peek()) == "{":
             calls += yield from _read_json_calls(cursor, tools)
         else:
@@ -58,7 +60,7 @@ def read_wrapped_json(cursor: Cursor, tools: Tools, calls: list[Call]) -> Reads[
         calls.clear()
         raise Unreadable("all the arguments as JSON, or all as parameters")
     if tag and tag.closes and tag.kind is not Kind.CHILD:
-        cursor.index += tag.length
+        cursor.advance(tag.length)
     elif not tag and (yield from cursor.ends_within(CALL.close)):
         cursor.skip_rest()
     else:
@@ -85,9 +87,9 @@ def read_json(cursor: Cursor, begun: str = "") -> Reads[str]:
         elif char == "\\":
             pair = yield from cursor.peek(2)
             reader.feed(_UNESCAPED.get(pair, pair))
-            cursor.index += len(pair)
+            cursor.advance(len(pair))
         elif run := _NO_BACKSLASH.match(cursor.window, cursor.index):
-            cursor.index += reader.feed(run[0])
+            cursor.advance(reader.feed(run[0]))
     if reader.failed:
         tag = yield from peek_tag(cursor)
         if tag is None and (yield from ends_in_tag(cursor)):
@@ -97,20 +99,12 @@ def read_json(cursor: Cursor, begun: str = "") -> Reads[str]:
     return "".join(reader.pieces) + reader.closing()
 
 
-def take_label(cursor: Cursor, labels: tuple[str, ...]) -> Reads[bool]:
-    for label in labels:
-        if (yield from cursor.take(label + ":")):
-            return True
-    return False
-
-
 def argument_members(value: str) -> list[tuple[str, str]]:
     """The members of an arguments object, which may stand in a string, escaped once or twice."""
     for _ in range(2):
         if value.startswith('"'):
             text = loads(value).strip() or "{}"
-            reader = read_whole(text) or read_whole(f'"{text}"')
-            value = "".join(reader.pieces) if reader else "?"
+            value = strict_json(text) or strict_json(f'"{text}"') or "?"
     if value != "null" and not value.startswith("{"):
         raise Unreadable("the arguments as a JSON object")
     return [] if value == "null" else members(value)
@@ -126,22 +120,18 @@ def _read_json_calls(cursor: Cursor, tools: Tools) -> Reads[list[Call]]:
     """A call in Hermes JSON, or a list of them."""
     offset = cursor.offset
     begun = ""
-    if head := _NAME_AFTER_EQUALS.match((yield from cursor.ahead_to(_MEMBER_END, MAX_TAG))):
-        cursor.index += head.end()
+    if head := (yield from cursor.take_match(_NAME_AFTER_EQUALS, _MEMBER_END, MAX_TAG)):
         begun = f'{{"name": "{head["name"]}"'
-        if label := _ARGUMENTS_AFTER_EQUALS.match((yield from cursor.ahead_to(_VALUE_START, MAX_TAG))):
-            cursor.index += label.end()
+        if (yield from cursor.take_match(_ARGUMENTS_AFTER_EQUALS, _VALUE_START, MAX_TAG)):
             begun += ', "arguments": '
     text = yield from read_json(cursor, begun)
     calls = [_call_from(item, tools, offset) for item in ([text] if text.startswith("{") else items(text))]
     if not calls:
         raise Unreadable("a call")
     # A brace that came too early leaves the last arguments outside.
-    after = cursor.offset
-    yield from cursor.skip(_COMMAS)
-    if "," in cursor.since(after) and (yield from cursor.peek()) in ('"', "'"):
-        raise Unreadable("the call's last brace after its last argument")
-    cursor.seek(after)
+    with cursor.lookahead():
+        if "," in (yield from cursor.skip(_COMMAS)) and (yield from cursor.sees('"', "'")):
+            raise Unreadable("the call's last brace after its last argument")
     return calls
 
 
@@ -174,12 +164,12 @@ def _read_labelled_call(cursor: Cursor, tools: Tools) -> Reads[Call]:
     call = Call(tools, (yield from cursor.skip(_NAME)).strip("\"'`"), offset, send=None)
     call.note("json_call", offset, A_FUNCTION)
     yield from cursor.skip(_COMMAS)
-    labelled = yield from take_label(cursor, ARGUMENT_LABELS)
+    labelled = yield from cursor.take(*ARGUMENT_LINES)
     yield from cursor.skip(WHITE_SPACE)
     if call.name and (yield from cursor.peek()) in ("{", '"', "'"):
         add_arguments(call, argument_members((yield from read_json(cursor))), offset)
     elif not (call.name and (tag := (yield from peek_tag(cursor))) and tag.ends(Kind.CALL)):
-        partial = not labelled and (yield from cursor.ends_within(*(label + ":" for label in ARGUMENT_LABELS)))
+        partial = not labelled and (yield from cursor.ends_within(*ARGUMENT_LINES))
         if partial:
             cursor.skip_rest()
         raise Cut if partial or (yield from ends_in_tag(cursor)) else Unreadable("arguments: {...}")

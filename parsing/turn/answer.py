@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from hermes_xml.parsing.call import Call, Send
 from hermes_xml.parsing.calls.blocks import Block
-from hermes_xml.parsing.causes import MISFITS, STEERED_CALL, Finding
+from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.doubts import doubts_inside
-from hermes_xml.parsing.events import ArgumentFragment, CallBegin, CallEnd, Code, Event, RefusedCall, Text
-from hermes_xml.parsing.loose_json import escape_text, without_surrogates
+from hermes_xml.parsing.events import ArgumentFragment, CallBegin, CallEnd, Event, RefusedCall, Text
+from hermes_xml.parsing.loose_json import json_string, without_surrogates
 from hermes_xml.parsing.refusals import cut_ending, notice_for
 from hermes_xml.parsing.turn.overrides import OverrideTracker
 
@@ -139,34 +139,26 @@ class Answer:
         self._fragment(call, cut_ending("".join(self._sent), call.signature))
 
     def _deliver(self, call: Call, block: Block) -> None:
+        self._delivered += 1
         call.finish()
         call.findings += self.overrides.inside(call, block.start, block.end)
         call.findings += list(doubts_inside(call))
         if reasons := self._reasons_to_refuse(call):
             self._refuse(call, reasons, call.findings, block.end)
-            self._delivered += 1
             self.lose_call(call.offset)
             return
         arguments = call.arguments
         # If it is sent at once, that is without the repeated keys that a stream cannot take back.
         self._fragment(call, call.unsent if self._streaming else arguments)
-        findings = call.findings.copy()
+        outcome = call.outcome  # a repeat is no fault of the call
         self._repeats = self._repeats + 1 if (call.name, arguments) == self._last_call else 0
-        if self._repeats == 1:
-            findings.append(Finding("repeated_call", call.offset, "another call", call.name))
-        self._events.extend(finding.locate(self._source, block.end, self._index) for finding in findings)
-        self._events.append(CallEnd(self._index, call.name, arguments, call.outcome))
         self._last_call = call.name, arguments
-        self._delivered += 1
-        self._has_call = True
-        self._next_call()
+        if self._repeats == 1:
+            call.findings.append(Finding("repeated_call", call.offset, "another call", call.name))
+        self._end_call(CallEnd(self._index, call.name, arguments, outcome), call.findings, block.end)
 
     def _reasons_to_refuse(self, call: Call) -> list[Finding]:
-        codes: list[Code] = ["doubtful_call"]
-        codes += MISFITS if call.is_strict else ()
-        codes += STEERED_CALL if call.tools.refuse_steered else ()
-        codes += ("undeclared_tool",) if call.tools.refuse_undeclared else ()
-        reasons = [finding for finding in call.findings if finding.code in codes]
+        reasons = [finding for finding in call.findings if finding.code in ("doubtful_call", *call.refusal_codes)]
         if not reasons and self._follows_loss(call):
             reasons = [Finding("after_refused_call", call.offset, "no call before it that did not run", call.name)]
             call.findings += reasons
@@ -192,14 +184,17 @@ class Answer:
             self.forced_end = None
             # To read its loop again would set the model off again.
             if finding.key and len(text := call.string_of(finding.key) or "") > _SHOWN_OF_LOOP:
-                call.record(finding.key, f'"{escape_text(text[:_SHOWN_OF_LOOP])}…"')
+                call.record(finding.key, json_string(text[:_SHOWN_OF_LOOP] + "…"))
         self._refuse(call, [finding], [finding], end)
 
     def _refuse(self, call: Call, reasons: list[Finding], findings: list[Finding], end: int) -> None:
         if self._streaming:
             self._break_off(call)
-        self._events.extend(finding.locate(self._source, end, self._index) for finding in findings)
         notice = without_surrogates(notice_for(reasons))
-        self._events.append(RefusedCall(self._index, call.name, call.arguments, reasons[0].code, notice))
+        self._end_call(RefusedCall(self._index, call.name, call.arguments, reasons[0].code, notice), findings, end)
+
+    def _end_call(self, event: CallEnd | RefusedCall, findings: list[Finding], end: int) -> None:
+        self._events.extend(finding.locate(self._source, end, self._index) for finding in findings)
+        self._events.append(event)
         self._has_call = True
         self._next_call()

@@ -8,8 +8,9 @@ Each rule's example is also its test. `EXAMPLE` stands for a call that must not 
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 CODE_INDENT = 4
 """Indented this far, a line is code and no fence."""
@@ -98,22 +99,21 @@ class Outside(NamedTuple):
     line_before: str
 
 
-class OutsideRule(NamedTuple):
+Place = TypeVar("Place", Outside, Fence)
+
+
+@dataclass(frozen=True)
+class Rule(Generic[Place]):
     name: str
     reason: str
-    applies: Callable[[Line, Outside], bool]
+    applies: Callable[[Line, Place], bool]
     effect: Effect
     example: str
     only: Reading | None = None
 
 
-class InsideRule(NamedTuple):
-    name: str
-    reason: str
-    applies: Callable[[Line, Fence], bool]
-    effect: Effect
-    example: str
-    only: Reading | None = None
+def effect_of(rules: list[Rule[Place]], reading: Reading, line: Line, at: Place) -> Effect:
+    return next((rule.effect for rule in rules if rule.only in (None, reading) and rule.applies(line, at)), Effect.NONE)
 
 
 def _is_underline(line: Line, at: Outside) -> bool:
@@ -130,22 +130,22 @@ def _is_in_place(line: Line, at: Outside) -> bool:
 
 
 # For a line that has marks.
-OUTSIDE_RULES = [
-    OutsideRule(
+OUTSIDE_RULES: list[Rule[Outside]] = [
+    Rule(
         "code_span",
         "Backticks that close on their own line are a code span.",
         lambda line, _: line.marks[0] == "`" and "`" in line.info,
         Effect.NONE,
         "```a``` is short.\nCALL\n```\nx\n```",
     ),
-    OutsideRule(
+    Rule(
         "traceback",
         "Python underlines a traceback's lines with tildes and carets.",
         lambda line, _: line.info.startswith("^"),
         Effect.NONE,
         "x = a[0]\n~~~^^^\nCALL\n~~~\nx\n~~~",
     ),
-    OutsideRule(
+    Rule(
         "heading",
         "Tildes as long as the line above them underline a heading, in reStructuredText.",
         _is_underline,
@@ -153,14 +153,14 @@ OUTSIDE_RULES = [
         "First\n~~~~~\nCALL\nLast\n~~~~\nCALL\n```\nx\n```\nAgain\n~~~~~\nAnd again\n~~~~~~~~~",
         only=Reading.LOOSE,
     ),
-    OutsideRule(
+    Rule(
         "opener",
         "Three backticks or tildes open a block at the start of a line, a list item or a block quote.",
         _is_in_place,
         Effect.OPEN,
         "- ~~~ a b\n  EXAMPLE\n  ~~~\nCALL",
     ),
-    OutsideRule(
+    Rule(
         "indented_opener",
         "Models indent a fence with no list round it.",
         lambda line, _: not line.is_glued,
@@ -168,7 +168,7 @@ OUTSIDE_RULES = [
         "So:\n\n    ```\nEXAMPLE\n    ```",
         only=Reading.LOOSE,
     ),
-    OutsideRule(
+    Rule(
         "glued_opener",
         "Models open a block at the end of a sentence.",
         lambda line, _: line.is_glued and _ends_with_opener(line),
@@ -178,15 +178,15 @@ OUTSIDE_RULES = [
     ),
 ]
 
-INSIDE_RULES = [
-    InsideRule(
+INSIDE_RULES: list[Rule[Fence]] = [
+    Rule(
         "quote_ends",
         "A block ends with the block quote that holds it.",
         lambda line, fence: line.quotes < fence.opener.quotes,
         Effect.LEAVE,
         "> ```\n> x\n\n```\nEXAMPLE\n```\nCALL",
     ),
-    InsideRule(
+    Rule(
         "item_ends",
         "A block ends with the list item that holds it.",
         lambda line, fence: line.indent < fence.margin and not line.is_blank,
@@ -194,14 +194,14 @@ INSIDE_RULES = [
         "- ```\n  x\n\nCALL\n```\nx\n```\nCALL",
         only=Reading.COMMONMARK,
     ),
-    InsideRule(
+    Rule(
         "closer",
         "A closer has the opener's marks, at least as many, and nothing else on its line.",
         lambda line, fence: fence.is_level_with(line) and not line.info,
         Effect.CLOSE,
         "````\n```\n~~~~\n    ````\n> ````\n- ````\nEXAMPLE\n`````\nCALL\n```\nx\n```\nCALL",
     ),
-    InsideRule(
+    Rule(
         "inner_opener",
         "Models nest a block that has a language in another, with no more marks on the outer one.",
         lambda line, fence: fence.is_level_with(line) and "`" not in line.info,
@@ -209,7 +209,7 @@ INSIDE_RULES = [
         "```\n```py\nx\n```\nEXAMPLE\n```\nCALL",
         only=Reading.LOOSE,
     ),
-    InsideRule(
+    Rule(
         "glued_closer",
         "Models close a block at the end of its last line.",
         lambda line, fence: fence.is_matched_by(line) and line.is_glued and not line.info,
@@ -217,14 +217,14 @@ INSIDE_RULES = [
         "```py\nx = 1```\nCALL\n```\nx\n```\nCALL",
         only=Reading.LOOSE,
     ),
-    InsideRule(
+    Rule(
         "faulty_closer",
         "Marks that were meant to close the block show that a call before them was not left there to run.",
         lambda line, fence: fence.is_matched_by(line),
         Effect.SHOW_EXAMPLES,
         "```\nEXAMPLE\nand so on``` Done.\nCALL",
     ),
-    InsideRule(
+    Rule(
         "short_closer",
         "So do too few marks.",
         lambda line, fence: line.marks[:1] == fence.opener.marks[0] and not line.is_glued,

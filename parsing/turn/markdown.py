@@ -20,6 +20,7 @@ from hermes_xml.parsing.turn.fence_rules import (
     Line,
     Outside,
     Reading,
+    effect_of,
     read_line,
 )
 
@@ -88,8 +89,7 @@ class _Fences:
             self._read_outside(line, line_before)
             return
         fence = self.open[-1]
-        rules = (rule for rule in INSIDE_RULES if rule.only in (None, self._reading))
-        effect = next((rule.effect for rule in rules if rule.applies(line, fence)), Effect.NONE)
+        effect = effect_of(INSIDE_RULES, self._reading, line, fence)
         if effect is Effect.NONE:
             return
         self.show_examples()
@@ -116,9 +116,7 @@ class _Fences:
             self._margins.append(line.item_indent)
         if not line.marks:
             return
-        at = Outside(self.margin, line_before)
-        rules = (rule for rule in OUTSIDE_RULES if rule.only in (None, self._reading))
-        if next((rule.effect for rule in rules if rule.applies(line, at)), Effect.NONE) is Effect.NONE:
+        if effect_of(OUTSIDE_RULES, self._reading, line, Outside(self.margin, line_before)) is Effect.NONE:
             return
         if self._markdown and self._markdown.is_level_with(line) and not line.info:
             self._after_markdown.role = Role.DOUBTFUL

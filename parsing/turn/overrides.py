@@ -13,7 +13,7 @@ from hermes_xml.parsing.calls.json_calls import ARGUMENT_LABELS, NAME_LABELS
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.events import Code
-from hermes_xml.parsing.loose_json import escape_text, loads, read_whole
+from hermes_xml.parsing.loose_json import json_string, loads, strict_json
 from hermes_xml.parsing.value_repairs import with_enum_case
 
 _MARKUP = "well-formed markup"
@@ -157,7 +157,9 @@ class OverrideTracker:
         start, zone, key = call.stretches[place]
         intent = self._source.slice(start, min(offset, start + _TAG_START)) + rest
         code = _CODE_IN[zone](_Parting(offset - start, intent, rest))
-        if zone is Zone.OPENER and intent.isspace() and call.is_empty(key):  # The model had nothing to give.
+        if (
+            zone is Zone.OPENER and intent.isspace() and call.values.get(key or "") == '""'
+        ):  # The model had nothing to give.
             code = "steered_key"
         if code != "steered_markup" and self._is_as_repaired(call, place, offset, rest):
             code = "steered_markup"
@@ -167,7 +169,7 @@ class OverrideTracker:
         """Whether a repair of what the model wanted would have given the same: a default, or a letter case."""
         start, zone, key = call.stretches[place]
         if zone is Zone.OPENER and key is not None:
-            default, value = call.default_of(key), call.json_of(key)
+            default, value = call.default_of(key), call.values.get(key)
             return default is not None and value is not None and loads(default) == loads(value)
         if zone not in (Zone.KEY, Zone.VALUE) or not rest:
             return False
@@ -177,9 +179,8 @@ class OverrideTracker:
             return False
         if key is None:
             return call.tools.declared_name(wanted.removesuffix(">")) == call.name
-        reader = read_whole(wanted) if wanted.startswith(("[", "{")) else None
-        value = "".join(reader.pieces) if reader else f'"{escape_text(wanted)}"'
-        return zone is Zone.VALUE and with_enum_case(value, call.shapes_of(key)) == call.json_of(key)
+        value = (strict_json(wanted) if wanted.startswith(("[", "{")) else None) or json_string(wanted)
+        return zone is Zone.VALUE and with_enum_case(value, call.shapes_of(key)) == call.values.get(key)
 
     def outside_calls(self) -> Finding | None:
         """The first override in no delivered call. Ask at the end of the turn."""

@@ -93,10 +93,9 @@ class ProseReader:
     def read(self) -> Reads[None]:
         cursor = self._cursor
         while True:
-            bracket = cursor.window.find("<", cursor.index)
-            start, cursor.index = cursor.index, bracket if bracket >= 0 else len(cursor.window)
-            self._text(cursor.window[start : cursor.index])
-            if bracket >= 0:
+            text, at_bracket = cursor.take_before("<")
+            self._text(text)
+            if at_bracket:
                 yield from self._bracket()
             elif cursor.ended:
                 return
@@ -123,7 +122,7 @@ class ProseReader:
             self._last_closer = self._prose_start = self.passed_on = cursor.offset
             return
         if cursor.offset == start:
-            cursor.index += 1
+            cursor.advance(1)
         self._text(cursor.since(start))
 
     def _follow_think_tags(self) -> Reads[None]:
@@ -148,7 +147,7 @@ class ProseReader:
         line = line.partition(CALL.open)[0]  # a call ends the line before it
         if line.rstrip() != THINK.close:
             return False
-        cursor.index += len(line)
+        cursor.advance(len(line))
         self._output.remark(Finding("extra_tag", start, "prose or a call"), cursor.offset)
         return True
 
@@ -177,14 +176,13 @@ class ProseReader:
 
     def _quote_goes_on(self) -> Reads[bool]:
         """Whether the next line is in the block quote too. A call there would have a `>` in each line of its values."""
-        cursor, start = self._cursor, self._cursor.offset
+        cursor = self._cursor
         line = yield from cursor.ahead_to(LINE_END, MAX_TAG)
         if not line.endswith("\n"):
             return False
-        cursor.index += len(line)
-        next_line = yield from cursor.ahead_to(_NOT_INDENT, MAX_TAG)
-        cursor.seek(start)
-        return next_line.endswith(">")
+        with cursor.lookahead():
+            cursor.advance(len(line))
+            return (yield from cursor.ahead_to(_NOT_INDENT, MAX_TAG)).endswith(">")
 
     def _remark_if_example(self, tools: Tools) -> Reads[None]:
         tag, start = (yield from peek_tag(self._cursor)), self._cursor.offset
@@ -195,7 +193,7 @@ class ProseReader:
     def _may_open_call(self) -> Reads[bool]:
         """In mid-line only the format's own openers can, and not if they are the whole of a code span."""
         cursor = self._cursor
-        if not ((yield from cursor.sees(_OPENERS[0])) or (yield from cursor.sees(_OPENERS[1]))):
+        if not (yield from cursor.sees(*_OPENERS)):
             is_cut_opener = (yield from cursor.ends_within(*_OPENERS)) and cursor.cut
             return is_cut_opener and len((yield from cursor.peek(2))) == 2
         if not self._lead.opens_span:
@@ -212,7 +210,7 @@ class ProseReader:
         prose = cursor.source.slice(max(0, block_start - _MAX_REMEMBERED), block_start)
         if tag.kind is Kind.CHILD and f"<{tag.name}" in prose:
             return False
-        cursor.index += tag.length
+        cursor.advance(tag.length)
         self._output.block(Block(start, cursor.offset, [], Finding("extra_tag", start, "prose or a call")))
         return True
 

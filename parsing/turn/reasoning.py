@@ -1,5 +1,6 @@
 """The reasoning, in which a call is only text unless the turn ends on it."""
 
+from hermes_xml.grammar.format.markup import CALL_OPENERS
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, THINK
 from hermes_xml.parsing.calls.blocks import Block
 from hermes_xml.parsing.causes import Finding
@@ -8,7 +9,7 @@ from hermes_xml.parsing.events import Event, Reasoning, Text
 from hermes_xml.parsing.turn.answer import Answer
 
 _CALL_CLOSERS = (f"\n{FUNCTION.close}", f">{FUNCTION.close}", f"\n{CALL.close}", "}" + CALL.close)
-_CALL_BOUNDARY = AnyOf(*_CALL_CLOSERS, CALL.open, FUNCTION.open)
+_CALL_BOUNDARY = AnyOf(*_CALL_CLOSERS, *CALL_OPENERS)
 
 
 class ReasoningOutput:
@@ -19,9 +20,10 @@ class ReasoningOutput:
     in_block = False
     in_quote = False
 
-    def __init__(self, source: Source, events: list[Event], split: bool) -> None:
+    def __init__(self, source: Source, events: list[Event], answer: Answer, split: bool) -> None:
         self._source = source
         self._events = events
+        self._answer = answer
         self._split = split
         self._event = Reasoning if split else Text
         self._held: list[Block | str] = []
@@ -37,7 +39,7 @@ class ReasoningOutput:
         if self._held and not text.strip():
             self._held.append(text)
             return
-        self.keep_as_text()
+        self._keep_as_text()
         self._events.append(self._event(text))
 
     def block(self, block: Block) -> None:
@@ -52,54 +54,55 @@ class ReasoningOutput:
     def remark(self, finding: Finding, end: int) -> None:
         """The reasoning may hold any markup."""
 
-    def close(self, cursor: Cursor, answer: Answer, forced_at: int | None) -> Reads[None]:
+    def close(self, cursor: Cursor, forced_at: int | None) -> Reads[None]:
         """The cursor is just past </think>. `forced_at` is where the mask began to force that, if it did."""
-        if (
-            forced_at is not None
-            and self._last_run
-            and not self._source.slice(self._last_run[-1].end, forced_at).strip()
-        ):
-            self._interrupted = next((block for block in self._last_run if block.calls), None)
+        run = self._last_run
+        if forced_at is not None and run and not self._source.slice(run[-1].end, forced_at).strip():
+            self._interrupted = next((block for block in run if block.calls), None)
         cut = next((item for item in self._held if isinstance(item, Block) and item.is_cut), None)
         if cut:
-            self.keep_as_text()
+            self._keep_as_text()
         if not self._split and self._held:
             self._held.append(THINK.close)
         elif not self._split:
             self._events.append(Text(THINK.close))
         if cut and cut.finding and (tail := (yield from _tail_of_call(cursor))) is not None:
             self._events.append(self._event(tail))
-            answer.report(cut.finding._replace(expected=f"the call's end before {THINK.close}"), cursor.offset)
-            answer.lose_call(cut.start, cut.unfinished)
+            self._answer.report(cut.finding._replace(expected=f"the call's end before {THINK.close}"), cursor.offset)
+            self._answer.lose_call(cut.start, cut.unfinished)
 
-    def give_way_to(self, answer: Answer) -> None:
+    def give_way(self) -> None:
         """The answer holds something. Calls that the model was kept from ending its turn on are then lost."""
-        self.keep_as_text()
+        self._keep_as_text()
         if block := self._interrupted:
             call = block.calls[0]
-            answer.report(Finding("cut_call", block.start, f"no forced {THINK.close} after it", call.name), block.end)
-            answer.lose_call(block.start, call)
+            self._answer.report(
+                Finding("cut_call", block.start, f"no forced {THINK.close} after it", call.name), block.end
+            )
+            self._answer.lose_call(block.start, call)
 
-    def keep_as_text(self) -> None:
+    def _keep_as_text(self) -> None:
         for item in self._held:
             text = item if isinstance(item, str) else self._source.slice(item.start, item.end)
             self._events.append(self._event(text))
         self._held.clear()
 
-    def end_turn(self, answer: Answer, cut: bool) -> None:
+    def end_turn(self, cut: bool) -> None:
         """Deliver the calls that the turn ended on. In a cut turn the model might yet have dropped them."""
-        answer.before_first = None
+        self._answer.before_first = None
         for item in self._held:
             if isinstance(item, str):
                 if item.strip():
                     self._events.append(Text(item))
             elif cut and item.calls:
                 self._events.append(self._event(self._source.slice(item.start, item.end)))
-                answer.report(Finding("cut_call", item.start, "the end of the turn", item.calls[0].name), item.end)
+                self._answer.report(
+                    Finding("cut_call", item.start, "the end of the turn", item.calls[0].name), item.end
+                )
             else:
                 for call in item.calls:
                     call.note("call_in_reasoning", item.start, f"{THINK.close} before the call")
-                answer.block(item)
+                self._answer.block(item)
 
 
 def _tail_of_call(cursor: Cursor) -> Reads[str | None]:
@@ -108,12 +111,12 @@ def _tail_of_call(cursor: Cursor) -> Reads[str | None]:
     It is None if the model gave the call up, and empty if the turn was cut before that showed.
     """
     start = cursor.offset
-    closer = FUNCTION.close if (yield from cursor.sees(FUNCTION.close)) else None
-    if closer is None and (closer := (yield from cursor.skip_to(_CALL_BOUNDARY))) not in _CALL_CLOSERS:
+    closer = (yield from cursor.sees(FUNCTION.close)) or (yield from cursor.skip_to(_CALL_BOUNDARY))
+    if closer is None or closer in CALL_OPENERS:
         cursor.seek(start)
         return "" if closer is None and cursor.cut else None
-    end = cursor.offset + len(closer)
-    cursor.seek(end)
+    cursor.advance(len(closer))
+    end = cursor.offset
     yield from cursor.skip(WHITE_SPACE)
     if not (yield from cursor.take(CALL.close)):
         cursor.seek(end)

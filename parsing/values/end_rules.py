@@ -8,8 +8,9 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
+from hermes_xml.grammar.format.tags import FUNCTION
 from hermes_xml.parsing.tags import Kind
-from hermes_xml.parsing.values.tag_context import TagContext
+from hermes_xml.parsing.values.tag_context import AfterCallCloser, TagContext
 
 
 class Verdict(Enum):
@@ -38,6 +39,8 @@ class Rule(NamedTuple):
     calls: list[dict[str, str]]
     """The arguments of each call that the example gives."""
 
+
+_STRICT_ENDS = (AfterCallCloser.WRAPPER_END, AfterCallCloser.PARAMETER)
 
 _OPENER = (
     Rule(
@@ -86,7 +89,7 @@ _CALL_END = (
     Rule(
         "strict_call_end",
         "No value can hold the two lines that end a call.",
-        lambda at: at.strict_call_end,
+        lambda at: at.after_call_closer is AfterCallCloser.WRAPPER_END,
         Verdict.END,
         "\nx\n</function>\n</tool_call>\n</parameter>\n</function>",
         [{"a": "x"}],
@@ -94,7 +97,7 @@ _CALL_END = (
     Rule(
         "function_closed_early",
         "A parameter after `</function>` is the call's next, so the value ended before both.",
-        lambda at: at.parameter_follows,
+        lambda at: at.after_call_closer is AfterCallCloser.PARAMETER,
         Verdict.END,
         "\nx</function>\n<parameter=b>\ny\n</parameter>\n</function>",
         [{"a": "x", "b": "y"}],
@@ -102,7 +105,7 @@ _CALL_END = (
     Rule(
         "call_closer_ends_line",
         "A call's closer that no sentence goes on from, and that the value did not open, may end the call.",
-        lambda at: at.nothing_follows and not at.quoted_call_end,
+        lambda at: at.after_call_closer is AfterCallCloser.NOTHING,
         Verdict.CALL_MAY_END,
         "\n<function id=1></function>\nA </function> ends it.\n</function>",
         [{"a": "<function id=1></function>\nA </function> ends it."}],
@@ -113,7 +116,7 @@ _CALL_CLOSER = (
     Rule(
         "closer_of_other_call",
         "A call's end straight after a function's opener belongs to that function.",
-        lambda at: (at.strict_call_end or at.parameter_follows) and at.follows_function_opener,
+        lambda at: at.after_call_closer in _STRICT_ENDS and at.follows_function_opener,
         Verdict.OTHER_CALL,
         "\n<function=g>\n</function>\n</tool_call>\n</parameter>\n</function>",
         [{"a": "<function=g>\n</function>\n</tool_call>"}],
@@ -125,7 +128,7 @@ _DOUBLED_CLOSER = (
     Rule(
         "inner_closer_then_own",
         "Of two closers, the first belongs to an opener inside the value, if there is one.",
-        lambda at: at.doubled and at.matched,
+        lambda at: bool(at.doubles) and at.matched,
         Verdict.TEXT,
         "<parameter k>\nx</parameter></parameter></function>",
         [{"a": "<parameter k>\nx</parameter>"}],
@@ -133,7 +136,7 @@ _DOUBLED_CLOSER = (
     Rule(
         "glued_then_doubled",
         "Models glue the closer to the value, and then write it again where it belongs.",
-        lambda at: at.doubled_on_later_line and at.is_first and at.is_glued,
+        lambda at: at.doubled_on_later_line and not at.before.has_tag_of_format and at.is_glued,
         Verdict.SURE_END,
         "\nls</parameter>\n</parameter>\n</function>",
         [{"a": "ls"}],
@@ -169,7 +172,7 @@ _CLOSER_THEN_CALL_CLOSER = (
     Rule(
         "closer_then_call_end",
         "A proper closer before the call's own ends the value, unless both close what the value has opened.",
-        lambda at: at.certain and not (at.matched and at.in_quoted_function),
+        lambda at: at.certain and not (at.matched and at.before.has_open(FUNCTION.name)),
         Verdict.END,
         "x</parameter> </function> Done.",
         [{"a": "x"}],
@@ -178,7 +181,7 @@ _CLOSER_THEN_CALL_CLOSER = (
     Rule(
         "exact_closers",
         "As in the mask, an exact closer with the call's own straight after it may always be the end.",
-        lambda at: at.tag.exact and at.next_tag.exact and (at.gap in ("", "\n") or at.is_strict),
+        lambda at: at.tag.exact and at.next_tag.exact and (at.following.gap in ("", "\n") or at.is_strict),
         Verdict.CALL_MAY_END,
         "\nx</parameter></function> Done.",
         [{"a": "x"}],
@@ -190,7 +193,7 @@ _CLOSER = (
     Rule(
         "pair_then_parameter",
         "A pair inside the value keeps its closer, where the next line begins a parameter.",
-        lambda at: at.closes_inner_pair and at.next_tag.opens(Kind.PARAMETER) and "\n" in at.gap,
+        lambda at: at.closes_inner_pair and at.next_tag.opens(Kind.PARAMETER) and "\n" in at.following.gap,
         Verdict.PAIR_END,
         "\n<parameter=k>7</parameter>\n<parameter=b>\ny\n</parameter>\n</function>",
         [{"a": "<parameter=k>7</parameter>", "b": "y"}],
@@ -198,7 +201,7 @@ _CLOSER = (
     Rule(
         "closer_then_strict_opener",
         "The strict form goes on so, even if the value has opened a parameter.",
-        lambda at: at.strict_opener_follows and (at.gap.endswith("\n") or at.is_strict),
+        lambda at: at.strict_opener_follows and (at.following.gap.endswith("\n") or at.is_strict),
         Verdict.END,
         "\n<parameter k>x\n</parameter>\n<parameter=c>\ny\n</parameter>\n</function>",
         [{"a": "<parameter k>x", "c": "y"}],
@@ -206,7 +209,7 @@ _CLOSER = (
     Rule(
         "closer_then_missing_key",
         "A key that the call lacks follows, on a later line or after a closer that nothing else is waiting for.",
-        lambda at: at.opens_missing_key(at.next_tag) and ("\n" in at.gap or not at.matched),
+        lambda at: at.opens_missing_key(at.next_tag) and ("\n" in at.following.gap or not at.matched),
         Verdict.END,
         "\nx</a> <b>y</b>\n</function>",
         [{"a": "x", "b": "y"}],
@@ -214,7 +217,9 @@ _CLOSER = (
     Rule(
         "glued_pair",
         "As in the mask, an exact opener glued to an exact closer begins the next parameter.",
-        lambda at: at.tag.exact and at.strict_opener_follows and not at.gap and at.opens_missing_key(at.next_tag),
+        lambda at: (
+            at.tag.exact and at.strict_opener_follows and not at.following.gap and at.opens_missing_key(at.next_tag)
+        ),
         Verdict.END,
         "\n<parameter k>x</parameter><parameter=b>\ny\n</parameter>\n</function>",
         [{"a": "<parameter k>x", "b": "y"}],
@@ -246,7 +251,7 @@ _CLOSER = (
     Rule(
         "closer_then_stub",
         "A tag that was begun and given up is markup, and no more of the value.",
-        lambda at: at.stub_follows,
+        lambda at: at.next_line.is_stub,
         Verdict.END,
         "\nx\n</parameter>\n<\n</parameter>\n</function>",
         [{"a": "x"}],
@@ -254,7 +259,7 @@ _CLOSER = (
     Rule(
         "closer_then_unknown_closer",
         "Before `</tool_call>`, an unknown closer stands in for `</function>`.",
-        lambda at: at.wrapper_ends,
+        lambda at: at.next_line.ends_wrapper,
         Verdict.END,
         "\nx\n</parameter>\n</block>\n</tool_call>",
         [{"a": "x"}],
@@ -270,7 +275,7 @@ _CLOSER = (
     Rule(
         "stray_closer",
         "A proper closer with no tag of the call after it is text. The call is then whole only with another.",
-        lambda at: at.certain and not at.text_ends,
+        lambda at: at.certain and not at.next_line.ends_text,
         Verdict.STRAY_CLOSER,
         "\nx\n</parameter>\nand more\n</function>",
         [],

@@ -5,10 +5,9 @@ strict reading of `strict.py` wins if there is one.
 """
 
 import re
-from enum import Enum, auto
 
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER
-from hermes_xml.parsing.call import Call, Stretch, Zone
+from hermes_xml.parsing.call import Call, Cut, Stretch, Unreadable, Zone
 from hermes_xml.parsing.cursor import BRACKETS, INDENT, AnyOf, Cursor, Reads
 from hermes_xml.parsing.tags import MAX_TAG, Tag, read_tag
 from hermes_xml.parsing.values.end_rules import Verdict, classify
@@ -28,31 +27,27 @@ _GLUED = ("</", "<\\", "<param")
 _GARBLED_CLOSER = re.compile(rf"(?:[</\\] ?{PARAMETER.name}[/\\>]{{0,3}}|\b{PARAMETER.name}>+|\n</?)\s*\Z")
 _CALL_OPENER = re.compile(rf"{CALL.open}|{FUNCTION.open}|<(?:{FUNCTION.any_spelling}) name")
 _FUNCTION_CLOSER = AnyOf(FUNCTION.close)
+_A_TAG_AFTER_CLOSER = f"a tag after {PARAMETER.close}"
 _NEED_NO_STRICT_READING = (Verdict.TEXT, Verdict.PAIR_END, Verdict.SURE_END)
 
 
-class Ending(Enum):
-    WHOLE = auto()
-    CUT = auto()
-    UNREADABLE = auto()
-
-
-def read_value(cursor: Cursor, call: Call, key: str, opener: Tag, spaced: bool) -> Reads[Ending]:
+def read_value(cursor: Cursor, call: Call, key: str, opener: Tag, spaced: bool) -> Reads[None]:
     """Read from just after an opener to just after the value's closer, or to the tag that stands in for one.
 
-    `spaced` says that one space stood before the opener, where the format has a line break.
+    `spaced` says that one space stood before the opener, where the format has a line break. Raises `Cut` or
+    `Unreadable` if the value has no end.
     """
     value = Value(call, key)
     after_opener = cursor.offset
-    line_break = "\n" if (yield from cursor.take("\n")) else (yield from _drifted_line_break(cursor, opener))
+    line_break = (yield from cursor.take("\n")) or (yield from _drifted_line_break(cursor, opener))
     if cursor.since(after_opener) != "\n":
         call.note("layout", after_opener, "a line break after the tag", key)
-    spaced = spaced and not line_break and (yield from cursor.take(" "))
+    spaced = spaced and not line_break and bool((yield from cursor.take(" ")))
     if line_break and (yield from cursor.take(f"{PARAMETER.opener(key)}\n")):
         call.note("extra_tag", call.given[key], "the value", key)
-    opening = Opening(key, opener, cursor.offset, inline=not line_break, crlf=line_break == "\r\n")
+    opening = Opening(key, opener, cursor.offset, line_break, value.is_free_text)
     call.stretches.append(Stretch(cursor.offset, Zone.VALUE, key))
-    return (yield from _ValueReader(cursor, call, opening, value, spaced).read())
+    yield from _ValueReader(cursor, call, opening, value, spaced).read()
 
 
 def _drifted_line_break(cursor: Cursor, opener: Tag) -> Reads[str]:
@@ -60,9 +55,8 @@ def _drifted_line_break(cursor: Cursor, opener: Tag) -> Reads[str]:
     start = cursor.offset
     brackets = yield from cursor.skip(BRACKETS)
     yield from cursor.skip(INDENT)
-    for line_break in ("\r\n", "\n"):
-        if (yield from cursor.take(line_break)):
-            return line_break
+    if line_break := (yield from cursor.take("\r\n", "\n")):
+        return line_break
     is_nested = "<" in cursor.source.slice(start - opener.length + 1, start)  # <parameter<key>>
     cursor.seek(start + 1 if brackets and is_nested else start)
     return ""
@@ -76,9 +70,9 @@ class _ValueReader:
         self._call = call
         self._opening = opening
         self._value = value
-        self._contexts = ContextReader(cursor, call, opening, value.is_free_text)
+        self._contexts = ContextReader(cursor, call, opening)
         self._stop, self._leads = _STOP, ["\n"]
-        if opening.crlf:
+        if opening.line_break == "\r\n":
             self._stop, self._leads = _CRLF_STOP, ["\r\n", "\n"]
         elif spaced:
             self._stop, self._leads = _SPACED_STOP, [" ", "\n"]
@@ -87,24 +81,24 @@ class _ValueReader:
         self._child: Sighting | None = None
         self._needs_closer = False
         self._pair_end = -1
-        self._may_be_strict = value.may_hold_tags and not (opening.inline or opening.crlf or opening.is_child)
+        self._may_be_strict = value.may_hold_tags and opening.line_break == "\n" and not opening.is_child
         self._strict_end = -1
 
-    def read(self) -> Reads[Ending]:
+    def read(self) -> Reads[None]:
         cursor = self._cursor
-        while True:
-            seen = yield from self._next_tag()
-            if seen is None:
-                return self._end(self._call_end) if self._call_end and not cursor.cut else Ending.CUT
-            # A lost bracket leaves the next tag inside this one.
-            resume = cursor.offset if seen.tag.closes else seen.start + 1
+        while seen := (yield from self._next_tag()):
             verdict = classify((yield from self._contexts.read(seen)))
             if verdict is Verdict.CALL_MAY_END and not self._needs_closer:
                 self._call_end = seen if seen.end == self._strict_end else self._call_end or seen
             if verdict not in _NEED_NO_STRICT_READING and (yield from self._is_strictly_text(seen)):
                 cursor.seek(self._strict_end)
-            elif ending := (yield from self._follow(verdict, seen, resume)):
-                return ending
+            elif last := self._end_under(verdict, seen):
+                return self._end(last)
+            else:
+                yield from self._pass_over(verdict, seen)
+        if self._call_end is None or cursor.cut:
+            raise Cut
+        self._end(self._call_end)
 
     def _is_strictly_text(self, seen: Sighting) -> Reads[bool]:
         """Whether the value's exact closer comes after this tag. One look settles it for the whole value."""
@@ -117,31 +111,34 @@ class _ValueReader:
         self._strict_end = (yield from strict_end(cursor, self._call, self._opening.key)) or -1
         return self._strict_end > seen.end
 
-    def _follow(self, verdict: Verdict, seen: Sighting, resume: int) -> Reads[Ending | None]:
-        """Act on a verdict. Returns None if the value goes on."""
-        cursor = self._cursor
+    def _end_under(self, verdict: Verdict, seen: Sighting) -> Sighting | None:
+        """The tag at which the verdict ends the value, if it does."""
         if verdict in (Verdict.END, Verdict.SURE_END):
-            return self._end(self._call_end if self._call_end and self._opens_call_before(seen) else seen)
-        if verdict is Verdict.CALL_MAY_END and not cursor.may_reread:
-            return self._end(seen)
+            return self._call_end if self._opens_call_before(seen) else seen
+        if verdict is Verdict.CALL_MAY_END and not self._cursor.may_reread:
+            return seen
+        return self._call_end if verdict is Verdict.OTHER_CALL else None
+
+    def _pass_over(self, verdict: Verdict, seen: Sighting) -> Reads[None]:
+        """Take a tag as text, for now."""
+        cursor = self._cursor
         if verdict is Verdict.OTHER_CALL:
-            if self._call_end:
-                return self._end(self._call_end)
             # The other call is quoted in the value. If the value's closer never comes, this call was given up.
             self._needs_closer = True
             cursor.seek(seen.start)
             yield from cursor.skip_to(_FUNCTION_CLOSER)
             yield from cursor.take(FUNCTION.close)
-            return None
+            return
+        # A lost bracket leaves the next tag inside this one.
+        resume = seen.start + (seen.tag.length if seen.tag.closes else 1)
         if verdict is Verdict.STRAY_CLOSER:
             self._needs_closer = True
-            self._call.note("closer_in_value", seen.start, f"a tag after {PARAMETER.close}", self._opening.key)
+            self._call.note("closer_in_value", seen.start, _A_TAG_AFTER_CLOSER, self._opening.key)
         if verdict is Verdict.PAIR_END:
             self._pair_end = resume
         if verdict is Verdict.CHILD_MAY_BEGIN and cursor.may_reread:
             self._child = self._child or seen
         cursor.seek(resume)
-        return None
 
     def _opens_call_before(self, seen: Sighting) -> bool:
         """Whether another call began after this one may have ended. Then `seen` is that call's tag."""
@@ -186,28 +183,22 @@ class _ValueReader:
     def _tag(self) -> Reads[Sighting | None]:
         """Read the tag that may come next. If none does, read at least one character."""
         cursor, end = self._cursor, self._cursor.offset
-        lead = yield from self._lead()
+        lead = yield from cursor.take(*self._leads)
+        if lead.endswith("\n"):
+            lead += yield from cursor.skip(INDENT)
         on_first_line = end == self._opening.start and not lead
         if on_first_line and not self._opening.inline:
             lead = yield from cursor.skip(INDENT)
         beginnings: tuple[str, ...] = _APART
         if not (lead or on_first_line):
             beginnings = () if self._value.in_json_string else _GLUED
-        for beginning in beginnings:
-            if (yield from cursor.sees(beginning)) and (tag := (yield from read_tag(cursor))):
-                return Sighting(end, lead, tag, on_first_line)
+        if (yield from cursor.sees(*beginnings)) and (tag := (yield from read_tag(cursor))):
+            return Sighting(end, lead, tag, on_first_line)
         if not lead:
-            cursor.index += 1
+            cursor.advance(1)
         return None
 
-    def _lead(self) -> Reads[str]:
-        """Read what may part a tag from the value."""
-        for lead in self._leads:
-            if (yield from self._cursor.take(lead)):
-                return lead if lead == " " else lead + (yield from self._cursor.skip(INDENT))
-        return ""
-
-    def _end(self, seen: Sighting) -> Ending:
+    def _end(self, seen: Sighting) -> None:
         cursor, opening = self._cursor, self._opening
         closed = opening.is_closed_by(seen.tag)
         properly = closed and opening.is_properly_closed_by(seen.tag)
@@ -216,7 +207,7 @@ class _ValueReader:
         tail = cursor.source.slice(max(opening.start, self._pair_end, seen.end - MAX_TAG), seen.end)
         if not closed and (self._needs_closer or _GARBLED_CLOSER.search(tail)):
             cursor.seek(seen.start)
-            return Ending.UNREADABLE
+            raise Unreadable(_A_TAG_AFTER_CLOSER)
         self._feed_to(seen.end)
         self._value.finish()
         self._call.stretches.append(Stretch(seen.end, Zone.VALUE_CLOSER, opening.key))
@@ -227,4 +218,3 @@ class _ValueReader:
             self._call.note("drifted_closer", seen.start, PARAMETER.close, opening.key)
         elif not seen.starts_line and not opening.inline:
             self._call.note("layout", seen.start, f"{PARAMETER.close} on a line of its own", opening.key)
-        return Ending.WHOLE

@@ -89,7 +89,7 @@ def _exact_closer(cursor: Cursor) -> Reads[int | None]:
         if mark in GLUED_OPENERS and not quotes_call:
             return None
         quotes_call = True
-        cursor.index += 1
+        cursor.advance(1)
     return None
 
 
@@ -121,7 +121,7 @@ def _later_keys(cursor: Cursor) -> Reads[set[str]]:
     """The keys that the rest of the call gives in the strict form."""
     keys = set()
     while (yield from cursor.skip_to(_OPENER_OR_END)) == _OPENER_LINE:
-        cursor.index += 1
+        cursor.advance(1)
         if tag := (yield from read_tag(cursor)):
             keys.add(tag.written or tag.name)
     return keys

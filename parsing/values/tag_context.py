@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER
@@ -21,6 +22,7 @@ _WORD = re.compile(r"[\w.-]+")
 _LABEL = re.compile(r"""(?<![\w.-])([\w.-]+)["' ]*[>=:]""")
 _MAX_DOUBLED = 4
 _MAX_PAIR = 2_000
+_NO_TAG = Tag(Kind.CHILD, closes=True, length=0)
 
 
 class Sighting(NamedTuple):
@@ -52,9 +54,13 @@ class Opening(NamedTuple):
     tag: Tag
     start: int
     """The offset of the value's first character."""
-    inline: bool
-    """It begins on its opener's line."""
-    crlf: bool
+    line_break: str
+    is_free_text: bool
+
+    @property
+    def inline(self) -> bool:
+        """Whether it begins on its opener's line."""
+        return not self.line_break
 
     @property
     def is_child(self) -> bool:
@@ -70,62 +76,111 @@ class Opening(NamedTuple):
     def is_properly_closed_by(self, tag: Tag) -> bool:
         return tag.name == self.key if self.is_child else tag.exact and tag.ends(Kind.PARAMETER)
 
+    def is_certainly_closed_by(self, seen: Sighting) -> bool:
+        """Whether a closer of the value cannot be part of a string in the strict form."""
+        in_place = seen.starts_line or self.inline or self.is_child
+        return not self.is_free_text or (self.is_properly_closed_by(seen.tag) and in_place)
 
-_NO_TAG = Tag(Kind.CHILD, closes=True, length=0)
+
+class Following(NamedTuple):
+    """A tag after a closer of the value, with the white space before it."""
+
+    gap: str = ""
+    tag: Tag = _NO_TAG
 
 
-@dataclass(slots=True)
-class TagContext:
-    """A tag in a value, and what is known of the text round it."""
+class NextLine(NamedTuple):
+    """What follows a certain closer, where that is no tag of the call."""
 
-    source: Source
+    text: str = ""
+    ends_text: bool = False
+    """The text ends here, or inside a tag."""
+    is_stub: bool = False
+    """It is an empty start of a tag, such as a lone `<`, and a tag follows it."""
+    ends_wrapper: bool = False
+    """It is an unknown closer, and `</tool_call>` follows it."""
+
+
+class AfterCallCloser(Enum):
+    """What follows a closer of the function or the call."""
+
+    WRAPPER_END = auto()
+    """The second of the two lines that end a call in the strict form."""
+    PARAMETER = auto()
+    NOTHING = auto()
+    """No words on its line, or it is `</tool_call>`, which words may follow."""
+    WORDS = auto()
+    QUOTED = auto()
+    """It does not matter: an opener inside the value is waiting for that closer, or for the one before it."""
+
+
+class TextBefore:
+    """The text of a value before a tag, and the elements that it has left open."""
+
+    def __init__(self, source: Source, start: int) -> None:
+        self.has_tag_of_format = False
+        self._source = source
+        self._start = self._counted = start
+        self._unclosed: Counter[str] = Counter()
+
+    def count_to(self, seen: Sighting) -> None:
+        if seen.start > self._counted:
+            text = self._source.slice(self._counted, seen.start)
+            self.has_tag_of_format |= _TAG_OF_FORMAT.search(text) is not None
+            for closes, name in _ELEMENT.findall(text):
+                self._unclosed[name] = max(0, self._unclosed[name] + (-1 if closes else 1))
+            self._counted = seen.start
+
+    def has_open(self, element: str) -> bool:
+        """Whether the text counted so far has opened `element` more often than it has closed it."""
+        return self._unclosed[element] > 0
+
+    def tail(self, seen: Sighting, length: int) -> str:
+        return self._source.slice(max(self._start, seen.end - length), seen.end)
+
+
+class TagContext(NamedTuple):
+    """A tag in a value, what stands before it, and as much as has been read of what follows."""
+
     call: Call
     opening: Opening
+    before: TextBefore
     seen: Sighting
-
-    # Where the tag is a parameter's opener in free text:
-    closed_on_its_line: bool = False
-
-    # Where the tag is a closer of the value:
-    matched: bool = False
-    """An opener inside the value is waiting for it."""
-    is_first: bool = False
-    """The value holds no earlier tag of the format."""
-    certain: bool = False
-    """It cannot be part of a string in the strict form."""
-    doubled: bool = False
-    """More such closers follow it."""
-    exact_closer_follows: bool = False
-    """One of those is `</parameter>` at the start of a line."""
-    doubled_on_later_line: bool = False
-    """The first of them is exact, and on a later line."""
-    next_tag: Tag = _NO_TAG
+    doubles: tuple[Following, ...] = ()
+    """More closers of the value, after one."""
+    following: Following = Following()
     """The tag after them all."""
-    gap: str = ""
-    """The white space before that tag."""
-    next_line: str = ""
-    """What follows, where that is no tag of the call."""
-    stub_follows: bool = False
-    """That is an empty start of a tag, such as a lone `<`, and a tag follows it."""
-    text_ends: bool = False
-    """The text ends after it, or inside the next tag."""
-    wrapper_ends: bool = False
-    """`next_tag` is an unknown closer, and `</tool_call>` follows it."""
-    in_quoted_function: bool = False
-    """The value has opened a function, and not closed it."""
-
-    # Where the tag, or else `next_tag`, closes the function or the call:
-    strict_call_end: bool = False
-    """It begins the two lines that end a call in the strict form."""
-    quoted_call_end: bool = False
-    """An opener inside the value is waiting for it, or for the closer before it."""
-    parameter_follows: bool = False
-    nothing_follows: bool = False
-    """No words follow it on its line, or it is `</tool_call>`, which words may follow."""
+    next_line: NextLine = NextLine()
+    after_call_closer: AfterCallCloser | None = None
+    """Where the tag, or else the following one, is such a closer."""
+    closed_on_its_line: bool = False
+    """Where the tag is a parameter's opener in free text."""
 
     @property
     def tag(self) -> Tag:
         return self.seen.tag
+
+    @property
+    def next_tag(self) -> Tag:
+        return self.following.tag
+
+    @property
+    def matched(self) -> bool:
+        """Whether an opener inside the value is waiting for this closer."""
+        return self.before.has_open(self.tag.name)
+
+    @property
+    def certain(self) -> bool:
+        return self.opening.is_certainly_closed_by(self.seen)
+
+    @property
+    def exact_closer_follows(self) -> bool:
+        """Whether one of the doubles is `</parameter>` at the start of a line."""
+        return any(tag.exact and gap.endswith("\n") for gap, tag in self.doubles)
+
+    @property
+    def doubled_on_later_line(self) -> bool:
+        return any(tag.exact and "\n" in gap for gap, tag in self.doubles[:1])
 
     @property
     def is_strict(self) -> bool:
@@ -134,17 +189,14 @@ class TagContext:
     @property
     def is_glued(self) -> bool:
         """Whether it is exact, and follows the value's text with not even a space between."""
-        if self.seen.stands_apart or not self.tag.exact:
-            return False
-        return not self.source.slice(self.seen.end - 1, self.seen.end).isspace()
+        return self.tag.exact and not (self.seen.stands_apart or self.before.tail(self.seen, 1).isspace())
 
     @property
     def closes_inner_pair(self) -> bool:
         """Whether it closes an element that its own line of the value opened, in no call that the value quotes."""
-        if not self.matched or self.in_quoted_function or self.seen.stands_apart:
+        if not self.matched or self.before.has_open(FUNCTION.name) or self.seen.stands_apart:
             return False
-        before = self.source.slice(max(self.opening.start, self.seen.end - _MAX_PAIR), self.seen.end)
-        return f"<{self.tag.name}" in before.rpartition("\n")[2]
+        return f"<{self.tag.name}" in self.before.tail(self.seen, _MAX_PAIR).rpartition("\n")[2]
 
     @property
     def opens_inner_pair(self) -> bool:
@@ -160,8 +212,7 @@ class TagContext:
 
     @property
     def follows_function_opener(self) -> bool:
-        before = self.source.slice(max(self.opening.start, self.seen.end - MAX_TAG), self.seen.end)
-        return _FUNCTION_OPENER_AT_END.search(before) is not None
+        return _FUNCTION_OPENER_AT_END.search(self.before.tail(self.seen, MAX_TAG)) is not None
 
     @property
     def strict_opener_follows(self) -> bool:
@@ -176,7 +227,7 @@ class TagContext:
     @property
     def argument_follows(self) -> bool:
         """Whether the next line gives an argument in a form that we cannot read."""
-        line = self.next_line
+        line = self.next_line.text
         keys = (_WORD if line.startswith("<") else _LABEL).findall(line)
         return line.startswith("{") or any(map(self.call.lacks, keys))
 
@@ -189,83 +240,65 @@ class TagContext:
 class ContextReader:
     """Reads the context of each tag of one value, in their order. It may leave the cursor anywhere."""
 
-    def __init__(self, cursor: Cursor, call: Call, opening: Opening, is_free_text: bool) -> None:
+    def __init__(self, cursor: Cursor, call: Call, opening: Opening) -> None:
         self._cursor = cursor
-        self._call = call
+        self._tool = call.name
         self._opening = opening
-        self._is_free_text = is_free_text
-        self._unclosed: Counter[str] = Counter()
-        self._has_tag_of_format = False
-        self._counted = opening.start
+        self._before = TextBefore(cursor.source, opening.start)
+        self._context = partial(TagContext, call, opening, self._before)
 
     def read(self, seen: Sighting) -> Reads[TagContext]:
         """The cursor is just past the tag."""
-        context = TagContext(self._cursor.source, self._call, self._opening, seen)
         if self._opening.is_closed_by(seen.tag):
-            yield from self._after_closer(context)
-        elif seen.tag.ends_call:
-            yield from self._after_call_closer(context, seen.tag, seen.starts_line)
-        elif seen.tag.exact and seen.starts_line and self._is_free_text:
-            context.closed_on_its_line = PARAMETER.close in (yield from self._cursor.ahead_to(LINE_END, _MAX_PAIR))
-        return context
+            return (yield from self._at_closer(seen))
+        if seen.tag.ends_call:
+            after = yield from self._after_call_closer(seen, seen.tag, seen.starts_line)
+            return self._context(seen, after_call_closer=after)
+        may_be_pair = seen.tag.exact and seen.starts_line and self._opening.is_free_text
+        line = (yield from self._cursor.ahead_to(LINE_END, _MAX_PAIR)) if may_be_pair else ""
+        return self._context(seen, closed_on_its_line=PARAMETER.close in line)
 
-    def _after_closer(self, context: TagContext) -> Reads[None]:
-        cursor, opening, seen = self._cursor, self._opening, context.seen
-        in_place = seen.starts_line or opening.inline or opening.is_child
-        context.certain = not self._is_free_text or (opening.is_properly_closed_by(seen.tag) and in_place)
-        context.matched = self._is_unclosed(seen.tag.name, seen.start)
-        context.is_first = not self._has_tag_of_format
-        context.in_quoted_function = self._is_unclosed(FUNCTION.name, seen.start)
-        next_start = yield from self._next_tag(context)
-        following = context.next_tag
-        if following.ends_call:
-            yield from self._after_call_closer(context, following, context.gap.endswith("\n"))
-        elif context.certain and not context.strict_opener_follows:
-            if following.closes and following is not _NO_TAG:
-                yield from cursor.skip(WHITE_SPACE)
-                context.wrapper_ends = yield from cursor.sees(CALL.close)
-            cursor.seek(next_start)
-            context.next_line = yield from cursor.ahead_to(LINE_END, MAX_TAG)
-            context.text_ends = yield from ends_in_tag(cursor)
-            context.stub_follows = yield from take_stub(cursor)
-
-    def _next_tag(self, context: TagContext) -> Reads[int]:
-        """Read past the closer's doubles. Returns the offset of what follows them."""
+    def _at_closer(self, seen: Sighting) -> Reads[TagContext]:
         cursor = self._cursor
+        self._before.count_to(seen)
         yield from cursor.skip(BRACKETS)
+        doubles: tuple[Following, ...] = ()
         for _ in range(_MAX_DOUBLED):
-            context.gap = yield from cursor.skip(WHITE_SPACE)
-            start = cursor.offset
-            tag = context.next_tag = (yield from read_tag(cursor, self._call.name)) or _NO_TAG
-            if tag is _NO_TAG or not (tag.closes and (self._opening.is_closed_by(tag) or tag.wraps_arguments)):
+            gap = yield from cursor.skip(WHITE_SPACE)
+            tag = (yield from read_tag(cursor, self._tool)) or _NO_TAG
+            following = Following(gap, tag)
+            if not (tag.closes and (self._opening.is_closed_by(tag) or tag.wraps_arguments)) or tag is _NO_TAG:
                 break
-            if not context.doubled:
-                context.doubled_on_later_line = tag.exact and "\n" in context.gap
-            context.doubled = True
-            context.exact_closer_follows |= tag.exact and context.gap.endswith("\n")
-        return start
+            doubles += (following,)
+        if tag.ends_call:
+            after = yield from self._after_call_closer(seen, tag, gap.endswith("\n"))
+            return self._context(seen, doubles, following, after_call_closer=after)
+        if (tag.exact and tag.opens(Kind.PARAMETER)) or not self._opening.is_certainly_closed_by(seen):
+            return self._context(seen, doubles, following)
+        return self._context(seen, doubles, following, (yield from self._next_line(tag)))
 
-    def _after_call_closer(self, context: TagContext, closer: Tag, starts_line: bool) -> Reads[None]:
-        cursor = self._cursor
-        if closer.kind is Kind.FUNCTION and closer.exact and starts_line:
-            for line_break in ("\n", "\r\n") if self._opening.crlf else ("\n",):
-                if (yield from cursor.sees(line_break + CALL.close)):
-                    context.strict_call_end = True
-                    return
-        context.quoted_call_end = context.matched or self._is_unclosed(closer.name, context.seen.start)
-        if closer.kind is Kind.FUNCTION and not context.quoted_call_end:
-            for lead in ("", "\n"):
-                context.parameter_follows |= yield from cursor.sees(lead + PARAMETER.open)
+    def _next_line(self, tag: Tag) -> Reads[NextLine]:
+        """The cursor is just past `tag`, which begins the line."""
+        cursor, start = self._cursor, self._cursor.offset - tag.length
+        ends_wrapper = False
+        if tag.closes and tag is not _NO_TAG:
+            yield from cursor.skip(WHITE_SPACE)
+            ends_wrapper = bool((yield from cursor.sees(CALL.close)))
+        cursor.seek(start)
+        text = yield from cursor.ahead_to(LINE_END, MAX_TAG)
+        return NextLine(text, (yield from ends_in_tag(cursor)), (yield from take_stub(cursor)), ends_wrapper)
+
+    def _after_call_closer(self, seen: Sighting, closer: Tag, starts_line: bool) -> Reads[AfterCallCloser]:
+        cursor, is_function = self._cursor, closer.kind is Kind.FUNCTION
+        wrapper_ends = (f"\n{CALL.close}", (self._opening.line_break or "\n") + CALL.close)
+        if is_function and closer.exact and starts_line and (yield from cursor.sees(*wrapper_ends)):
+            return AfterCallCloser.WRAPPER_END
+        self._before.count_to(seen)
+        is_quoted = self._before.has_open(seen.tag.name) or self._before.has_open(closer.name)
+        if is_function and not is_quoted and (yield from cursor.sees(PARAMETER.open, f"\n{PARAMETER.open}")):
+            return AfterCallCloser.PARAMETER
         yield from cursor.skip(INDENT)
         ends_line = (yield from cursor.peek()) in ("", "\r", "\n", "<")
-        context.nothing_follows = ends_line or (closer.exact and closer.kind is Kind.CALL)
-
-    def _is_unclosed(self, element: str, offset: int) -> bool:
-        """Whether the value so far has opened `element` more often than it has closed it."""
-        if offset > self._counted:
-            text = self._cursor.source.slice(self._counted, offset)
-            self._has_tag_of_format |= _TAG_OF_FORMAT.search(text) is not None
-            for closes, name in _ELEMENT.findall(text):
-                self._unclosed[name] = max(0, self._unclosed[name] + (-1 if closes else 1))
-            self._counted = offset
-        return self._unclosed[element] > 0
+        if is_quoted:
+            return AfterCallCloser.QUOTED
+        return AfterCallCloser.NOTHING if ends_line or (closer.exact and not is_function) else AfterCallCloser.WORDS

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from hermes_xml.grammar.schema.keywords import covered, type_of
-from hermes_xml.grammar.schema.shapes import ANY, Array, Constant, Number, Object, Shape, String
+from hermes_xml.grammar.schema.shapes import ANY, Array, Constant, Number, Object, Shape, String, options_of
 from hermes_xml.parsing.call import Call
-from hermes_xml.parsing.loose_json import LooseJson, escape_text, loads, read_whole
+from hermes_xml.parsing.loose_json import LooseJson, escape_text, json_string, loads, strict_json
 from hermes_xml.parsing.value_repairs import repaired_container, with_enum_case
 
 _PYTHON_SCALARS = ("True", "False", "None")
@@ -32,7 +32,7 @@ class _Accepted:
 
 def _accepted(shapes: list[Shape]) -> _Accepted:
     accepted = _Accepted()
-    for option in [option for shape in shapes for option in shape.options] or ANY.options:
+    for option in options_of(shapes) or ANY.options:
         match option:
             case String():
                 accepted.any_string = True
@@ -109,7 +109,7 @@ class Value:
     def finish(self) -> None:
         call, key = self._call, self._key
         raw = "".join(self._raw)
-        as_string = f'"{escape_text(raw)}"'
+        as_string = json_string(raw)
         if self._is_string:
             call.write('"')
             call.record(key, as_string)
@@ -125,11 +125,8 @@ class Value:
 
     def _parsed(self) -> str | None:
         """The text as strict JSON, if it is one value and nothing else."""
-        reader = self._json
-        if not reader.failed:
-            reader.end_word()
-        is_whole = reader.done and not reader.failed and not self._trailing
-        return "".join(reader.pieces) if is_whole else None
+        parsed = self._json.finish()
+        return None if self._trailing else parsed
 
     def _put(self, value: str) -> None:
         call, reader = self._call, self._json
@@ -188,16 +185,15 @@ class Value:
 
     def _member(self, word: str) -> str | None:
         """The word as JSON, if it is an enum's member but for its letter case."""
-        written = f'"{escape_text(word)}"'
+        written = json_string(word)
         member = with_enum_case(written, self._call.shapes_of(self._key))
         return written if loads(member) in self._accepted.strings else None
 
     def _unquoted(self, text: str) -> str | None:
         """A number or a boolean that stood in quotes, where the key takes no string: `"5"`."""
-        reader = read_whole(text)
-        if reader is None or reader.repaired or not self._accepted.takes_no_string:
+        value = text.strip()
+        if strict_json(text) != value or not self._accepted.takes_no_string:
             return None
-        value = "".join(reader.pieces)
         return value if type_of(loads(value)) in self._accepted.types - {"null"} else None
 
     def _note_if(self, loose: bool) -> None:
