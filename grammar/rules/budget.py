@@ -5,12 +5,11 @@ costliest tools are the ones left relaxed.
 """
 
 import heapq
-import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from hermes_xml.grammar.rules.functions import Function, FunctionWriter, Step
+from hermes_xml.grammar.rules.functions import Function, Functions, FunctionWriter, Step
 from hermes_xml.grammar.rules.key_orders import MAX_REQUIRED, MAX_TRACKED
 from hermes_xml.grammar.rules.rule_book import Rules, TooCostly
 from hermes_xml.grammar.rules.schema_location import OVER_BUDGET, Relaxed
@@ -42,13 +41,6 @@ _LOSSES = {
 }
 
 
-class Affordable(NamedTuple):
-    """What the budget allows."""
-
-    functions: list[Function]
-    open_names: bool
-
-
 class _StepUp(NamedTuple):
     likely_cost: int
     position: int
@@ -60,7 +52,7 @@ def limit_beside(strict_cost: int) -> int:
     return max(COST_LIMIT, strict_cost + _LEAST_BESIDE_STRICT)
 
 
-def within_budget(writer: FunctionWriter, wanted: Mapping[Signature, Step], open_names: bool) -> Affordable:
+def within_budget(writer: FunctionWriter, wanted: Mapping[Signature, Step], open_names: bool) -> Functions:
     """A function for each tool, at the step that is wanted or a lower one."""
     relaxable = [tool for tool in wanted if not tool.strict]
     names_cost = sum(_name_cost(tool.name, open_names=False) for tool in relaxable)
@@ -74,7 +66,9 @@ def within_budget(writer: FunctionWriter, wanted: Mapping[Signature, Step], open
         bill.add(writer.write(tool, Step.MARKUP))
     _step_up(writer, bill, limit, {tool: wanted[tool] for tool in relaxable})
     functions = [_reported(bill.functions[tool.name], tool, step, names_opened) for tool, step in wanted.items()]
-    return Affordable(functions, open_names or names_opened)
+    joined = writer.join(functions, open_names or names_opened)
+    used = {"function", *writer.rules.used_by([*joined.choices.values(), *joined.unfinished])}
+    return joined._replace(rules={name: body for name, body in joined.rules.items() if name in used})
 
 
 def _step_up(writer: FunctionWriter, bill: "_Bill", limit: int, wanted: Mapping[Signature, Step]) -> None:
@@ -88,14 +82,12 @@ def _step_up(writer: FunctionWriter, bill: "_Bill", limit: int, wanted: Mapping[
     while queue and queue[0].likely_cost <= limit - bill.total and rules.total_cost < most_written:
         likely_cost, position, step = heapq.heappop(queue)
         tool, written = tools[position], rules.total_cost
-        rules.limit = written + 2 * likely_cost
         try:
-            function = writer.write(tool, step)
+            with rules.limited_to(written + 2 * likely_cost):
+                function = writer.write(tool, step)
         except TooCostly as error:  # it costs more than it seemed to, so others go first
             heapq.heappush(queue, _StepUp(error.total_cost - written, position, step))
             continue
-        finally:
-            rules.limit = math.inf
         if bill.exchange(function, limit) and step < wanted[tool]:
             higher = Step(step + 1)
             heapq.heappush(queue, _StepUp(_likely_cost(tool, higher), position, higher))

@@ -54,12 +54,16 @@ class Function(NamedTuple):
     """The rule for undeclared tools, where there is one, would do for it."""
 
 
-class Choices(NamedTuple):
-    """The choices for a whole function, and for one that the reasoning gives up."""
+class Functions(NamedTuple):
+    """The tools that a turn may call, each from its name to its last parameter."""
 
-    whole: dict[str | None, str]
-    """By the tool's name. None stands for any undeclared one."""
+    rules: dict[str, str]
+    """`function`, and the rules that it is made of."""
+    choices: dict[str | None, str]
+    """The choices of `function`, by the tool's name. None stands for any undeclared one."""
     unfinished: list[str]
+    """The starts of a function that end just after a string's opener, where the reasoning may give a call up."""
+    relaxed: tuple[Relaxed, ...]
 
 
 class FunctionWriter:
@@ -69,7 +73,6 @@ class FunctionWriter:
         self, counts_characters: bool, with_unfinished: bool, strict_keys: int, key_sets: int = KEY_SETS
     ) -> None:
         self.rules = Rules()
-        self.strict_keys = strict_keys
         self._with_unfinished = with_unfinished
         orders = KeyOrders(self.rules, key_sets, strict_keys)
         self._free = FreeParameters(self.rules, orders)
@@ -82,31 +85,33 @@ class FunctionWriter:
         if step >= Step.TYPES:
             parameters = self._typed.of(signature, location)
             unfinished = self._typed.unfinished(signature, location) if self._with_unfinished else []
-            return Function(
-                signature.name, step, parameters, unfinished, tuple(location.relaxed), like_undeclared=False
-            )
-        parameters = (
-            self._free.bare(signature) if step is Step.MARKUP else self._free.with_required(signature, location)
-        )
-        unfinished = [self._free.unfinished(signature)] if self._with_unfinished else []
-        like_undeclared = parameters == self._free.bare() and TOOL_NAMES.spells(signature.name)
+            like_undeclared = False
+        else:
+            free = self._free
+            parameters = free.bare(signature) if step is Step.MARKUP else free.with_required(signature, location)
+            unfinished = [free.unfinished(signature)] if self._with_unfinished else []
+            like_undeclared = parameters == free.bare() and TOOL_NAMES.spells(signature.name)
         return Function(signature.name, step, parameters, unfinished, tuple(location.relaxed), like_undeclared)
 
-    def join(self, functions: list[Function], open_names: bool) -> Choices:
+    def join(self, functions: list[Function], open_names: bool) -> Functions:
         """Each function with its name. With `open_names`, any other name too, with any parameters."""
+        relaxed = tuple(item for function in functions for item in function.relaxed)
         if open_names:
             functions = [function for function in functions if not function.like_undeclared]
-        choices = Choices({}, [])
+        choices: dict[str | None, str] = {}
+        unfinished: list[str] = []
         for function in functions:
-            name = self.rules.shared("name", literal(function.name + NAME_END))
-            choices.whole[function.name] = f"{name} {function.parameters}"
-            choices.unfinished.extend(f"{name} {start}" for start in function.unfinished)
+            name = self.rules.in_tag("name", function.name)
+            choices[function.name] = f"{name} {function.parameters}"
+            unfinished.extend(f"{name} {start}" for start in function.unfinished)
         if open_names:
             name = other_word(self.rules, (function.name for function in functions), TOOL_NAMES)
-            choices.whole[None] = f"{name} {self._free.bare()}"
+            choices[None] = f"{name} {self._free.bare()}"
             if self._with_unfinished:
-                choices.unfinished.append(f"{name} {self._free.unfinished()}")
-        return choices
+                unfinished.append(f"{name} {self._free.unfinished()}")
+        return Functions(
+            {"function": "\n    | ".join(choices.values())} | self.rules.bodies, choices, unfinished, relaxed
+        )
 
 
 def _key_characters(but: str) -> Ranges:
@@ -126,7 +131,7 @@ class FreeParameters:
 
     def bare(self, signature: Signature | None = None) -> str:
         """A rule for any parameters at all."""
-        return self._any_number(f"{self._any_key(signature)} value")
+        return self._rules.add("parameters", f"(parameter_open {self._any_key(signature)} value)*")
 
     def with_required(self, signature: Signature, location: SchemaLocation) -> str:
         """A rule for any parameters, among which stand the required keys of one of the tool's forms."""
@@ -173,11 +178,8 @@ class FreeParameters:
         self._rules.define(rest, [f"{inner} {rest}", f"{last} {literal(NAME_END)}"])
         return self._rules.repeating("phrase", one_of(_PLAIN_KEYS.characters), f"{mark} {rest}")
 
-    def _any_number(self, member: str) -> str:
-        return self._rules.add("parameters", f"(parameter_open {member})*")
-
     def _key(self, key: str) -> str:
-        return self._rules.shared("key", literal(key + NAME_END))
+        return self._rules.in_tag("key", key)
 
     def _any_key(self, signature: Signature | None) -> str:
         odd_keys = _odd_keys(signature) if signature else []

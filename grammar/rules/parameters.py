@@ -5,16 +5,16 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hermes_xml.grammar.format.markup import is_encodable, why_unwritable
-from hermes_xml.grammar.format.tags import NAME_END, PARAMETER
+from hermes_xml.grammar.format.tags import PARAMETER
 from hermes_xml.grammar.rules import number_bounds
 from hermes_xml.grammar.rules.key_orders import KeyOrders, Members
 from hermes_xml.grammar.rules.lark_text import EMPTY, QUOTE, join, literal, times
-from hermes_xml.grammar.rules.pattern_automata import Unsupported
 from hermes_xml.grammar.rules.patterns import Patterns
 from hermes_xml.grammar.rules.rule_book import Rules
 from hermes_xml.grammar.rules.schema_location import SchemaLocation
 from hermes_xml.grammar.rules.strings import Strings
 from hermes_xml.grammar.rules.undeclared_words import JSON_KEYS, TAG_KEYS, Alphabet, other_word
+from hermes_xml.grammar.schema.regexes import Unsupported
 from hermes_xml.grammar.schema.shapes import ANY, Array, Constant, Number, Object, Option, Shape, String, possible
 from hermes_xml.grammar.schema.signature import Signature
 
@@ -26,16 +26,21 @@ MAX_ENUM_CHARS = 100_000
 
 
 class TypedParameters:
-    """Writes the parameters of one request's tools, which share their rules and allowances."""
+    """Writes the parameters of one request's tools, which share their rules and allowances.
+
+    A parameter's own string is raw, and any other value is JSON.
+    """
 
     def __init__(self, rules: Rules, orders: KeyOrders, counts_characters: bool) -> None:
         self._rules = rules
         self._patterns = Patterns(rules)
         self._strings = Strings(rules, self._patterns, counts_characters)
         self._orders = orders
-        self._json = JsonValues(rules, self._patterns, self._strings, orders)
         self._declared: dict[Object, dict[str, str]] = {}
         self._long_enums: dict[Shape, str] = {}
+        self._json_rules: dict[Shape, str] = {}
+        self._containers: list[tuple[str, list[Option], SchemaLocation]] = []
+        """Arrays and objects that have a name, and no body yet."""
 
     def of(self, signature: Signature, location: SchemaLocation) -> str:
         """A rule for all the parameters of one call."""
@@ -43,10 +48,12 @@ class TypedParameters:
             location.report(*note)
         if signature.dangling:
             location.report("$ref", f"{min(signature.dangling)[:80]!r} is not in the schema")
-        self._json.begin()
-        self._long_enums.clear()
+        # The last tool may have been given up with rules still unwritten.
+        self._long_enums, self._json_rules, self._containers = {}, {}, []
         orders = [order for form in signature.forms for order in self._orders_of(signature, form, location)]
-        self._json.finish()
+        while self._containers:
+            name, options, place = self._containers.pop()
+            self._rules.define(name, self._json_choices(options, place))
         choices = (EMPTY if order == EMPTY else f"parameter_open {order}" for order in orders)
         return self._rules.add("parameters", *choices)
 
@@ -56,7 +63,7 @@ class TypedParameters:
         for form in signature.forms:
             declared = self._declared[form]
             strings = {
-                key: self._key(key)
+                key: self._rules.in_tag("key", key)
                 for key in declared
                 if any(isinstance(option, String) for option in form.properties[key].options)
             }
@@ -64,26 +71,23 @@ class TypedParameters:
                 rules.append(self._orders.unfinished(form, Members(declared, [], "parameter_open"), strings, location))
         return rules
 
-    def _key(self, key: str) -> str:
-        return self._rules.shared("key", literal(key + NAME_END))
-
     def _orders_of(self, signature: Signature, form: Object, location: SchemaLocation) -> list[str]:
         declared = self._declared[form] = {}
         others = []
-        for key, shape in usable_properties(form).items():
+        for key, shape in _usable_properties(form).items():
             if reason := why_unwritable(key):
                 location.key(key).report("properties", f"the key cannot be written: {reason}")
                 continue
             values = [self._value(shape, location.key(key))]
             if spellings := signature.absent_spellings(key):
                 if _bears_on_others(key, form, location):
-                    others.append(f"{self._key(key)} {self._absent(spellings)}")
+                    others.append(f"{self._rules.in_tag('key', key)} {self._absent(spellings)}")
                 else:
                     values.append(self._absent(spellings))
-            declared[key] = join(self._key(key), self._rules.either("optional", *values))
+            declared[key] = join(self._rules.in_tag("key", key), self._rules.either("optional", *values))
         others += [
             f"{key} {self._value(shape, location.other_key())}"
-            for key, shape in other_keys(self._rules, self._patterns, form, TAG_KEYS, location)
+            for key, shape in self._other_keys(form, TAG_KEYS, location)
         ]
         return self._orders.choices(form, Members(declared, others, "parameter_open"), location)
 
@@ -103,7 +107,7 @@ class TypedParameters:
         return self._long_enums[shape]
 
     def _new_value(self, shape: Shape, location: SchemaLocation) -> str:
-        options = usable_options(shape, location)
+        options = _usable_options(shape, location)
         choices = [self._strings.raw(option, location) for option in options if isinstance(option, String)]
         if "value" in choices:
             if any(_has_limits(option, location) for option in options):
@@ -114,8 +118,110 @@ class TypedParameters:
                 choices += [join(literal(text), "value_close") for text in _raw_spellings(option)]
         as_json: list[Option] = [option for option in options if not isinstance(option, String | Constant)]
         if as_json:
-            choices.append(f"{self._json.any_of(as_json, location)} value_close")
+            choices.append(f"{self._json_any_of(as_json, location)} value_close")
         return self._rules.add("value", *choices) if choices else "value"
+
+    def _json_any_of(self, options: list[Option], location: SchemaLocation) -> str:
+        if not any(isinstance(option, Array | Object) for option in options):
+            return self._rules.either("scalar", *self._json_choices(options, location))
+        # Containers wait their turn, since references can nest deeper than Python's stack.
+        name = self._rules.reserve("container")
+        self._containers.append((name, options, location))
+        return name
+
+    def _json_value(self, shape: Shape, location: SchemaLocation) -> str:
+        if shape.free:
+            return "json"
+        if shape not in self._json_rules:
+            self._json_rules[shape] = self._json_any_of(_usable_options(shape, location), location)
+        return self._json_rules[shape]
+
+    def _json_choices(self, options: list[Option], location: SchemaLocation) -> list[str]:
+        choices: list[str] = []
+        for option in options:
+            match option:
+                case Constant():
+                    choices += map(literal, _json_spellings(option.value))
+                case Number():
+                    choices.append(self._number(option, location))
+                case String():
+                    choices.append(self._strings.quoted(option, location))
+                case Array():
+                    choices += self._array(option, location)
+                case Object():
+                    choices += self._object(option, location)
+        return choices
+
+    def _number(self, number: Number, location: SchemaLocation) -> str:
+        number = _enforced_bounds(number, location)
+        if number.low or number.high:
+            if spellings := number_bounds.spellings(number):
+                return self._rules.shared("number", *(f"/{spelling}/" for spelling in spellings))
+            location.report("minimum", "no number is within the bounds, so any is allowed")
+        return "json_integer" if number.integer else "json_number"
+
+    def _array(self, array: Array, location: SchemaLocation) -> list[str]:
+        low, high = _enforced_counts(array, location)
+        if high == 0:
+            return ["empty_array"]
+        inner = location.item()
+        listed = [self._json_value(shape, inner) for shape in (array.prefix or (array.items,))[:high]]
+        rest = EMPTY
+        if high is None or high > len(listed):
+            item = self._rules.add("item", f"comma {self._json_value(array.items, inner)}")
+            most = None if high is None else high - len(listed)
+            rest = item + times(max(0, low - len(listed)), most)
+        for position in reversed(range(1, len(listed))):
+            choices = [join("comma", listed[position], rest)]
+            if position >= low:
+                choices.append(EMPTY)
+            rest = self._rules.add("items", *choices)
+        filled = join("array_open", listed[0], rest, "array_close")
+        return [filled] if low else [filled, "empty_array"]
+
+    def _object(self, form: Object, location: SchemaLocation) -> list[str]:
+        declared = {}
+        for key, shape in _usable_properties(form).items():
+            name = self._rules.shared("key", *map(literal, _json_spellings(key)))
+            declared[key] = f"{name} colon {self._json_value(shape, location.key(key))}"
+        others = [
+            f"{literal(QUOTE)} {key} colon {self._json_value(shape, location.other_key())}"
+            for key, shape in self._other_keys(form, JSON_KEYS, location)
+        ]
+        orders = self._orders.choices(form, Members(declared, others, "comma"), location)
+        choices = []
+        if filled := [order for order in orders if order != EMPTY]:
+            choices.append(join("object_open", self._rules.add("members", *filled), "object_close"))
+        if EMPTY in orders:
+            choices.append("empty_object")
+        return choices
+
+    def _other_keys(self, form: Object, alphabet: Alphabet, location: SchemaLocation) -> list[tuple[str, Shape]]:
+        """A rule for each kind of undeclared key and its end, with the shape of its value."""
+
+        def any_undeclared() -> str:
+            if alphabet.rest and not form.properties:
+                return alphabet.rest
+            return other_word(self._rules, form.properties, alphabet)
+
+        kinds = []
+        if form.additional and form.additional.options:
+            key = any_undeclared()
+            if location.enforces_bounds and form.key_pattern is not None and not form.properties:
+                with suppress(Unsupported):
+                    key = self._patterns.matching((form.key_pattern,), alphabet.end)
+            kinds.append((key, form.additional))
+        if form.patterns and (kinds or len(form.patterns) > 1 or form.properties):
+            location.report("patternProperties", "a key that fits several schemas may follow any of them")
+        for pattern, shape in form.patterns:
+            if not shape.options:
+                continue
+            try:
+                kinds.append((self._patterns.matching((pattern,), alphabet.end), shape))
+            except Unsupported as error:
+                location.report("patternProperties", str(error))
+                kinds.append((any_undeclared(), shape))
+        return kinds
 
 
 def _bears_on_others(key: str, form: Object, location: SchemaLocation) -> bool:
@@ -143,107 +249,10 @@ def _raw_spellings(constant: Constant) -> list[str]:
     if isinstance(value, str):
         return [value] if is_encodable(value) else []
     # Qwen3.5's template writes True, False and None.
-    return [*json_spellings(value), str(value)]
+    return [*_json_spellings(value), str(value)]
 
 
-class JsonValues:
-    """Writes the JSON values of one request. An array or object gets its name at once, and its body in `finish`."""
-
-    def __init__(self, rules: Rules, patterns: Patterns, strings: Strings, orders: KeyOrders) -> None:
-        self._rules = rules
-        self._patterns = patterns
-        self._strings = strings
-        self._orders = orders
-        self._names: dict[Shape, str] = {}
-        self._waiting: list[tuple[str, list[Option], SchemaLocation]] = []
-
-    def begin(self) -> None:
-        """Start on a tool. The last one may have been given up with rules still unwritten."""
-        self._names.clear()
-        self._waiting.clear()
-
-    def any_of(self, options: list[Option], location: SchemaLocation) -> str:
-        if not any(isinstance(option, Array | Object) for option in options):
-            return self._rules.either("scalar", *self._choices(options, location))
-        # Containers wait their turn, since references can nest deeper than Python's stack.
-        name = self._rules.reserve("container")
-        self._waiting.append((name, options, location))
-        return name
-
-    def finish(self) -> None:
-        while self._waiting:
-            name, options, location = self._waiting.pop()
-            self._rules.define(name, self._choices(options, location))
-
-    def _value(self, shape: Shape, location: SchemaLocation) -> str:
-        if shape.free:
-            return "json"
-        if shape not in self._names:
-            self._names[shape] = self.any_of(usable_options(shape, location), location)
-        return self._names[shape]
-
-    def _choices(self, options: list[Option], location: SchemaLocation) -> list[str]:
-        choices: list[str] = []
-        for option in options:
-            match option:
-                case Constant():
-                    choices += map(literal, json_spellings(option.value))
-                case Number():
-                    choices.append(self._number(option, location))
-                case String():
-                    choices.append(self._strings.quoted(option, location))
-                case Array():
-                    choices += self._array(option, location)
-                case Object():
-                    choices += self._object(option, location)
-        return choices
-
-    def _number(self, number: Number, location: SchemaLocation) -> str:
-        number = _enforced_bounds(number, location)
-        if number.low or number.high:
-            if spellings := number_bounds.spellings(number):
-                return self._rules.shared("number", *(f"/{spelling}/" for spelling in spellings))
-            location.report("minimum", "no number is within the bounds, so any is allowed")
-        return "json_integer" if number.integer else "json_number"
-
-    def _array(self, array: Array, location: SchemaLocation) -> list[str]:
-        low, high = _enforced_counts(array, location)
-        if high == 0:
-            return ["empty_array"]
-        inner = location.item()
-        listed = [self._value(shape, inner) for shape in (array.prefix or (array.items,))[:high]]
-        rest = EMPTY
-        if high is None or high > len(listed):
-            item = self._rules.add("item", f"comma {self._value(array.items, inner)}")
-            most = None if high is None else high - len(listed)
-            rest = item + times(max(0, low - len(listed)), most)
-        for position in reversed(range(1, len(listed))):
-            choices = [join("comma", listed[position], rest)]
-            if position >= low:
-                choices.append(EMPTY)
-            rest = self._rules.add("items", *choices)
-        filled = join("array_open", listed[0], rest, "array_close")
-        return [filled] if low else [filled, "empty_array"]
-
-    def _object(self, form: Object, location: SchemaLocation) -> list[str]:
-        declared = {}
-        for key, shape in usable_properties(form).items():
-            name = self._rules.shared("key", *map(literal, json_spellings(key)))
-            declared[key] = f"{name} colon {self._value(shape, location.key(key))}"
-        others = [
-            f"{literal(QUOTE)} {key} colon {self._value(shape, location.other_key())}"
-            for key, shape in other_keys(self._rules, self._patterns, form, JSON_KEYS, location)
-        ]
-        orders = self._orders.choices(form, Members(declared, others, "comma"), location)
-        choices = []
-        if filled := [order for order in orders if order != EMPTY]:
-            choices.append(join("object_open", self._rules.add("members", *filled), "object_close"))
-        if EMPTY in orders:
-            choices.append("empty_object")
-        return choices
-
-
-def json_spellings(value: bool | int | float | str | None) -> list[str]:
+def _json_spellings(value: bool | int | float | str | None) -> list[str]:
     """A scalar as JSON writers spell it: `"é"` and `"\\u00e9"`, or `5.0` and `5`."""
     spellings = [json.dumps(value)]
     if isinstance(value, str) and is_encodable(value):
@@ -284,7 +293,7 @@ def _enforced_counts(array: Array, location: SchemaLocation) -> tuple[int, int |
     return low, high
 
 
-def usable_options(shape: Shape, location: SchemaLocation) -> list[Option]:
+def _usable_options(shape: Shape, location: SchemaLocation) -> list[Option]:
     """The shape's options, made wider where the mask would have no way on, or too many."""
     for note in shape.reading.notes:
         location.report(*note)
@@ -299,7 +308,7 @@ def usable_options(shape: Shape, location: SchemaLocation) -> list[Option]:
     return options
 
 
-def usable_properties(form: Object) -> dict[str, Shape]:
+def _usable_properties(form: Object) -> dict[str, Shape]:
     """The keys without those optional ones that can have no value."""
     return {key: shape for key, shape in form.properties.items() if shape.options or key in form.required}
 
@@ -313,33 +322,3 @@ def _whole_type(option: Option) -> Option:
         case Constant():
             return Number(integer=False)
     return option
-
-
-def other_keys(
-    rules: Rules, patterns: Patterns, form: Object, alphabet: Alphabet, location: SchemaLocation
-) -> list[tuple[str, Shape]]:
-    """A rule for each kind of undeclared key and its end, with the shape of its value."""
-
-    def any_undeclared() -> str:
-        if alphabet.rest and not form.properties:
-            return alphabet.rest
-        return other_word(rules, form.properties, alphabet)
-
-    kinds = []
-    if form.additional and form.additional.options:
-        key = any_undeclared()
-        if location.enforces_bounds and form.key_pattern is not None and not form.properties:
-            with suppress(Unsupported):
-                key = patterns.matching((form.key_pattern,), alphabet.end)
-        kinds.append((key, form.additional))
-    if form.patterns and (kinds or len(form.patterns) > 1 or form.properties):
-        location.report("patternProperties", "a key that fits several schemas may follow any of them")
-    for pattern, shape in form.patterns:
-        if not shape.options:
-            continue
-        try:
-            kinds.append((patterns.matching((pattern,), alphabet.end), shape))
-        except Unsupported as error:
-            location.report("patternProperties", str(error))
-            kinds.append((any_undeclared(), shape))
-    return kinds

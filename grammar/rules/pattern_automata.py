@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from hermes_xml.grammar.rules.lark_text import LAST_CODE_POINT, Ranges, invert, merge
-from hermes_xml.grammar.schema.regexes import for_python, has_surrogates
+from hermes_xml.grammar.schema.regexes import Unsupported, for_python, has_surrogates
 
 _regex_syntax: Any = importlib.import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
 
@@ -27,10 +27,6 @@ EVERYTHING: Ranges = ((0, LAST_CODE_POINT),)
 
 Move = tuple[Ranges, int]
 """Some characters, and the number of the state that they lead to."""
-
-
-class Unsupported(Exception):
-    """The message says why the pattern cannot be enforced."""
 
 
 class Limits(NamedTuple):

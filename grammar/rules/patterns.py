@@ -19,19 +19,11 @@ from hermes_xml.grammar.rules.lark_text import (
     ranges_of,
     subtract,
 )
-from hermes_xml.grammar.rules.pattern_automata import (
-    EVERYTHING,
-    USUAL_LIMITS,
-    Attempt,
-    Limits,
-    Move,
-    State,
-    Unsupported,
-    attempt,
-)
+from hermes_xml.grammar.rules.pattern_automata import EVERYTHING, USUAL_LIMITS, Attempt, Limits, Move, State, attempt
 from hermes_xml.grammar.rules.rule_book import Rules
+from hermes_xml.grammar.schema.regexes import Unsupported
 from hermes_xml.grammar.schema.shapes import TextGrammar
-from hermes_xml.grammar.schema.text_grammars import MAX_PATTERN_LENGTH, NoPattern, as_pattern
+from hermes_xml.grammar.schema.text_grammars import MAX_PATTERN_LENGTH, as_pattern
 
 _MAX_PATTERNS = 128
 _STEPS_FOR_ALL = 2_000_000
@@ -86,10 +78,7 @@ class Patterns:
         if grammar not in self._grammars and len(self._grammars) >= _MAX_GRAMMARS:
             raise Unsupported(f"the tools have more than {_MAX_GRAMMARS} grammars")
         self._grammars.add(grammar)
-        try:
-            return self.matching((as_pattern(grammar),), end, limits=_GRAMMAR_LIMITS)
-        except NoPattern as error:
-            raise Unsupported(str(error)) from None
+        return self.matching((as_pattern(grammar),), end, limits=_GRAMMAR_LIMITS)
 
     def _states(self, *arguments: Any) -> tuple[State, ...]:
         if arguments not in self._attempts:

@@ -1,7 +1,6 @@
 """Derive one request's rules from hermes_xml.lark, its tools and its turn."""
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -10,11 +9,10 @@ from hermes_xml.grammar.format.lark_files import load
 from hermes_xml.grammar.format.tags import NAME_END
 from hermes_xml.grammar.format.turn import Turn
 from hermes_xml.grammar.rules.budget import COST_LIMIT, SPARE_KEY_SETS, STRICT_KEYS, limit_beside, within_budget
-from hermes_xml.grammar.rules.functions import STEP_OF_LEVEL, Choices, Function, FunctionWriter, Step
+from hermes_xml.grammar.rules.functions import STEP_OF_LEVEL, Functions, FunctionWriter, Step
 from hermes_xml.grammar.rules.key_orders import MAX_REQUIRED
 from hermes_xml.grammar.rules.lark_text import literal
 from hermes_xml.grammar.rules.rule_book import TooCostly
-from hermes_xml.grammar.rules.schema_location import Relaxed
 from hermes_xml.grammar.rules.turn_rules import turn_rules
 from hermes_xml.grammar.rules.undeclared_words import TAG_KEYS, other_word
 from hermes_xml.grammar.schema.signature import Signature
@@ -26,16 +24,6 @@ _REPLACED = frozenset({"start", "function", "prose", "parameter", "NAME", "KEY"}
 
 # With no budget, the sets of keys must still fit in memory.
 _MAX_UNBUDGETED_STRICT = 10 * COST_LIMIT
-
-
-class Functions(NamedTuple):
-    rules: dict[str, str]
-    """`function`, and the rules that it is made of."""
-    choices: dict[str | None, str]
-    """The choices of `function`, by the tool's name. None stands for any undeclared one."""
-    unfinished: list[str]
-    """The starts of a function that end just after a string's opener, where the reasoning may give a call up."""
-    relaxed: tuple[Relaxed, ...]
 
 
 class RequestRules(NamedTuple):
@@ -67,7 +55,7 @@ def request_rules(
     """
     if turn.level == "off":
         raise ValueError("there is no grammar at the level 'off'")
-    functions = function_rules(toolset, turn, counts_characters, cost_limit)
+    functions = _function_rules(toolset, turn, counts_characters, cost_limit)
     own = turn_rules(turn, formatted_answer, functions.unfinished)
     fixed = {name: body for name, body in load("hermes_xml.lark", "mask.lark").items() if name not in _REPLACED}
     if turn.markup_only:
@@ -76,8 +64,8 @@ def request_rules(
     return RequestRules(own, fixed, functions, load("json.lark"))
 
 
-def function_rules(toolset: Toolset, turn: Turn, counts_characters: bool, cost_limit: bool = True) -> Functions:
-    """With `cost_limit`, tools that would take too long to compile are relaxed, unless they are strict or named."""
+def _function_rules(toolset: Toolset, turn: Turn, counts_characters: bool, cost_limit: bool) -> Functions:
+    """A strict or named tool is never relaxed."""
     if turn.markup_only:
         return _markup_rules(toolset, turn, counts_characters)
     step = STEP_OF_LEVEL[turn.level]
@@ -85,21 +73,17 @@ def function_rules(toolset: Toolset, turn: Turn, counts_characters: bool, cost_l
     all_strict = all(tool.strict for tool in wanted)
     open_names = turn.level != "schema" and not turn.must_call and not all_strict
     new_writer = partial(FunctionWriter, counts_characters, turn.reasoning != "closed")
-    strict_tools = [tool for tool in wanted if tool.strict]
-    writer, written = _write_strict(new_writer, strict_tools, COST_LIMIT if cost_limit else _MAX_UNBUDGETED_STRICT)
+    strict_limit = COST_LIMIT if cost_limit else _MAX_UNBUDGETED_STRICT
+    for strict_keys in STRICT_KEYS:
+        writer = new_writer(strict_keys)
+        with suppress(TooCostly), writer.rules.limited_to(math.inf if strict_keys == STRICT_KEYS[-1] else strict_limit):
+            written = {tool: writer.write(tool, Step.SCHEMA) for tool in wanted if tool.strict}
+            break
 
-    with suppress(TooCostly):
-        if cost_limit and turn.tool is None and not all_strict:
-            writer.rules.limit = limit_beside(writer.rules.total_cost)
-        functions = [written.get(tool) or writer.write(tool, step) for tool, step in wanted.items()]
-        return _assembled(writer.rules.bodies, functions, writer.join(functions, open_names))
-
-    writer = new_writer(writer.strict_keys, SPARE_KEY_SETS)
-    plan = within_budget(writer, wanted, open_names)
-    choices = writer.join(plan.functions, plan.open_names)
-    used = writer.rules.used_by([*choices.whole.values(), *choices.unfinished])
-    bodies = {name: body for name, body in writer.rules.bodies.items() if name in used}
-    return _assembled(bodies, plan.functions, choices)
+    may_relax = cost_limit and turn.tool is None and not all_strict
+    with suppress(TooCostly), writer.rules.limited_to(limit_beside(writer.rules.total_cost) if may_relax else math.inf):
+        return writer.join([written.get(tool) or writer.write(tool, step) for tool, step in wanted.items()], open_names)
+    return within_budget(new_writer(strict_keys, SPARE_KEY_SETS), wanted, open_names)
 
 
 def tools_with_rules(toolset: Toolset, turn: Turn) -> list[Signature]:
@@ -113,42 +97,17 @@ def _markup_rules(toolset: Toolset, turn: Turn, counts_characters: bool) -> Func
     written = [writer.write(tool, Step.SCHEMA) for tool in tools_with_rules(toolset, turn)]
     relaxed = tuple(item for function in written for item in function.relaxed)
     custom = [function for function in written if not function.relaxed]
-    choices = writer.join(custom, open_names=False)
+    joined = writer.join(custom, open_names=False)
+    if turn.tool is not None and custom:
+        return joined._replace(rules=joined.rules | {"unmasked_call": "call"})
     if turn.tool is not None:
         tool_name = literal(turn.tool + NAME_END)
-        if custom:
-            return _assembled(writer.rules.bodies | {"unmasked_call": "call"}, custom, choices)
     elif custom:
         tool_name = other_word(writer.rules, (function.name for function in custom), TAG_KEYS)
     else:
         return Functions({}, {}, [], relaxed)
-    function = "\n    | ".join([*choices.whole.values(), "tool_name parameter*"])
-    rules = {"function": function, "tool_name": tool_name} | writer.rules.bodies
-    return Functions(rules, choices.whole, choices.unfinished, relaxed)
-
-
-def _write_strict(
-    new_writer: Callable[[int], FunctionWriter], tools: list[Signature], limit: int
-) -> tuple[FunctionWriter, dict[Signature, Function]]:
-    """Write the strict tools with as many keys in any order as the limit allows."""
-
-    def write(strict_keys: int, limit: float) -> tuple[FunctionWriter, dict[Signature, Function]]:
-        writer = new_writer(strict_keys)
-        writer.rules.limit = limit
-        functions = {tool: writer.write(tool, Step.SCHEMA) for tool in tools}
-        writer.rules.limit = math.inf
-        return writer, functions
-
-    for strict_keys in STRICT_KEYS[:-1]:
-        with suppress(TooCostly):
-            return write(strict_keys, limit)
-    return write(STRICT_KEYS[-1], math.inf)
-
-
-def _assembled(bodies: dict[str, str], functions: list[Function], choices: Choices) -> Functions:
-    rules = {"function": "\n    | ".join(choices.whole.values())} | bodies
-    relaxed = tuple(item for function in functions for item in function.relaxed)
-    return Functions(rules, choices.whole, choices.unfinished, relaxed)
+    function = "\n    | ".join([*joined.choices.values(), "tool_name parameter*"])
+    return joined._replace(rules={"function": function, "tool_name": tool_name} | writer.rules.bodies, relaxed=relaxed)
 
 
 def _chosen(toolset: Toolset, turn: Turn) -> list[Signature]:

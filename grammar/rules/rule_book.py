@@ -5,9 +5,11 @@ A cost is counted in bytes of plain text: xgrammar tries each against the vocabu
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
-from hermes_xml.grammar.rules.lark_text import TEXT
+from hermes_xml.grammar.format.tags import NAME_END
+from hermes_xml.grammar.rules.lark_text import TEXT, literal
 
 _COST_OF_RULE = 3
 _SYMBOLS_PER_COST = 8
@@ -31,11 +33,19 @@ class Rules:
         self.bodies: dict[str, str] = {}
         self.costs: dict[str, int] = {}
         self.total_cost = 0
-        self.limit = math.inf
-        """A rule that would take `total_cost` past this raises TooCostly, and is not made."""
+        self._limit = math.inf
         self._names: dict[str, str] = {}
         self._symbols: dict[str, str] = {}
         self._count = 0
+
+    @contextmanager
+    def limited_to(self, limit: float) -> Iterator[None]:
+        """Inside it, a rule that would take `total_cost` past the limit raises TooCostly, and is not made."""
+        self._limit = limit
+        try:
+            yield
+        finally:
+            self._limit = math.inf
 
     def reserve(self, stem: str) -> str:
         """A name for a rule that is defined later."""
@@ -62,6 +72,10 @@ class Rules:
         """A rule of plain text that xgrammar compiles once, and does not copy into the rules that begin with it."""
         return self.add(stem, self.add(stem, *choices, extra_cost=extra_cost))
 
+    def in_tag(self, stem: str, word: str) -> str:
+        """A tool's name or a key, and its tag's end."""
+        return self.shared(stem, literal(word + NAME_END))
+
     def repeating(self, stem: str, character: str, end: str) -> str:
         """One or more of `character`, then `end`. As it loops on itself, it has one costly state and not two."""
         name = self.reserve(stem)
@@ -70,7 +84,7 @@ class Rules:
 
     def charge(self, cost: int) -> None:
         """Count work towards the limit."""
-        if self.total_cost + cost > self.limit:
+        if self.total_cost + cost > self._limit:
             raise TooCostly(self.total_cost + cost)
         self.total_cost += cost
 

@@ -8,11 +8,12 @@ from contextlib import suppress
 
 from hermes_xml.grammar.format.tags import PARAMETER, VALUE_END
 from hermes_xml.grammar.rules.lark_text import JSON_ESCAPED, QUOTE, invert, literal, one_of, times
-from hermes_xml.grammar.rules.pattern_automata import LONG_REPEAT, Limits, Unsupported
+from hermes_xml.grammar.rules.pattern_automata import LONG_REPEAT, Limits
 from hermes_xml.grammar.rules.patterns import Patterns
 from hermes_xml.grammar.rules.rule_book import Rules
 from hermes_xml.grammar.rules.schema_location import SchemaLocation
 from hermes_xml.grammar.schema.keywords import FORMAT_PATTERNS, GRAMMAR_KEYWORD, WITH_SECONDS
+from hermes_xml.grammar.schema.regexes import Unsupported
 from hermes_xml.grammar.schema.shapes import String
 
 MAX_COUNTED = 4096

@@ -10,10 +10,10 @@ from typing import Any, Literal, NamedTuple
 
 from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD, KEYWORDS, Keyword, Schema
 from hermes_xml.grammar.schema.normalise import referent
-from hermes_xml.grammar.schema.regexes import PatternSearch
+from hermes_xml.grammar.schema.regexes import PatternSearch, Unsupported
 from hermes_xml.grammar.schema.shapes import TextGrammar, one_of
 from hermes_xml.grammar.schema.signature import Signature
-from hermes_xml.grammar.schema.text_grammars import NoPattern, as_pattern
+from hermes_xml.grammar.schema.text_grammars import as_pattern
 
 # A step is one keyword on one value. One costly call leaves the others of its request as many again.
 _STEPS_FOR_CALL = 30_000
@@ -233,7 +233,7 @@ def _text_grammar(validator: Any, grammar: dict[str, str], instance: Any, schema
     _spend(min(len(grammar["definition"]), _STEPS_FOR_CALL // 8))
     try:
         pattern = as_pattern(TextGrammar(**grammar))
-    except NoPattern:
+    except Unsupported:
         _run.get().complete = False
     else:
         yield from _pattern(validator, pattern, instance, schema)

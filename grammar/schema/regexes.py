@@ -58,6 +58,10 @@ _MAX_RESPELLED_LENGTH = 8_000
 _MAX_UNROLLED = 20_000
 
 
+class Unsupported(Exception):
+    """The message says why a pattern or a grammar cannot be enforced."""
+
+
 @lru_cache(maxsize=512)
 def for_python(pattern: str) -> str:
     """The pattern as both `re` and `regex` must be given it."""
@@ -99,10 +103,10 @@ def _escape(token: str) -> str:
 class PatternSearch:
     """Searches that share one budget of time. Make one for each request, so that none bears on another."""
 
-    def __init__(self, seconds: float = _SECONDS_FOR_ALL) -> None:
+    def __init__(self) -> None:
         self.timed_out = False
         """Whether a search went unanswered for lack of time."""
-        self._seconds_left = seconds
+        self._seconds_left = _SECONDS_FOR_ALL
         # A pattern that timed out is not tried again, or it would spend the time of all the others.
         self._slow: set[str] = set()
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 from hermes_xml.grammar.schema.branches import TOO_MANY, Brancher
 from hermes_xml.grammar.schema.keywords import (
@@ -39,12 +39,6 @@ _NEEDS_MEMORY = "a grammar cannot check it"
 _EVALUATE_ITEMS = frozenset({"items", "contains", "if", "anyOf"})
 
 _OPENING_KEYWORDS = frozenset({"additionalProperties", "patternProperties", "unevaluatedProperties"})
-
-
-class _Keys(NamedTuple):
-    named: list[str]
-    others: list[Schema] | None
-    """The schemas for the value of any other key; None if there may be no other."""
 
 
 class ShapeReader:
@@ -157,22 +151,22 @@ class ShapeReader:
         return narrowed(Array(prefix, items, min_items=max(contained, default=0)), parts)
 
     def _object(self, parts: list[Schema], root: bool) -> Object | None:
-        required = _required_keys(parts)
-        clashes = _clashes(parts)
+        required = frozenset(key for keys in values_of("required", parts) for key in keys)
+        # `not: {required: [a, b]}` says that `a` and `b` may not both be given.
+        clashes = tuple(frozenset(part["required"]) for part in values_of("not", parts) if part.keys() == {"required"})
         if any(clash <= required for clash in clashes):
             return None
-        counted = narrowed(Object({}, required, (), None), parts)
-        keys = _read_keys(parts, self._conditional_parts(parts), counted.min_keys, root=root)
-        patterns = [item for table in values_of("patternProperties", parts) for item in table.items()]
-        key_patterns = values_of("pattern", values_of("propertyNames", parts))
+        dependencies = tuple((key, frozenset(needed)) for key, needed in _entries("dependentRequired", parts))
+        form = narrowed(Object({}, required, (), None, clashes=clashes, dependencies=dependencies), parts)
+        named, others = _read_keys(form, parts, self._conditional_parts(parts), root=root)
         return replace(
-            counted,
-            properties=KeyShapes(keys.named, lambda key: self._key_shape(key, parts)),
-            patterns=tuple((pattern, self._shape([schema])) for pattern, schema in patterns),
-            additional=None if keys.others is None else self._shape(keys.others),
-            clashes=clashes,
-            dependencies=_dependencies(parts),
-            key_pattern=key_patterns[0] if key_patterns else None,
+            form,
+            properties=KeyShapes(named, lambda key: self._key_shape(key, parts)),
+            patterns=tuple(
+                (pattern, self._shape([schema])) for pattern, schema in _entries("patternProperties", parts)
+            ),
+            additional=None if others is None else self._shape(others),
+            key_pattern=next(iter(values_of("pattern", values_of("propertyNames", parts))), None),
         )
 
     def _key_shape(self, key: str, parts: list[Schema]) -> Shape:
@@ -256,46 +250,35 @@ def _unenforced(parts: list[Schema], types: set[str]) -> Iterator[Note]:
         yield from (Note(keyword, _NEEDS_MEMORY) for keyword in keywords)
 
 
-def _required_keys(parts: list[Schema]) -> frozenset[str]:
-    return frozenset(key for keys in values_of("required", parts) for key in keys)
+def _entries(keyword: str, parts: list[Schema]) -> list[tuple[str, Any]]:
+    """The items of a keyword that is a table, in all the parts."""
+    return [item for table in values_of(keyword, parts) for item in table.items()]
 
 
-def _clashes(parts: list[Schema]) -> tuple[frozenset[str], ...]:
-    """`not: {required: [a, b]}` says that `a` and `b` may not both be given."""
-    negations = values_of("not", parts)
-    return tuple(frozenset(negated["required"]) for negated in negations if negated.keys() == {"required"})
-
-
-def _dependencies(parts: list[Schema]) -> tuple[tuple[str, frozenset[str]], ...]:
-    tables = values_of("dependentRequired", parts)
-    return tuple((key, frozenset(needed)) for table in tables for key, needed in table.items())
-
-
-def _read_keys(parts: list[Schema], conditional: list[Schema], min_keys: int, *, root: bool) -> _Keys:
-    """`conditional` are the schemas that apply to the same object under `if` or `dependentSchemas`."""
-    declared = [key for properties in values_of("properties", parts) for key in properties]
-    named = dict.fromkeys([*declared, *sorted(_mentioned(parts, conditional))])
+def _read_keys(
+    form: Object, parts: list[Schema], conditional: list[Schema], *, root: bool
+) -> tuple[list[str], list[Schema] | None]:
+    """An object's keys, and the schemas for the value of any other. Those are None if there may be no other."""
+    declared = [key for key, _ in _entries("properties", parts)]
+    named = [*declared, *sorted(_mentioned(form, parts, conditional))]
     # Clients add an empty `properties` to free-form objects, but a tool that has one takes no arguments.
     declares_keys = bool(declared or (root and values_of("properties", parts)))
-    others = _others(parts, conditional, open_by_default=not declares_keys or min_keys > len(named))
+    others = _others(parts, conditional, open_by_default=not declares_keys or form.min_keys > len(set(named)))
     if others is None:
-        return _Keys(list(named), None)
-    named |= dict.fromkeys(sorted(key for clash in _clashes(parts) for key in clash))
+        return named, None
+    named += sorted(key for clash in form.clashes for key in clash)
     listed = values_of("enum", values_of("propertyNames", parts))
-    if listed and not _has_patterns(parts):
+    if listed and not _entries("patternProperties", parts):
         # A record with typed keys, as Zod and Pydantic write it.
-        named |= dict.fromkeys(key for key in listed[0] if isinstance(key, str))
-        return _Keys(list(named), None)
-    return _Keys(list(named), others)
+        return named + [key for key in listed[0] if isinstance(key, str)], None
+    return named, others
 
 
-def _mentioned(parts: list[Schema], conditional: list[Schema]) -> set[str]:
+def _mentioned(form: Object, parts: list[Schema], conditional: list[Schema]) -> set[str]:
     """The keys that count as declared, since a keyword names them."""
-    keys = set(_required_keys(parts))
-    for key, needed in _dependencies(parts):
+    keys = {*form.required, *(key for key, _ in _entries("dependentSchemas", parts))}
+    for key, needed in form.dependencies:
         keys |= {key, *needed}
-    for table in values_of("dependentSchemas", parts):
-        keys.update(table)
     for schema in conditional:
         keys.update(schema.get("properties", ()), schema.get("required", ()))
     return keys
@@ -314,9 +297,5 @@ def _others(parts: list[Schema], conditional: list[Schema], *, open_by_default: 
     if NEVER in others or NEVER in names:
         return None
     # JSON Schema allows undeclared keys by default, but from a model they are nearly always typos.
-    asks_for_more = others or names or _has_patterns(parts)
+    asks_for_more = others or names or _entries("patternProperties", parts)
     return others if asks_for_more or open_by_default else None
-
-
-def _has_patterns(parts: list[Schema]) -> bool:
-    return any(values_of("patternProperties", parts))

@@ -10,21 +10,17 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
-from hermes_xml.grammar.schema.regexes import with_wide_dots
+from hermes_xml.grammar.schema.regexes import Unsupported, with_wide_dots
 from hermes_xml.grammar.schema.shapes import TextGrammar
 
 MAX_DEFINITION_LENGTH = 8_000
 MAX_PATTERN_LENGTH = 2_000
 
 
-class NoPattern(Exception):
-    """The message says why the grammar is no pattern."""
-
-
 def as_pattern(grammar: TextGrammar) -> str:
     pattern, reason = _pattern_or_reason(grammar)
     if pattern is None:
-        raise NoPattern(reason)
+        raise Unsupported(reason)
     return pattern
 
 
@@ -36,7 +32,7 @@ def _pattern_or_reason(grammar: TextGrammar) -> tuple[str | None, str]:
         return None, "its syntax is neither lark nor regex"
     try:
         body = grammar.definition if grammar.syntax == "regex" else _LarkFile(grammar.definition).whole_text()
-    except NoPattern as error:
+    except Unsupported as error:
         return None, str(error)
     except RecursionError:
         return None, "it nests too deep"
@@ -68,7 +64,7 @@ class _LarkFile:
         try:
             statements = _lark_parser().parse(source).children
         except lark.LarkError:
-            raise NoPattern("it is not Lark that we can read") from None
+            raise Unsupported("it is not Lark that we can read") from None
         for statement in statements:
             self._read(statement.data, statement.children)
 
@@ -83,7 +79,7 @@ class _LarkFile:
         elif kind in ("import", "multi_import"):
             self._read_import(*parts)
         else:
-            raise NoPattern("it has a directive other than %import and %ignore")
+            raise Unsupported("it has a directive other than %import and %ignore")
 
     def _read_import(self, path: Any, names: Any) -> None:
         """`%import common.INT`, `%import common.INT -> COUNT` or `%import common (INT, WS)`. No file is opened."""
@@ -95,16 +91,16 @@ class _LarkFile:
             case ["common"], listed:
                 self._imported |= {name: name for name in listed}
             case _:
-                raise NoPattern("it imports from another grammar than common")
+                raise Unsupported("it imports from another grammar than common")
 
     def _named(self, name: str, within: tuple[str, ...]) -> str:
         """`within` are the definitions that are being written out."""
         if name in self._imported:
             return _common()._named(self._imported[name], ())
         if name in within:
-            raise NoPattern("it is recursive")
+            raise Unsupported("it is recursive")
         if name not in self._definitions:
-            raise NoPattern(f"it does not define {name[:80]!r}")
+            raise Unsupported(f"it does not define {name[:80]!r}")
         if name not in self._patterns:
             self._patterns[name] = self._pattern(self._definitions[name], (*within, name))
         return self._patterns[name]
@@ -129,7 +125,7 @@ class _LarkFile:
             case _:
                 pattern = self._terminal(node, within) + self._ignorable(within)
         if len(pattern) > MAX_PATTERN_LENGTH:
-            raise NoPattern("it is too long when written out")
+            raise Unsupported("it is too long when written out")
         return pattern
 
     def _terminal(self, node: Any, within: tuple[str, ...]) -> str:
@@ -140,7 +136,7 @@ class _LarkFile:
                 return _literal(token)
             case "literal_range", [low, high]:
                 return f"[{_literal(low)}-{_literal(high)}]"
-        raise NoPattern("it has a template")
+        raise Unsupported("it has a template")
 
     def _ignorable(self, within: tuple[str, ...]) -> str:
         """What `%ignore` lets stand between the terminals of a rule."""
@@ -180,4 +176,4 @@ def _unquoted(string: str) -> str:
             warnings.simplefilter("ignore")  # Lark keeps an unknown escape, as Python does
             return str(ast.literal_eval(string))
     except (SyntaxError, ValueError):
-        raise NoPattern("it has a string that we cannot read") from None
+        raise Unsupported("it has a string that we cannot read") from None

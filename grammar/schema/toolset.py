@@ -16,8 +16,6 @@ from hermes_xml.grammar.schema.regexes import PatternSearch
 from hermes_xml.grammar.schema.shape_reader import ShapeReader
 from hermes_xml.grammar.schema.signature import Signature
 
-__all__ = ["MAX_SCHEMA_CHARS", "MAX_TOOLS", "Signature", "Skipped", "ToolError", "Toolset", "read_tools"]
-
 MAX_TOOLS = 1024
 MAX_SCHEMA_CHARS = 4_000_000
 _CACHE_CHARS = 4 * MAX_SCHEMA_CHARS

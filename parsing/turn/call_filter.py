@@ -16,7 +16,8 @@ from hermes_xml.parsing.calls.blocks import Block
 from hermes_xml.parsing.causes import Finding
 from hermes_xml.parsing.cursor import Source
 from hermes_xml.parsing.turn.answer import Answer
-from hermes_xml.parsing.turn.markdown import Markdown, Position, Role
+from hermes_xml.parsing.turn.fence_rules import Role
+from hermes_xml.parsing.turn.markdown import Markdown, Position
 
 _OWN_LINES = "a call on lines of its own"
 

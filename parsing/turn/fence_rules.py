@@ -112,10 +112,6 @@ class Rule(Generic[Place]):
     only: Reading | None = None
 
 
-def effect_of(rules: list[Rule[Place]], reading: Reading, line: Line, at: Place) -> Effect:
-    return next((rule.effect for rule in rules if rule.only in (None, reading) and rule.applies(line, at)), Effect.NONE)
-
-
 def _is_underline(line: Line, at: Outside) -> bool:
     is_title = bool(at.line_before) and not _MARKS.search(at.line_before)
     return is_title and _UNDERLINE.fullmatch(line.text) is not None and len(line.text) >= len(at.line_before)
@@ -233,3 +229,85 @@ INSIDE_RULES: list[Rule[Fence]] = [
         only=Reading.LOOSE,
     ),
 ]
+
+
+class Role(Enum):
+    CALL = auto()
+    EXAMPLE = auto()
+    DOUBTFUL = auto()
+    """It must not run, but may have been meant to."""
+
+
+@dataclass
+class Stretch:
+    """Some calls that share a fate, which later text may change."""
+
+    role: Role = Role.CALL
+
+
+class Fences:
+    """The open fences, in one reading."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.open: list[Fence] = []
+        self.stretch: Stretch | None = None
+        """Where a call would now stand."""
+        self._reading = reading
+        self._margins = [0]
+        self._markdown: Fence | None = None
+        """A Markdown block whose seeming closer may have opened a block inside it."""
+        self._after_markdown = Stretch()
+
+    @property
+    def margin(self) -> int:
+        """The indentation of the innermost list item."""
+        return self._margins[-1]
+
+    def read(self, line: Line, line_before: str) -> None:
+        if not self.open:
+            self._read_outside(line, line_before)
+            return
+        fence = self.open[-1]
+        effect = self._effect(INSIDE_RULES, line, fence)
+        if effect is Effect.NONE:
+            return
+        self.show_examples()
+        if effect is Effect.OPEN:
+            self.open.append(Fence(line, fence.margin))
+        elif effect is Effect.CLOSE:
+            self.open.pop()
+            if fence.holds_markdown and self._reading is Reading.LOOSE:
+                self._markdown = fence
+        elif effect is Effect.LEAVE:
+            self.open.clear()
+        self._begin_stretch()
+        if effect is Effect.LEAVE:
+            self._read_outside(line, line_before)
+
+    def show_examples(self) -> None:
+        if self.open and self.stretch:
+            self.stretch.role = Role.EXAMPLE
+
+    def _effect(self, rules: list[Rule[Place]], line: Line, at: Place) -> Effect:
+        own = (rule for rule in rules if rule.only in (None, self._reading))
+        return next((rule.effect for rule in own if rule.applies(line, at)), Effect.NONE)
+
+    def _read_outside(self, line: Line, line_before: str) -> None:
+        while line.indent < self.margin and not line.is_blank:
+            self._margins.pop()
+        if line.item_indent:
+            self._margins.append(line.item_indent)
+        if not line.marks:
+            return
+        if self._effect(OUTSIDE_RULES, line, Outside(self.margin, line_before)) is Effect.NONE:
+            return
+        if self._markdown and self._markdown.is_level_with(line) and not line.info:
+            self._after_markdown.role = Role.DOUBTFUL
+            self._after_markdown = Stretch()
+        is_indented = line.indent - self.margin >= CODE_INDENT
+        self.open.append(Fence(line, 0 if line.quotes else line.indent if is_indented else self.margin))
+        self._begin_stretch()
+
+    def _begin_stretch(self) -> None:
+        outside = self._after_markdown if self._markdown else None
+        self.stretch = Stretch() if self.open else outside

@@ -7,22 +7,9 @@
 """
 
 import re
-from dataclasses import dataclass
-from enum import Enum, auto
 from typing import NamedTuple
 
-from hermes_xml.parsing.turn.fence_rules import (
-    CODE_INDENT,
-    INSIDE_RULES,
-    OUTSIDE_RULES,
-    Effect,
-    Fence,
-    Line,
-    Outside,
-    Reading,
-    effect_of,
-    read_line,
-)
+from hermes_xml.parsing.turn.fence_rules import CODE_INDENT, Fences, Line, Reading, Role, Stretch, read_line
 
 # Only the two ends of a line matter, and so no more of it is kept.
 _LINE_END_LENGTH = 200
@@ -30,25 +17,11 @@ _ANY_CALL = "<call>"
 _HEADING = re.compile("#{1,6} ")
 
 
-class Role(Enum):
-    CALL = auto()
-    EXAMPLE = auto()
-    DOUBTFUL = auto()
-    """It must not run, but may have been meant to."""
-
-
-@dataclass
-class _Stretch:
-    """Some calls that share a fate, which later text may change."""
-
-    role: Role = Role.CALL
-
-
 class Position(NamedTuple):
     """Where a call stands: in each reading of the fences, and among indented or quoted lines. None is plain prose."""
 
-    fenced: tuple[_Stretch | None, ...]
-    set_off: _Stretch | None
+    fenced: tuple[Stretch | None, ...]
+    set_off: Stretch | None
 
     @property
     def is_plain(self) -> bool:
@@ -62,87 +35,23 @@ class Position(NamedTuple):
         )
 
 
-def _role(stretch: _Stretch | None) -> Role:
+def _role(stretch: Stretch | None) -> Role:
     return stretch.role if stretch else Role.CALL
-
-
-class _Fences:
-    """The open fences, in one reading."""
-
-    def __init__(self, reading: Reading) -> None:
-        self.open: list[Fence] = []
-        self.stretch: _Stretch | None = None
-        """Where a call would now stand."""
-        self._reading = reading
-        self._margins = [0]
-        self._markdown: Fence | None = None
-        """A Markdown block whose seeming closer may have opened a block inside it."""
-        self._after_markdown = _Stretch()
-
-    @property
-    def margin(self) -> int:
-        """The indentation of the innermost list item."""
-        return self._margins[-1]
-
-    def read(self, line: Line, line_before: str) -> None:
-        if not self.open:
-            self._read_outside(line, line_before)
-            return
-        fence = self.open[-1]
-        effect = effect_of(INSIDE_RULES, self._reading, line, fence)
-        if effect is Effect.NONE:
-            return
-        self.show_examples()
-        if effect is Effect.OPEN:
-            self.open.append(Fence(line, fence.margin))
-        elif effect is Effect.CLOSE:
-            self.open.pop()
-            if fence.holds_markdown and self._reading is Reading.LOOSE:
-                self._markdown = fence
-        elif effect is Effect.LEAVE:
-            self.open.clear()
-        self._begin_stretch()
-        if effect is Effect.LEAVE:
-            self._read_outside(line, line_before)
-
-    def show_examples(self) -> None:
-        if self.open and self.stretch:
-            self.stretch.role = Role.EXAMPLE
-
-    def _read_outside(self, line: Line, line_before: str) -> None:
-        while line.indent < self.margin and not line.is_blank:
-            self._margins.pop()
-        if line.item_indent:
-            self._margins.append(line.item_indent)
-        if not line.marks:
-            return
-        if effect_of(OUTSIDE_RULES, self._reading, line, Outside(self.margin, line_before)) is Effect.NONE:
-            return
-        if self._markdown and self._markdown.is_level_with(line) and not line.info:
-            self._after_markdown.role = Role.DOUBTFUL
-            self._after_markdown = _Stretch()
-        is_indented = line.indent - self.margin >= CODE_INDENT
-        self.open.append(Fence(line, 0 if line.quotes else line.indent if is_indented else self.margin))
-        self._begin_stretch()
-
-    def _begin_stretch(self) -> None:
-        outside = self._after_markdown if self._markdown else None
-        self.stretch = _Stretch() if self.open else outside
 
 
 class Markdown:
     """Takes the prose in any pieces, and says where each call between them stands. A call's own lines do not count."""
 
     def __init__(self) -> None:
-        self._commonmark = _Fences(Reading.COMMONMARK)
-        self._readings = (self._commonmark, _Fences(Reading.LOOSE))
+        self._commonmark = Fences(Reading.COMMONMARK)
+        self._readings = (self._commonmark, Fences(Reading.LOOSE))
         self._trusted = [True] * len(self._readings)
         self._line = ""
         self._line_before = ""
         self._has_prose = False
         self._may_begin_code = False
         """An indented line would be a code block, and not go on from a paragraph."""
-        self._set_off: _Stretch | None = None
+        self._set_off: Stretch | None = None
         """The indented or quoted calls that no prose has followed yet."""
         self._set_off_role = Role.EXAMPLE
         """What they are if some does."""
@@ -195,7 +104,7 @@ class Markdown:
                 self._settle_set_off(Role.EXAMPLE if self._set_off_role is Role.EXAMPLE else Role.CALL)
         elif not self._set_off:
             # Written like an earlier example, it is one too, even at the turn's end.
-            self._set_off = _Stretch(Role.EXAMPLE if self._has_set_off_example else Role.CALL)
+            self._set_off = Stretch(Role.EXAMPLE if self._has_set_off_example else Role.CALL)
             self._set_off_role = Role.EXAMPLE if is_sure else Role.DOUBTFUL
         return self.position._replace(set_off=self._set_off)
 

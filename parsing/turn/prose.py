@@ -45,11 +45,6 @@ class _Lead:
             else:
                 self._span, self._last_backticks = self._open_span, 0
 
-    def restart(self) -> None:
-        """What follows a call starts afresh, as a line does."""
-        self._last_char = self._last_mark = ""
-        self._span = self._last_backticks = 0
-
     @property
     def _open_span(self) -> int:
         """A span ends only at as many backticks as opened it."""
@@ -118,7 +113,7 @@ class ProseReader:
             return
         if self._tools and (yield from self._markup(self._tools)):
             self._last_block = start if self._last_block is None else self._last_block
-            self._lead.restart()
+            self._lead = _Lead()  # what follows a call starts afresh, as a line does
             self._last_closer = self._prose_start = self.passed_on = cursor.offset
             return
         if cursor.offset == start:

@@ -1,52 +1,40 @@
 """Turn a parameter's raw text into JSON, by the type that the signature gives its key."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 
-from hermes_xml.grammar.schema.keywords import covered, type_of
-from hermes_xml.grammar.schema.shapes import ANY, Array, Constant, Number, Object, Shape, String, options_of
+from hermes_xml.grammar.schema.keywords import covered, kind_of_option, type_of
+from hermes_xml.grammar.schema.shapes import ANY, Constant, Number, Option, String, options_of
 from hermes_xml.parsing.call import Call
 from hermes_xml.parsing.loose_json import LooseJson, escape_text, json_string, loads, strict_json
 from hermes_xml.parsing.value_repairs import repaired_container, with_enum_case
 
 _PYTHON_SCALARS = ("True", "False", "None")
 _CONTAINERS = frozenset({"array", "object"})
+_ALL_BUT_STRING = _CONTAINERS | {"null", "boolean", "number"}
 
 
-@dataclass
 class _Accepted:
     """What a key takes, over all the forms of its tool."""
 
-    any_string: bool = False
-    strings: set[str] = field(default_factory=set)
-    types: set[str] = field(default_factory=set)
-    """Its types other than string."""
-
-    @property
-    def untyped(self) -> bool:
-        return self.any_string and self.types >= {"null", "boolean", "number", *_CONTAINERS}
-
-    @property
-    def takes_no_string(self) -> bool:
-        return not self.any_string and not self.strings
-
-
-def _accepted(shapes: list[Shape]) -> _Accepted:
-    accepted = _Accepted()
-    for option in options_of(shapes) or ANY.options:
-        match option:
-            case String():
-                accepted.any_string = True
-            case Constant(str() as text):
-                accepted.strings.add(text)
-            case Constant(value):
-                accepted.types.add(type_of(value))
-            case Number(integer):
-                accepted.types |= covered(["integer" if integer else "number"])
-            case Array():
-                accepted.types.add("array")
-            case Object():
-                accepted.types.add("object")
-    return accepted
+    def __init__(self, options: Iterable[Option]) -> None:
+        self.any_string = False
+        self.strings: set[str] = set()
+        self.types: set[str] = set()
+        """Its types other than string."""
+        for option in options:
+            match option:
+                case String():
+                    self.any_string = True
+                case Constant(str() as text):
+                    self.strings.add(text)
+                case Constant(value):
+                    self.types.add(type_of(value))
+                case Number(integer):
+                    self.types |= covered(["integer" if integer else "number"])
+                case _:
+                    self.types.add(kind_of_option(option))
+        self.takes_no_string = not self.any_string and not self.strings
+        self.untyped = self.any_string and self.types >= _ALL_BUT_STRING
 
 
 def in_enum_case(call: Call, key: str, value: str) -> str:
@@ -63,7 +51,7 @@ class Value:
     def __init__(self, call: Call, key: str) -> None:
         self._call = call
         self._key = key
-        self._accepted = accepted = _accepted(call.shapes_of(key))
+        self._accepted = accepted = _Accepted(options_of(call.shapes_of(key)) or ANY.options)
         self._streams_json = accepted.takes_no_string and not accepted.types.isdisjoint(_CONTAINERS)
         self._raw: list[str] = []
         self._json = LooseJson()

@@ -11,7 +11,7 @@ from cachetools import LRUCache, cached
 from hermes_xml.grammar import Toolset, Turn
 from hermes_xml.grammar.format.markup import is_encodable, why_unwritable
 from hermes_xml.grammar.schema.shapes import Constant, Shape
-from hermes_xml.grammar.schema.toolset import Signature
+from hermes_xml.grammar.schema.signature import Signature
 
 _CACHED_TOOLSETS = 32
 # Each step at the start of a value looks through its members.

@@ -23,5 +23,7 @@ def test_the_example_is_read_rightly_only_with_its_rule(rule, monkeypatch):
     meant = re.findall("CALL", rule.example)
     assert calls_that_run(rule.example) == meant
     for name, rules in (("OUTSIDE_RULES", OUTSIDE_RULES), ("INSIDE_RULES", INSIDE_RULES)):
-        monkeypatch.setattr(f"hermes_xml.parsing.turn.markdown.{name}", [other for other in rules if other is not rule])
+        monkeypatch.setattr(
+            f"hermes_xml.parsing.turn.fence_rules.{name}", [other for other in rules if other is not rule]
+        )
     assert calls_that_run(rule.example) != meant
