@@ -9,25 +9,12 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from hermes_xml.grammar import limits
 from hermes_xml.grammar.rules.functions import Function, Functions, FunctionWriter, Step
-from hermes_xml.grammar.rules.key_orders import MAX_REQUIRED, MAX_TRACKED
 from hermes_xml.grammar.rules.rule_book import Rules, TooCostly
 from hermes_xml.grammar.rules.schema_location import OVER_BUDGET, Relaxed
 from hermes_xml.grammar.schema.keywords import COMBINATORS
 from hermes_xml.grammar.schema.signature import Signature
-
-COST_LIMIT = 41_000
-"""In the units of rule_book.py. GitHub's 117 tools cost about three quarters of it."""
-
-SPARE_KEY_SETS = 2_500
-"""Past the budget, the allowance for objects of many required keys. The rest track a few, and keep their types."""
-
-STRICT_KEYS = (MAX_REQUIRED, MAX_TRACKED, 3)
-"""How many required keys a strict tool's object takes in any order: the first with which the strict tools fit."""
-
-_LEAST_BESIDE_STRICT = COST_LIMIT // 5
-_MAX_FOR_CLOSED_NAMES = 2 * COST_LIMIT // 3
-_MAX_WRITTEN = 4 * COST_LIMIT  # rules that are tried and not kept take time too
 
 _COST_OF_NAME = 8
 _COST_OF_OPEN_CHARACTER = 5  # it is in the name, and in the trie of all the other names
@@ -49,14 +36,14 @@ class _StepUp(NamedTuple):
 
 def limit_beside(strict_cost: int) -> int:
     """The budget of a grammar whose strict tools, which are never relaxed, cost this much."""
-    return max(COST_LIMIT, strict_cost + _LEAST_BESIDE_STRICT)
+    return max(limits.COST_LIMIT, strict_cost + limits.LEAST_BESIDE_STRICT)
 
 
 def within_budget(writer: FunctionWriter, wanted: Mapping[Signature, Step], open_names: bool) -> Functions:
     """A function for each tool, at the step that is wanted or a lower one."""
     relaxable = [tool for tool in wanted if not tool.strict]
     names_cost = sum(_name_cost(tool.name, open_names=False) for tool in relaxable)
-    names_opened = not open_names and names_cost > _MAX_FOR_CLOSED_NAMES
+    names_opened = not open_names and names_cost > limits.MAX_FOR_CLOSED_NAMES
     bill = _Bill(writer.rules, open_names or names_opened)
     for tool, step in wanted.items():
         if tool.strict:
@@ -74,7 +61,7 @@ def within_budget(writer: FunctionWriter, wanted: Mapping[Signature, Step], open
 def _step_up(writer: FunctionWriter, bill: "_Bill", limit: int, wanted: Mapping[Signature, Step]) -> None:
     """Take steps towards the wanted ones, the cheapest first, until no more fit."""
     tools, rules = list(wanted), writer.rules
-    most_written = rules.total_cost + _MAX_WRITTEN
+    most_written = rules.total_cost + limits.MAX_WRITTEN
     queue = sorted(
         _StepUp(_likely_cost(tool, Step.REQUIRED_KEYS), position, Step.REQUIRED_KEYS)
         for position, tool in enumerate(tools)
@@ -143,7 +130,7 @@ def _likely_cost(signature: Signature, step: Step) -> int:
     """A guess from the schema's text, as to read its shapes takes time too."""
     schema = signature.tidy_schema
     required = schema.get("required", ())
-    cost: int = _COST_OF_KEY_SET * 2 ** min(len(required), MAX_TRACKED) + sum(map(len, required))
+    cost: int = _COST_OF_KEY_SET * 2 ** min(len(required), limits.MAX_TRACKED) + sum(map(len, required))
     if step is Step.REQUIRED_KEYS and COMBINATORS.isdisjoint(schema):
         return cost
     return cost + len(repr(schema)) // _CHARACTERS_PER_COST[step]

@@ -4,10 +4,11 @@ from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
+from hermes_xml.grammar import limits
 from hermes_xml.grammar.format.markup import why_unwritable
 from hermes_xml.grammar.format.tags import NAME_END
 from hermes_xml.grammar.format.turn import Level
-from hermes_xml.grammar.rules.key_orders import KEY_SETS, KeyOrders, Seen, subsets
+from hermes_xml.grammar.rules.key_orders import KeyOrders, Seen, subsets
 from hermes_xml.grammar.rules.lark_text import Ranges, literal, one_of, ranges_of, subtract
 from hermes_xml.grammar.rules.parameters import TypedParameters
 from hermes_xml.grammar.rules.rule_book import Rules
@@ -17,9 +18,6 @@ from hermes_xml.grammar.schema.signature import Signature
 
 _COST_OF_READING_FORM = 100  # an `allOf` of a few `oneOf` has dozens, each as slow to read as this much text to compile
 
-# A required key is also "any key", so the matcher follows each set of them that it could have taken as required.
-# Past this many that slows its steps, and the other keys are spelled out as a complement.
-_MAX_AMBIGUOUS = 4
 
 # `<parameter="key">` and `<parameter=key type="string">` would pass for other keys. The model takes its key for given,
 # and the call could never end. So while a required key is lacking, no other key has the characters of such drift.
@@ -70,7 +68,7 @@ class FunctionWriter:
     """Writes the functions of one request into `rules`. `with_unfinished` adds the starts that reasoning gives up."""
 
     def __init__(
-        self, counts_characters: bool, with_unfinished: bool, strict_keys: int, key_sets: int = KEY_SETS
+        self, counts_characters: bool, with_unfinished: bool, strict_keys: int, key_sets: int = limits.KEY_SETS
     ) -> None:
         self.rules = Rules()
         self._with_unfinished = with_unfinished
@@ -145,7 +143,7 @@ class FreeParameters:
     def _giving(self, required: list[str], signature: Signature, location: SchemaLocation) -> str:
         keys = self._orders.tracked_required(required, location)
         members = {key: f"{self._key(key)} value" for key in keys}
-        ambiguous = len(keys) <= _MAX_AMBIGUOUS
+        ambiguous = len(keys) <= limits.MAX_AMBIGUOUS
         other_key = self._other_key(signature, [] if ambiguous else keys) if keys else ""
         after: dict[Seen, str] = {}
         for seen in subsets(keys):

@@ -9,15 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
+from hermes_xml.grammar import limits
 from hermes_xml.grammar.rules.lark_text import EMPTY, join
 from hermes_xml.grammar.rules.rule_book import Rules
 from hermes_xml.grammar.rules.schema_location import SchemaLocation
 from hermes_xml.grammar.schema.shapes import Object
-
-MAX_TRACKED = 6
-MAX_REQUIRED = 10
-_FEW_REQUIRED = 4
-KEY_SETS = 40_000
 
 Seen = frozenset[str]
 _NOTHING: Seen = frozenset()
@@ -150,7 +146,7 @@ class KeyOrders:
         return self._rules.add("keys", f"{spares} {rule}") if spares else rule
 
     def _most_tracked(self, location: SchemaLocation) -> int:
-        return min(MAX_TRACKED, self._strict_keys) if location.strict else MAX_TRACKED
+        return min(limits.MAX_TRACKED, self._strict_keys) if location.strict else limits.MAX_TRACKED
 
     def _tracked(self, form: Object, keys: list[str], location: SchemaLocation) -> list[str]:
         most = self._most_tracked(location)
@@ -162,11 +158,13 @@ class KeyOrders:
     def tracked_required(self, required: list[str], location: SchemaLocation) -> list[str]:
         """Those of an object's required keys that its rules can remember."""
         grant = location.tool, location.path, frozenset(required)
-        if len(required) <= MAX_TRACKED or location.strict or grant in self._granted:
+        if len(required) <= limits.MAX_TRACKED or location.strict or grant in self._granted:
             return required
-        if len(required) > MAX_REQUIRED or 2 ** len(required) > self._allowance:
-            location.report("required", f"of {len(required)} required keys, only the first {_FEW_REQUIRED} are tracked")
-            return required[:_FEW_REQUIRED]
+        if len(required) > limits.MAX_REQUIRED or 2 ** len(required) > self._allowance:
+            location.report(
+                "required", f"of {len(required)} required keys, only the first {limits.FEW_REQUIRED} are tracked"
+            )
+            return required[: limits.FEW_REQUIRED]
         self._allowance -= 2 ** len(required)
         self._granted.add(grant)
         return required

@@ -4,16 +4,16 @@ import math
 from collections.abc import Iterator
 from decimal import Decimal
 
+from hermes_xml.grammar import limits
 from hermes_xml.grammar.schema.shapes import Bound, Number
 
-MAX_DIGITS = 24
 _MAX_EXPONENT = 999
 _ZERO = Bound(Decimal(0), exclusive=False)
 _FRACTION = r"(\.[0-9][0-9]*)?"
 
 
 def is_too_long(bound: Bound) -> bool:
-    return bound.value.adjusted() >= MAX_DIGITS or int(bound.value.as_tuple().exponent) < -MAX_DIGITS
+    return bound.value.adjusted() >= limits.MAX_DIGITS or int(bound.value.as_tuple().exponent) < -limits.MAX_DIGITS
 
 
 def spellings(number: Number) -> list[str]:

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 
+from hermes_xml.grammar import limits
 from hermes_xml.grammar.format.markup import is_encodable, why_unwritable
 from hermes_xml.grammar.format.tags import PARAMETER
 from hermes_xml.grammar.rules import number_bounds
@@ -19,10 +20,6 @@ from hermes_xml.grammar.schema.shapes import ANY, Array, Constant, Number, Objec
 from hermes_xml.grammar.schema.signature import Signature
 
 _LONG_ENUM = 32
-
-MAX_ITEMS = 128
-
-MAX_ENUM_CHARS = 100_000
 
 
 class TypedParameters:
@@ -265,7 +262,7 @@ def _json_spellings(value: bool | int | float | str | None) -> list[str]:
 def _enforced_bounds(number: Number, location: SchemaLocation) -> Number:
     if not location.enforces_bounds:
         return Number(number.integer)
-    too_long = f"it has more than {number_bounds.MAX_DIGITS} digits"
+    too_long = f"it has more than {limits.MAX_DIGITS} digits"
     if number.low and number_bounds.is_too_long(number.low):
         location.report("minimum", too_long)
         number = replace(number, low=None)
@@ -283,12 +280,12 @@ def _enforced_counts(array: Array, location: SchemaLocation) -> tuple[int, int |
         if not shape.options:  # no item can follow one that may have no value
             high = position if high is None else min(high, position)
             break
-    countable = len(array.prefix) + MAX_ITEMS
+    countable = len(array.prefix) + limits.MAX_ITEMS
     if low > countable or (high is not None and low > high):
-        location.report("minItems", f"it is above {MAX_ITEMS}, or no array is that long")
+        location.report("minItems", f"it is above {limits.MAX_ITEMS}, or no array is that long")
         low = 0
     if high is not None and high > countable:
-        location.report("maxItems", f"it is above {MAX_ITEMS}")
+        location.report("maxItems", f"it is above {limits.MAX_ITEMS}")
         high = None
     return low, high
 
@@ -302,8 +299,8 @@ def _usable_options(shape: Shape, location: SchemaLocation) -> list[Option]:
         location.report("type", "no value fits the schema, so any is allowed")
         return list(ANY.options)
     enum_chars = sum(len(str(option.value)) for option in options if isinstance(option, Constant))
-    if enum_chars > MAX_ENUM_CHARS:
-        location.report("enum", f"its values are longer than {MAX_ENUM_CHARS:,} characters in all")
+    if enum_chars > limits.MAX_ENUM_CHARS:
+        location.report("enum", f"its values are longer than {limits.MAX_ENUM_CHARS:,} characters in all")
         return list(dict.fromkeys(map(_whole_type, options)))
     return options
 

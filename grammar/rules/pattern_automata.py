@@ -11,14 +11,13 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from hermes_xml.grammar import limits
 from hermes_xml.grammar.rules.lark_text import LAST_CODE_POINT, Ranges, invert, merge
 from hermes_xml.grammar.schema.regexes import Unsupported, for_python, has_surrogates
 
 _regex_syntax: Any = importlib.import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
 
-LONG_REPEAT = 32
-# A step is a visit to one node, about half a microsecond.
-_MAX_STEPS = 500_000
+# A step is a visit to one node.
 _STEPS_FOR_RANGE = 4
 _STEPS_TO_COMPARE_STATES = 5
 
@@ -27,19 +26,6 @@ EVERYTHING: Ranges = ((0, LAST_CODE_POINT),)
 
 Move = tuple[Ranges, int]
 """Some characters, and the number of the state that they lead to."""
-
-
-class Limits(NamedTuple):
-    """How large a pattern may be: in characters, in nodes of its graph, and in states."""
-
-    length: int = 1_000
-    nodes: int = 600
-    states: int = 100
-    long_repeats: bool = True
-    """Without it, a repeat with an upper bound above LONG_REPEAT has none."""
-
-
-USUAL_LIMITS = Limits()
 
 
 @dataclass(frozen=True)
@@ -57,15 +43,15 @@ class Attempt(NamedTuple):
 
 
 @lru_cache(maxsize=512)
-def attempt(patterns: tuple[str, ...], min_length: int, max_length: int | None, limits: Limits) -> Attempt:
+def attempt(patterns: tuple[str, ...], min_length: int, max_length: int | None, size: limits.PatternSize) -> Attempt:
     """The states that accept each string of these lengths in which all the patterns occur. The first is the start.
 
     Steps are counted, not timed, so the outcome can be reused.
     """
-    graph = _Graph(limits)
+    graph = _Graph(size)
     try:
         for pattern in patterns:
-            graph.add(_parse(pattern, limits))
+            graph.add(_parse(pattern, size))
         states = _determinise(graph, min_length, max_length)
         graph.spend(_STEPS_TO_COMPARE_STATES * len(states) ** 2)
         return Attempt(_prune(states), "", graph.steps)
@@ -75,8 +61,8 @@ def attempt(patterns: tuple[str, ...], min_length: int, max_length: int | None, 
         return Attempt((), "its syntax is not supported", graph.steps)
 
 
-def _parse(pattern: str, limits: Limits) -> Any:
-    if len(pattern) > limits.length:
+def _parse(pattern: str, size: limits.PatternSize) -> Any:
+    if len(pattern) > size.length:
         raise Unsupported("it is too long")
     if "[:" in pattern and ":]" in pattern:
         raise Unsupported("it has a POSIX class")
@@ -93,8 +79,8 @@ def _parse(pattern: str, limits: Limits) -> Any:
 class _Graph:
     """Patterns as nondeterministic automata, side by side. An edge is a set of characters, an anchor, or None."""
 
-    def __init__(self, limits: Limits) -> None:
-        self.limits = limits
+    def __init__(self, size: limits.PatternSize) -> None:
+        self.size = size
         self.steps = 0
         self.edges: list[list[tuple[Ranges | str | None, int]]] = []
         self.starts: set[int] = set()
@@ -102,7 +88,7 @@ class _Graph:
 
     def spend(self, steps: int) -> None:
         self.steps += steps
-        if self.steps > _MAX_STEPS:
+        if self.steps > limits.STEPS_FOR_PATTERN:
             raise Unsupported("it has too many states")
 
     def add(self, tree: Any) -> None:
@@ -115,7 +101,7 @@ class _Graph:
         self.edges[self._sequence(tree, start)].append((None, end))
 
     def _node(self) -> int:
-        if len(self.edges) > self.limits.nodes:
+        if len(self.edges) > self.size.nodes:
             raise Unsupported("it has too many states")
         self.edges.append([])
         return len(self.edges) - 1
@@ -153,7 +139,7 @@ class _Graph:
     def _repeat(self, low: int, high: int, body: Any, *, node: int, end: int) -> None:
         for _ in range(low):
             node = self._sequence(body, node)
-        too_long = high > max(low, LONG_REPEAT) and not self.limits.long_repeats
+        too_long = high > max(low, limits.LONG_REPEAT) and not self.size.long_repeats
         if high == _regex_syntax.MAXREPEAT or too_long:
             node = self._step(node, None)
             self.edges[self._sequence(body, node)].append((None, node))
@@ -202,7 +188,7 @@ def _determinise(graph: _Graph, min_length: int, max_length: int | None) -> list
         for targets, ranges in _partition(edges if length != max_length else []).items():
             target = position(set(targets), length + 1)
             if target not in numbers:
-                if len(positions) > graph.limits.states:
+                if len(positions) > graph.size.states:
                     raise Unsupported("it has too many states")
                 numbers[target] = len(positions)
                 positions.append(target)

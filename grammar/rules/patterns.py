@@ -6,6 +6,7 @@ Each state that takes most of the vocabulary costs about a tenth of a second to 
 from functools import cached_property
 from typing import Any
 
+from hermes_xml.grammar import limits
 from hermes_xml.grammar.format.tags import NAME_END, VALUE_END
 from hermes_xml.grammar.rules.lark_text import (
     JSON_ESCAPED,
@@ -19,18 +20,12 @@ from hermes_xml.grammar.rules.lark_text import (
     ranges_of,
     subtract,
 )
-from hermes_xml.grammar.rules.pattern_automata import EVERYTHING, USUAL_LIMITS, Attempt, Limits, Move, State, attempt
+from hermes_xml.grammar.rules.pattern_automata import EVERYTHING, Attempt, Move, State, attempt
 from hermes_xml.grammar.rules.rule_book import Rules
 from hermes_xml.grammar.schema.regexes import Unsupported
 from hermes_xml.grammar.schema.shapes import TextGrammar
-from hermes_xml.grammar.schema.text_grammars import MAX_PATTERN_LENGTH, as_pattern
+from hermes_xml.grammar.schema.text_grammars import as_pattern
 
-_MAX_PATTERNS = 128
-_STEPS_FOR_ALL = 2_000_000
-_MAX_GRAMMARS = 8
-_GRAMMAR_LIMITS = Limits(length=MAX_PATTERN_LENGTH, nodes=1_200, states=250)
-_MILLISECONDS_FOR_ONE = 1_000
-_MILLISECONDS_FOR_ALL = 5_000
 _COST_OF_MILLISECOND = 16  # in the units of rule_book.py
 
 # By the text that ends a string: the characters that cannot stand in it as they are, and the rule for any rest of it.
@@ -49,8 +44,8 @@ class Patterns:
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
-        self._allowance = _MILLISECONDS_FOR_ALL
-        self._steps_left = _STEPS_FOR_ALL
+        self._allowance = limits.MILLISECONDS_FOR_PATTERNS
+        self._steps_left = limits.STEPS_FOR_PATTERNS
         self._attempts: dict[tuple[Any, ...], Attempt] = {}
         self._tried: set[tuple[str, ...]] = set()
         self._grammars: set[TextGrammar] = set()
@@ -62,23 +57,23 @@ class Patterns:
         end: str,
         min_length: int = 0,
         max_length: int | None = None,
-        limits: Limits = USUAL_LIMITS,
+        size: limits.PatternSize = limits.USUAL_PATTERN,
     ) -> str:
         """The strings in which all the patterns occur, then `end`: a quote, a value's closer or a tag's end."""
-        if patterns not in self._tried and len(self._tried) >= _MAX_PATTERNS:
-            raise Unsupported(f"the tools have more than {_MAX_PATTERNS} patterns")
+        if patterns not in self._tried and len(self._tried) >= limits.MAX_PATTERNS:
+            raise Unsupported(f"the tools have more than {limits.MAX_PATTERNS} patterns")
         self._tried.add(patterns)
-        states = self._states(patterns, min_length, max_length, limits)
+        states = self._states(patterns, min_length, max_length, size)
         if (states, end) not in self._written:
             self._written[states, end] = self._write(states, end)
         return self._written[states, end]
 
     def fitting(self, grammar: TextGrammar, end: str) -> str:
         """The strings that fit a custom tool's grammar, then `end`."""
-        if grammar not in self._grammars and len(self._grammars) >= _MAX_GRAMMARS:
-            raise Unsupported(f"the tools have more than {_MAX_GRAMMARS} grammars")
+        if grammar not in self._grammars and len(self._grammars) >= limits.MAX_GRAMMARS:
+            raise Unsupported(f"the tools have more than {limits.MAX_GRAMMARS} grammars")
         self._grammars.add(grammar)
-        return self.matching((as_pattern(grammar),), end, limits=_GRAMMAR_LIMITS)
+        return self.matching((as_pattern(grammar),), end, size=limits.GRAMMAR_PATTERN)
 
     def _states(self, *arguments: Any) -> tuple[State, ...]:
         if arguments not in self._attempts:
@@ -98,7 +93,7 @@ class Patterns:
         line_moves = _line_moves(states) if end == VALUE_END else {}
         moves = [move for state in limited.values() for move in state.moves if move not in line_moves]
         milliseconds = sum(_milliseconds(ranges) for ranges, _ in moves)
-        if milliseconds > min(_MILLISECONDS_FOR_ONE, self._allowance):
+        if milliseconds > min(limits.MILLISECONDS_FOR_PATTERN, self._allowance):
             raise Unsupported("it would be slow to compile")
 
         names = [self._rules.reserve("pattern") for _ in states]

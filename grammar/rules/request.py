@@ -5,12 +5,12 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from hermes_xml.grammar import limits
 from hermes_xml.grammar.format.lark_files import load
 from hermes_xml.grammar.format.tags import NAME_END
 from hermes_xml.grammar.format.turn import Turn
-from hermes_xml.grammar.rules.budget import COST_LIMIT, SPARE_KEY_SETS, STRICT_KEYS, limit_beside, within_budget
+from hermes_xml.grammar.rules.budget import limit_beside, within_budget
 from hermes_xml.grammar.rules.functions import STEP_OF_LEVEL, Functions, FunctionWriter, Step
-from hermes_xml.grammar.rules.key_orders import MAX_REQUIRED
 from hermes_xml.grammar.rules.lark_text import literal
 from hermes_xml.grammar.rules.rule_book import TooCostly
 from hermes_xml.grammar.rules.turn_rules import turn_rules
@@ -21,9 +21,6 @@ from hermes_xml.grammar.schema.toolset import ToolError, Toolset
 _FREE_TEXT = frozenset({"free_text", "value_text", "FREE_TEXT", "VALUE_TEXT"})
 # `start` and `function`, and the rules that only their general forms use.
 _REPLACED = frozenset({"start", "function", "prose", "parameter", "NAME", "KEY"}) | _FREE_TEXT
-
-# With no budget, the sets of keys must still fit in memory.
-_MAX_UNBUDGETED_STRICT = 10 * COST_LIMIT
 
 
 class RequestRules(NamedTuple):
@@ -73,17 +70,20 @@ def _function_rules(toolset: Toolset, turn: Turn, counts_characters: bool, cost_
     all_strict = all(tool.strict for tool in wanted)
     open_names = turn.level != "schema" and not turn.must_call and not all_strict
     new_writer = partial(FunctionWriter, counts_characters, turn.reasoning != "closed")
-    strict_limit = COST_LIMIT if cost_limit else _MAX_UNBUDGETED_STRICT
-    for strict_keys in STRICT_KEYS:
+    strict_limit = limits.COST_LIMIT if cost_limit else limits.MAX_UNBUDGETED_STRICT
+    for strict_keys in limits.STRICT_KEYS:
         writer = new_writer(strict_keys)
-        with suppress(TooCostly), writer.rules.limited_to(math.inf if strict_keys == STRICT_KEYS[-1] else strict_limit):
+        with (
+            suppress(TooCostly),
+            writer.rules.limited_to(math.inf if strict_keys == limits.STRICT_KEYS[-1] else strict_limit),
+        ):
             written = {tool: writer.write(tool, Step.SCHEMA) for tool in wanted if tool.strict}
             break
 
     may_relax = cost_limit and turn.tool is None and not all_strict
     with suppress(TooCostly), writer.rules.limited_to(limit_beside(writer.rules.total_cost) if may_relax else math.inf):
         return writer.join([written.get(tool) or writer.write(tool, step) for tool, step in wanted.items()], open_names)
-    return within_budget(new_writer(strict_keys, SPARE_KEY_SETS), wanted, open_names)
+    return within_budget(new_writer(strict_keys, limits.SPARE_KEY_SETS), wanted, open_names)
 
 
 def tools_with_rules(toolset: Toolset, turn: Turn) -> list[Signature]:
@@ -93,7 +93,7 @@ def tools_with_rules(toolset: Toolset, turn: Turn) -> list[Signature]:
 
 def _markup_rules(toolset: Toolset, turn: Turn, counts_characters: bool) -> Functions:
     """What a request changes in form.lark: a named tool is the only name, and a custom tool keeps its own grammar."""
-    writer = FunctionWriter(counts_characters, turn.reasoning != "closed", MAX_REQUIRED)
+    writer = FunctionWriter(counts_characters, turn.reasoning != "closed", limits.MAX_REQUIRED)
     written = [writer.write(tool, Step.SCHEMA) for tool in tools_with_rules(toolset, turn)]
     relaxed = tuple(item for function in written for item in function.relaxed)
     custom = [function for function in written if not function.relaxed]

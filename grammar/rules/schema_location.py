@@ -3,13 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from hermes_xml.grammar import limits
 from hermes_xml.grammar.format.turn import Level
 from hermes_xml.grammar.schema.keywords import is_promised
 
 OVER_BUDGET = "cost_limit"
 """Stands for the keyword where a whole tool was relaxed, to keep the grammar quick to compile."""
-
-_MAX_PATH = 200
 
 
 class Relaxed(NamedTuple):
@@ -54,4 +53,4 @@ class SchemaLocation:
             self.relaxed[Relaxed(self.tool, self.path, keyword, reason)] = None
 
     def _at(self, path: str) -> "SchemaLocation":
-        return replace(self, path=path[:_MAX_PATH])
+        return replace(self, path=path[: limits.MAX_PATH])

@@ -6,9 +6,9 @@ xgrammar is slow where a rule may end in the middle of most tokens, so each rule
 from collections.abc import Iterator
 from contextlib import suppress
 
+from hermes_xml.grammar import limits
 from hermes_xml.grammar.format.tags import PARAMETER, VALUE_END
 from hermes_xml.grammar.rules.lark_text import JSON_ESCAPED, QUOTE, invert, literal, one_of, times
-from hermes_xml.grammar.rules.pattern_automata import LONG_REPEAT, Limits
 from hermes_xml.grammar.rules.patterns import Patterns
 from hermes_xml.grammar.rules.rule_book import Rules
 from hermes_xml.grammar.rules.schema_location import SchemaLocation
@@ -16,7 +16,6 @@ from hermes_xml.grammar.schema.keywords import FORMAT_PATTERNS, GRAMMAR_KEYWORD,
 from hermes_xml.grammar.schema.regexes import Unsupported
 from hermes_xml.grammar.schema.shapes import String
 
-MAX_COUNTED = 4096
 _LINE_STEPS = 12
 _PREFERRED_KEYWORDS = (("pattern", "format"), ("pattern",), ("format",))
 _BESIDE_GRAMMAR = "the string's grammar is enforced in its place"
@@ -77,11 +76,11 @@ class Strings:
         for keyword, bound in _lengths(string).items():
             if not self._counts_characters:
                 location.report(keyword, "this xgrammar takes seconds to compile a count; 0.2.9 does not")
-            elif bound > MAX_COUNTED:
-                location.report(keyword, f"it is above {MAX_COUNTED}")
+            elif bound > limits.MAX_COUNTED:
+                location.report(keyword, f"it is above {limits.MAX_COUNTED}")
             else:
                 location.report(keyword, partly)
-        countable = {keyword: bound for keyword, bound in _lengths(string).items() if bound <= MAX_COUNTED}
+        countable = {keyword: bound for keyword, bound in _lengths(string).items() if bound <= limits.MAX_COUNTED}
         low, high = countable.get("minLength", 0), countable.get("maxLength")
         contradictory = high is not None and low > high
         if not self._counts_characters or not countable or contradictory:
@@ -128,8 +127,8 @@ class Strings:
         try:
             rule = self._patterns.matching(patterns, end)
         except Unsupported:
-            rule = self._patterns.matching(patterns, end, limits=Limits(long_repeats=False))
-            location.report("pattern", f"a repeat's upper bound above {LONG_REPEAT} is not enforced")
+            rule = self._patterns.matching(patterns, end, size=limits.PatternSize(long_repeats=False))
+            location.report("pattern", f"a repeat's upper bound above {limits.LONG_REPEAT} is not enforced")
         for keyword in _lengths(string):
             location.report(keyword, "with the pattern or format, it has too many states")
         return rule

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 
+from hermes_xml.grammar import limits
 from hermes_xml.grammar.schema.keywords import NEVER, Schema
 from hermes_xml.grammar.schema.normalise import referent
 from hermes_xml.grammar.schema.shapes import Note
@@ -10,10 +11,6 @@ from hermes_xml.grammar.schema.shapes import Note
 Branch = dict[int, Schema]
 """Schemas by their id, so that one reached twice counts once."""
 
-MAX_BRANCHES = 64
-MAX_NESTING = 100
-_MAX_MIXED = 3
-_MAX_COMPARED_MEMBERS = 10_000
 
 TOO_MANY = "its combinations are too many"
 
@@ -42,7 +39,7 @@ class Brancher:
 
     def _product(self, left: list[Branch], right: list[Branch], keyword: str, notes: list[Note]) -> list[Branch]:
         self._budget -= len(right) * sum(map(len, left)) // 16 + len(left) * sum(map(len, right))
-        multiplies_too_far = len(left) * len(right) > max(MAX_BRANCHES, len(left), len(right))
+        multiplies_too_far = len(left) * len(right) > max(limits.MAX_BRANCHES, len(left), len(right))
         if self._budget < 0 or multiplies_too_far:
             notes.append(Note(keyword, TOO_MANY))
             right = [{id(_ANY_KEYS): _ANY_KEYS}]
@@ -51,7 +48,7 @@ class Brancher:
     def _expand(self, schema: Schema, notes: list[Note]) -> list[Branch]:
         if schema.get("not") == {}:
             return []
-        if id(schema) in self._open or len(self._open) > MAX_NESTING:
+        if id(schema) in self._open or len(self._open) > limits.MAX_NESTING:
             notes.append(Note("$ref", "it leads back to itself, or through too many others"))
             return [{id(_ANY_KEYS): _ANY_KEYS}]
         if id(schema) not in self._known:
@@ -79,15 +76,15 @@ class Brancher:
         branches = [branch for schema in schemas for branch in self._expand(schema, notes)]
         # An object that fits several branches may hold the keys of them all.
         objects = [branch for branch in branches if any(part.get("properties") for part in branch.values())]
-        if len(objects) <= _MAX_MIXED:
+        if len(objects) <= limits.MAX_MIXED:
             for size in range(2, len(objects) + 1):
                 branches += map(_joined, combinations(objects, size))
-        elif len(objects) <= MAX_BRANCHES:
+        elif len(objects) <= limits.MAX_BRANCHES:
             branches.append(_joined(objects))
         return branches
 
     def _one_of(self, schemas: list[Schema], notes: list[Note]) -> list[Branch]:
-        if all(schema.keys() == {"required"} for schema in schemas) and len(schemas) <= MAX_BRANCHES:
+        if all(schema.keys() == {"required"} for schema in schemas) and len(schemas) <= limits.MAX_BRANCHES:
             return self._exactly_one_key(schemas, notes)
         choices = [self._expand(schema, notes) for schema in schemas]
         if not _all_disjoint(choices):
@@ -109,7 +106,7 @@ def _joined(branches: Iterable[Branch]) -> Branch:
 
 
 def _all_disjoint(choices: list[list[Branch]]) -> bool:
-    if sum(map(len, choices)) > 2 * MAX_BRANCHES:
+    if sum(map(len, choices)) > 2 * limits.MAX_BRANCHES:
         return False
     pairs = ((one, other) for left, right in combinations(choices, 2) for one in left for other in right)
     return all(_disjoint(_flattened(one), _flattened(other)) for one, other in pairs)
@@ -131,7 +128,7 @@ def _disjoint(one: Schema, other: Schema) -> bool:
 def _differ_by_value(one: Schema, other: Schema) -> bool:
     """`{enum: [cat]}` and `{enum: [dog]}`, or `{type: string}` and `{type: number}`."""
     if "enum" in one and "enum" in other:
-        if len(one["enum"]) * len(other["enum"]) >= _MAX_COMPARED_MEMBERS:
+        if len(one["enum"]) * len(other["enum"]) >= limits.MAX_COMPARED_MEMBERS:
             return False
         return not any(member in other["enum"] for member in one["enum"])
     if "type" not in one or "type" not in other:

@@ -8,6 +8,7 @@ from functools import cache
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
+from hermes_xml.grammar import limits
 from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD, KEYWORDS, Keyword, Schema
 from hermes_xml.grammar.schema.normalise import referent
 from hermes_xml.grammar.schema.regexes import PatternSearch, Unsupported
@@ -15,13 +16,8 @@ from hermes_xml.grammar.schema.shapes import TextGrammar, one_of
 from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.grammar.schema.text_grammars import as_pattern
 
-# A step is one keyword on one value. One costly call leaves the others of its request as many again.
-_STEPS_FOR_CALL = 30_000
-_STEPS_FOR_REQUEST = 2 * _STEPS_FOR_CALL
 _STEPS_FOR_ERROR = 10
 _STEPS_FOR_OVERFLOWED_STACK = 2_000
-_MAX_TAGS = 64
-_MAX_MISFITS = 8
 
 _Check = Callable[[Any, Any, Any, Any], Iterable[Any] | None]
 """As jsonschema calls one: with the validator, the keyword's value, the instance and the schema."""
@@ -37,7 +33,7 @@ class CheckBudget:
     """What one request may spend on checks and patterns. The parsers of all its choices share it, on any thread."""
 
     def __init__(self) -> None:
-        self.steps = _STEPS_FOR_REQUEST
+        self.steps = limits.STEPS_FOR_REQUEST
         self.patterns = PatternSearch()
 
 
@@ -47,7 +43,7 @@ class _Run:
 
     schema: Schema
     budget: CheckBudget
-    steps: int = _STEPS_FOR_CALL
+    steps: int = limits.STEPS_FOR_CALL
     complete: bool = True
     errors: dict[tuple[str, int], list[Any]] = field(default_factory=dict)
     """The errors found so far, by reference and by the value's id."""
@@ -68,7 +64,7 @@ def check(signature: Signature, arguments: dict[str, Any], budget: CheckBudget |
     run = _Run(signature.tidy_schema, budget or CheckBudget())
     token = _run.set(run)
     try:
-        for error in islice(_validator()(run.schema).iter_errors(declared), _MAX_MISFITS):
+        for error in islice(_validator()(run.schema).iter_errors(declared), limits.MAX_MISFITS):
             misfits += _describe(error)
     except (_OutOfSteps, OverflowError):
         run.complete = False
@@ -77,7 +73,7 @@ def check(signature: Signature, arguments: dict[str, Any], budget: CheckBudget |
         run.budget.steps -= _STEPS_FOR_OVERFLOWED_STACK
     finally:
         _run.reset(token)
-    misfits = list(dict.fromkeys(misfits))[:_MAX_MISFITS]
+    misfits = list(dict.fromkeys(misfits))[: limits.MAX_MISFITS]
     if not run.complete:
         misfits.append(Misfit("unchecked_call", None, "a call that can be checked in time"))
     return misfits
@@ -181,7 +177,7 @@ def _reference(validator: Any, reference: str, instance: Any, _: Any) -> Iterato
     run, key = _run.get(), (reference, id(instance))
     if key not in run.errors:
         errors = validator.descend(instance, referent(reference, run.schema["$defs"]))
-        run.errors[key] = [_innermost(error) for error in islice(errors, _MAX_MISFITS)]
+        run.errors[key] = [_innermost(error) for error in islice(errors, limits.MAX_MISFITS)]
     _spend(_STEPS_FOR_ERROR * len(run.errors[key]))
     yield from map(_detached, run.errors[key])
 
@@ -220,7 +216,7 @@ def _has_tags(branch: Schema, instance: dict[str, Any]) -> bool | None:
         branch = referent(branch["$ref"], _run.get().schema["$defs"])
     properties = branch.get("properties", {})
     enums = ((value, properties[key].get("enum", ())) for key, value in instance.items() if key in properties)
-    verdicts = [value in enum for value, enum in enums if 0 < len(enum) <= _MAX_TAGS]
+    verdicts = [value in enum for value, enum in enums if 0 < len(enum) <= limits.MAX_TAGS]
     return all(verdicts) if verdicts else None
 
 
@@ -230,7 +226,7 @@ def _pattern(_: Any, pattern: str, instance: Any, __: Any) -> Iterator[Any]:
 
 
 def _text_grammar(validator: Any, grammar: dict[str, str], instance: Any, schema: Any) -> Iterator[Any]:
-    _spend(min(len(grammar["definition"]), _STEPS_FOR_CALL // 8))
+    _spend(min(len(grammar["definition"]), limits.STEPS_FOR_CALL // 8))
     try:
         pattern = as_pattern(TextGrammar(**grammar))
     except Unsupported:

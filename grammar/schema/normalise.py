@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
+from hermes_xml.grammar import limits
 from hermes_xml.grammar.schema.keywords import COMBINATORS, KEYWORDS, NEVER, TYPES, Holds, Schema, covered, type_of
 
-MAX_DEPTH = 64
 _DYNAMIC_REFERENCES = frozenset({"$dynamicRef", "$recursiveRef"})
 _RESPELLED = frozenset({"items", "exclusiveMinimum", "exclusiveMaximum", "dependencies", "const"})
 _MEANINGFUL = frozenset({*KEYWORDS, *_DYNAMIC_REFERENCES, *_RESPELLED, "$ref", "nullable"})
@@ -21,7 +21,7 @@ _ONLY_TYPE = {name: {"type": [name]} for name in TYPES}
 
 
 class TooDeep(Exception):
-    """A schema nests more than MAX_DEPTH levels."""
+    """A schema nests more levels than the limit."""
 
 
 def tidy(documents: list[Schema]) -> tuple[Schema, set[str]]:
@@ -81,7 +81,7 @@ class _Document:
             raw = {"type": raw}
         if not isinstance(raw, dict):
             return {}
-        if depth > 2 * MAX_DEPTH:
+        if depth > 2 * limits.MAX_DEPTH:
             raise TooDeep
         if raw.keys() & _MEANINGFUL == {"type"} and raw["type"] in TYPES:
             return _ONLY_TYPE[raw["type"]]

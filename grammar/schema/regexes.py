@@ -11,6 +11,8 @@ import time
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from hermes_xml.grammar import limits
+
 if TYPE_CHECKING:
     import regex
 
@@ -50,12 +52,6 @@ _POSIX_CLASS = r"\[:\^?[a-z]+:\]"
 _CLASS = rf"\[\^?(?:\](?=[^\[\]\\]*\]))?(?:\\.|{_POSIX_CLASS}|[^\]\\])*\]"
 _TOKEN = re.compile(rf"{_ESCAPE}|{_CLASS}|\(\?<(?=\w)|\{{\d*(?:,\d*)?\}}|[.${{]|\[.*", re.DOTALL)
 _MEMBER = re.compile(rf"(?P<before>-?)(?P<set>\\[dDwWsS])(?P<after>-?)|{_ESCAPE}|{_POSIX_CLASS}|\[", re.DOTALL)
-
-_SECONDS_FOR_ONE = 0.02
-_SECONDS_FOR_ALL = 0.2
-_MAX_PATTERN_LENGTH = 2_000
-_MAX_RESPELLED_LENGTH = 8_000
-_MAX_UNROLLED = 20_000
 
 
 class Unsupported(Exception):
@@ -106,7 +102,7 @@ class PatternSearch:
     def __init__(self) -> None:
         self.timed_out = False
         """Whether a search went unanswered for lack of time."""
-        self._seconds_left = _SECONDS_FOR_ALL
+        self._seconds_left = limits.SECONDS_FOR_SEARCHES
         # A pattern that timed out is not tried again, or it would spend the time of all the others.
         self._slow: set[str] = set()
 
@@ -120,7 +116,7 @@ class PatternSearch:
         started = time.thread_time()
         try:
             compiled = _compile(pattern)
-            return None if compiled is None else compiled.search(text, timeout=_SECONDS_FOR_ONE) is not None
+            return None if compiled is None else compiled.search(text, timeout=limits.SECONDS_FOR_SEARCH) is not None
         except TimeoutError:
             self._slow.add(pattern)
             self.timed_out = True
@@ -145,10 +141,14 @@ def _unrolled_size(pattern: str) -> int:
 def _compile(pattern: str) -> "regex.Pattern[str] | None":
     import regex
 
-    if len(pattern) > _MAX_PATTERN_LENGTH or has_surrogates(pattern) or _unrolled_size(pattern) > _MAX_UNROLLED:
+    if (
+        len(pattern) > limits.MAX_PATTERN_LENGTH
+        or has_surrogates(pattern)
+        or _unrolled_size(pattern) > limits.MAX_UNROLLED
+    ):
         return None
     respelled = for_python(pattern)
-    if len(respelled) > _MAX_RESPELLED_LENGTH:
+    if len(respelled) > limits.MAX_RESPELLED_LENGTH:
         return None
     try:
         return regex.compile(respelled)

@@ -10,11 +10,9 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
+from hermes_xml.grammar import limits
 from hermes_xml.grammar.schema.regexes import Unsupported, with_wide_dots
 from hermes_xml.grammar.schema.shapes import TextGrammar
-
-MAX_DEFINITION_LENGTH = 8_000
-MAX_PATTERN_LENGTH = 2_000
 
 
 def as_pattern(grammar: TextGrammar) -> str:
@@ -26,8 +24,8 @@ def as_pattern(grammar: TextGrammar) -> str:
 
 @lru_cache(maxsize=64)
 def _pattern_or_reason(grammar: TextGrammar) -> tuple[str | None, str]:
-    if len(grammar.definition) > MAX_DEFINITION_LENGTH:
-        return None, f"it is longer than {MAX_DEFINITION_LENGTH:,} characters"
+    if len(grammar.definition) > limits.MAX_DEFINITION_LENGTH:
+        return None, f"it is longer than {limits.MAX_DEFINITION_LENGTH:,} characters"
     if grammar.syntax not in ("lark", "regex"):
         return None, "its syntax is neither lark nor regex"
     try:
@@ -124,7 +122,7 @@ class _LarkFile:
                 pattern = self._named(name, within)
             case _:
                 pattern = self._terminal(node, within) + self._ignorable(within)
-        if len(pattern) > MAX_PATTERN_LENGTH:
+        if len(pattern) > limits.MAX_PATTERN_LENGTH:
             raise Unsupported("it is too long when written out")
         return pattern
 

@@ -9,17 +9,13 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
+from hermes_xml.grammar import limits
 from hermes_xml.grammar.format.markup import why_unwritable
 from hermes_xml.grammar.schema.keywords import Schema, values_of
-from hermes_xml.grammar.schema.normalise import MAX_DEPTH, TooDeep, applying, tidy
+from hermes_xml.grammar.schema.normalise import TooDeep, applying, tidy
 from hermes_xml.grammar.schema.regexes import PatternSearch
 from hermes_xml.grammar.schema.shape_reader import ShapeReader
 from hermes_xml.grammar.schema.signature import Signature
-
-MAX_TOOLS = 1024
-MAX_SCHEMA_CHARS = 4_000_000
-_CACHE_CHARS = 4 * MAX_SCHEMA_CHARS
-_CACHE_ENTRIES = 128
 
 _NOT_BRACES = bytes(set(range(256)) - set(b"{}"))
 _NO_PARAMETERS: Schema = {"type": "object", "properties": {}}
@@ -62,7 +58,7 @@ class _Tool(NamedTuple):
 
 
 _toolsets: LRUCache[str, Toolset] = LRUCache(
-    _CACHE_CHARS, getsizeof=lambda toolset: max(toolset.size, _CACHE_CHARS // _CACHE_ENTRIES)
+    limits.CACHE_CHARS, getsizeof=lambda toolset: max(toolset.size, limits.CACHE_CHARS // limits.CACHE_ENTRIES)
 )
 _lock = threading.Lock()
 
@@ -72,14 +68,14 @@ def read_tools(tools: Iterable[Mapping[str, Any]]) -> Toolset:
     if isinstance(tools, str | bytes | Mapping) or not isinstance(tools, Iterable):
         raise ToolError(f"the tools must be a list, not {type(tools).__name__}")
     tools = list(tools)
-    if len(tools) > MAX_TOOLS:
-        raise ToolError(f"{len(tools)} tools are more than the limit of {MAX_TOOLS}")
+    if len(tools) > limits.MAX_TOOLS:
+        raise ToolError(f"{len(tools)} tools are more than the limit of {limits.MAX_TOOLS}")
     texts, size = [], 0
     for position, tool in enumerate(tools):
         texts.append(_essentials(position, tool))
         size += len(texts[-1])
-        if size > MAX_SCHEMA_CHARS:
-            raise ToolError(f"the tools' schemas are larger than the limit of {MAX_SCHEMA_CHARS:,} characters")
+        if size > limits.MAX_SCHEMA_CHARS:
+            raise ToolError(f"the tools' schemas are larger than the limit of {limits.MAX_SCHEMA_CHARS:,} characters")
     digest = hashlib.sha256("".join(texts).encode()).hexdigest()
     with _lock:
         toolset = _toolsets.get(digest)
@@ -124,7 +120,7 @@ def schema_object(given: object) -> Mapping[str, Any] | None:
 
 
 def _too_deep(name: str) -> ToolError:
-    return ToolError(f"the schema of {name[:80]!r} nests deeper than the limit of {MAX_DEPTH} levels")
+    return ToolError(f"the schema of {name[:80]!r} nests deeper than the limit of {limits.MAX_DEPTH} levels")
 
 
 def _read(digest: str, texts: list[str]) -> Toolset:
@@ -157,7 +153,7 @@ def _load(text: str) -> _Tool:
 
 def _looks_deep(text: str) -> bool:
     braces = text.encode().translate(None, _NOT_BRACES)
-    for _ in range(MAX_DEPTH):
+    for _ in range(limits.MAX_DEPTH):
         braces = braces.replace(b"{}", b"")
     return bool(braces)
 

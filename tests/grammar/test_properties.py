@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from hermes_xml.grammar import FormatError, parse_strict, render_call
+from hermes_xml.grammar.limits import USUAL_PATTERN
 from hermes_xml.grammar.rules.lark_text import contains
 from hermes_xml.grammar.rules.number_bounds import spellings
-from hermes_xml.grammar.rules.pattern_automata import USUAL_LIMITS, attempt
+from hermes_xml.grammar.rules.pattern_automata import attempt
 from hermes_xml.grammar.schema.shapes import Bound, Number
 from tests.grammar.masks import BYTES, Masked, tool, with_schema
 from tests.grammar.samples import FRAGMENTS, PARAMETERS, seeded, valid_calls
@@ -151,7 +152,7 @@ ATOMS = st.sampled_from(["a", "b", ".", "[^a]", r"\d", "^", "$", "(a|bb)", "(ab)
 def test_a_pattern_automaton_matches_as_re_does(pattern):
     words = ["".join(chars) for size in range(5) for chars in itertools.product("ab1", repeat=size)]
     assume(any(re.search(pattern, word) for word in words))
-    states = attempt((pattern,), 0, None, USUAL_LIMITS).states
+    states = attempt((pattern,), 0, None, USUAL_PATTERN).states
     for word in words:
         state = 0
         for char in word:
