@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hermes_xml.grammar import Turn, read_tools, render_call
 from hermes_xml.logits import build_mask
 from tests.grammar.masks import END, Masked, matcher_for
-from tests.grammar.samples import seeded
+from tests.grammar.samples import seeded, writable
 from tests.grammar.walks import TAGS, TEXT, TOOLS, faults, walk
 from tests.parsing.reading import calls, codes, read
 
@@ -58,7 +58,10 @@ def test_a_call_that_the_parser_would_deliver_cannot_have_a_wrong_type(before, v
     call = render_call("save", {"path": value, "count": "three", "body": "b"})
     text = before + (call if wrapped else call.removeprefix("<tool_call>\n"))
     is_delivered = any(arguments.get("count") == "three" for _, arguments in calls(read(text, TOOLS)))
-    assert not (is_delivered and Masked(*TOOLS, level="types").takes(text))
+    masked = Masked(*TOOLS, level="types")
+    assert not (is_delivered and masked.takes(text))
+    if writable(value):
+        assert masked.takes_call({"path": value, "count": 3, "body": "b"}, "save")
 
 
 @seeded(600)
@@ -66,7 +69,9 @@ def test_a_call_that_the_parser_would_deliver_cannot_have_a_wrong_type(before, v
 def test_what_the_mask_takes_as_a_strict_call_is_read_as_written(value):
     arguments = {"path": "".join(value), "count": 3, "body": "b"}
     text = render_call("save", arguments)
-    if Masked(*TOOLS, level="types", required=True, max_calls=1).takes(text):
+    is_taken = Masked(*TOOLS, level="types", required=True, max_calls=1).takes(text)
+    assert is_taken or not writable(arguments["path"])
+    if is_taken:
         reply = read(text, TOOLS)
         if "extra_tag" in codes(reply):  # docs/format.md names this exception
             arguments["path"] = re.sub(r"</parameter>\s*\Z", "", arguments["path"])

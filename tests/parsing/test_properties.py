@@ -1,5 +1,7 @@
 """The parser's promises, on generated samples."""
 
+from collections import Counter
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -51,14 +53,22 @@ def test_no_prefix_of_drift_runs_with_less(data, arguments):
         assert calls(parse(text[:length], toolset, cut=True)) in ([], [("save", arguments)])
 
 
-@seeded(500)
-@given(data=st.data(), arguments=ARGUMENTS)
-def test_drift_gives_the_call_or_a_failure(data, arguments):
-    text = data.draw(drifted("save", arguments))
-    reply = read(text, [FILE])
-    if reply.calls and reply.calls[0].outcome == "clean":  # two slips may add up to another well-formed call
-        assert text == render_call(*calls(reply)[0])
-    elif reply.calls:
-        assert calls(reply) == [("save", arguments)]
-    else:
-        assert {"cut_call", "unreadable_call", "doubtful_call"} & set(codes(reply))
+def test_drift_mostly_gives_the_call_and_otherwise_a_failure():
+    outcomes = Counter()
+
+    @seeded(500)
+    @given(data=st.data(), arguments=ARGUMENTS)
+    def read_drift(data, arguments):
+        text = data.draw(drifted("save", arguments))
+        reply = read(text, [FILE])
+        outcome = reply.calls[0].outcome if reply.calls else "lost"
+        outcomes[outcome] += 1
+        if outcome == "clean":  # two slips may add up to another well-formed call
+            assert text == render_call(*calls(reply)[0])
+        elif outcome == "lost":
+            assert {"cut_call", "unreadable_call", "doubtful_call"} & set(codes(reply))
+        else:
+            assert calls(reply) == [("save", arguments)]
+
+    read_drift()
+    assert outcomes["repaired"] > 0.85 * outcomes.total(), outcomes
