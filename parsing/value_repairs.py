@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from hermes_xml.grammar.schema.keywords import Schema, kind_of, kind_of_option
+from hermes_xml.grammar.schema.json_types import Schema, kind_of, kind_of_option
 from hermes_xml.grammar.schema.shapes import Array, Constant, Object, Option, Shape, String, options_of
 from hermes_xml.grammar.schema.signature import shapes_in
 from hermes_xml.parsing.loose_json import (

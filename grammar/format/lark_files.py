@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hermes_xml.grammar.format.markup import PROSE_EXCLUDES, VALUE_EXCLUDES
 
-_DEFINITION = re.compile(r"^(\w+): (.*(?:\n +\| .*)*)$", re.MULTILINE)
-
 if TYPE_CHECKING:
     import lark
+
+_DEFINITION = re.compile(r"^(\w+): (.*(?:\n +\| .*)*)$", re.MULTILINE)
 
 
 @cache

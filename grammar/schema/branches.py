@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 from hermes_xml.grammar import limits
-from hermes_xml.grammar.schema.keywords import NEVER, Schema
+from hermes_xml.grammar.schema.json_types import NEVER, Schema
 from hermes_xml.grammar.schema.normalise import referent
 from hermes_xml.grammar.schema.shapes import Note
 

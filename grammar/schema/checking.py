@@ -9,7 +9,8 @@ from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from hermes_xml.grammar import limits
-from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD, KEYWORDS, Keyword, Schema
+from hermes_xml.grammar.schema.json_types import Schema
+from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD, KEYWORDS, Keyword
 from hermes_xml.grammar.schema.normalise import referent
 from hermes_xml.grammar.schema.regexes import PatternSearch, Unsupported
 from hermes_xml.grammar.schema.shapes import TextGrammar, one_of

@@ -1,10 +1,8 @@
-"""JSON Schema's vocabulary: its types, its formats, and the one table of its keywords.
+"""The one table of JSON Schema's keywords: how each is read, what the mask makes of it, and how it is checked.
 
-The table says how each keyword is read, what the mask makes of it, and how it is checked. A keyword that is not in it
-is an annotation, and is dropped.
+A keyword that is not in the table is an annotation, and is dropped.
 """
 
-import json
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -16,14 +14,8 @@ from typing import Any, TypeVar
 
 from hermes_xml.grammar.format.markup import is_encodable
 from hermes_xml.grammar.format.turn import Level
-from hermes_xml.grammar.schema.shapes import Array, Bound, Constant, Number, Object, Option, String, TextGrammar
-
-Schema = dict[str, Any]
-
-NEVER: Schema = {"not": {}}
-"""The schema that no value fits."""
-
-TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
+from hermes_xml.grammar.schema.json_types import TYPES, Schema, canonical, kind_of_option, type_of
+from hermes_xml.grammar.schema.shapes import Array, Bound, Number, Object, String, TextGrammar
 
 CHECKED_FORMATS = frozenset(
     {"date", "time", "date-time", "duration", "uuid"}
@@ -52,54 +44,6 @@ GRAMMAR_KEYWORD = "x-grammar"
 """Our own keyword: `{syntax, definition}`, the grammar that a string must fit."""
 
 _Option = TypeVar("_Option", Number, String, Array, Object)
-_TYPE_OF_OPTION = {Number: "number", String: "string", Array: "array", Object: "object"}
-
-
-def type_of(value: Any) -> str:
-    """A JSON value's narrowest type."""
-    if isinstance(value, str):
-        return "string"
-    if value is None:
-        return "null"
-    if isinstance(value, bool):
-        return "boolean"
-    if isinstance(value, int):
-        return "integer"
-    if isinstance(value, float):
-        return "integer" if value.is_integer() else "number"
-    return "array" if isinstance(value, list) else "object"
-
-
-def kind_of(value: Any) -> str:
-    """As `type_of`, but `number` stands for integers too."""
-    return type_of(value).replace("integer", "number")
-
-
-def kind_of_option(option: Option) -> str:
-    return kind_of(option.value) if isinstance(option, Constant) else _TYPE_OF_OPTION[type(option)]
-
-
-def covered(types: list[str]) -> set[str]:
-    """The types with `integer` added where `number` holds it."""
-    return {*types, "integer"} if "number" in types else set(types)
-
-
-def canonical(value: Any) -> str:
-    """A text that equal JSON values share: `{"b": 1.0, "a": 2}` and `{"a": 2, "b": 1}`."""
-
-    def plain(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {key: plain(inner) for key, inner in item.items()}
-        if isinstance(item, list):
-            return [plain(inner) for inner in item]
-        return int(item) if type_of(item) == "integer" else item
-
-    return json.dumps(plain(value), sort_keys=True)
-
-
-def values_of(keyword: str, schemas: list[Schema]) -> list[Any]:
-    """The keyword's value in each schema that has it."""
-    return [schema[keyword] for schema in schemas if keyword in schema]
 
 
 def fits_format(name: str, text: str) -> bool:
@@ -263,7 +207,7 @@ def _limits_names(schema: Schema) -> bool:
     return schema not in ({}, {"type": ["string"]})
 
 
-# A row with no `narrow` shapes the structure, and is read in branches.py, shape_reader.py or object_keys.py.
+# A row with no `narrow` shapes the structure, and is read in branches.py or shape_reader.py.
 KEYWORDS: dict[str, Keyword] = {
     "type": Keyword(_type_names),
     "enum": Keyword(_filled(list)),

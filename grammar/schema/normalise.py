@@ -9,7 +9,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from hermes_xml.grammar import limits
-from hermes_xml.grammar.schema.keywords import COMBINATORS, KEYWORDS, NEVER, TYPES, Holds, Schema, covered, type_of
+from hermes_xml.grammar.schema.json_types import NEVER, TYPES, Schema, covered, type_of
+from hermes_xml.grammar.schema.keywords import COMBINATORS, KEYWORDS, Holds
 
 _DYNAMIC_REFERENCES = frozenset({"$dynamicRef", "$recursiveRef"})
 _RESPELLED = frozenset({"items", "exclusiveMinimum", "exclusiveMaximum", "dependencies", "const"})

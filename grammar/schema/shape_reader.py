@@ -8,17 +8,8 @@ from decimal import Decimal
 from typing import Any
 
 from hermes_xml.grammar.schema.branches import TOO_MANY, Brancher
-from hermes_xml.grammar.schema.keywords import (
-    NEVER,
-    TYPES,
-    Schema,
-    canonical,
-    covered,
-    escaping,
-    narrowed,
-    type_of,
-    values_of,
-)
+from hermes_xml.grammar.schema.json_types import NEVER, TYPES, Schema, canonical, covered, type_of, values_of
+from hermes_xml.grammar.schema.keywords import escaping, narrowed
 from hermes_xml.grammar.schema.regexes import PatternSearch
 from hermes_xml.grammar.schema.shapes import (
     ANY,

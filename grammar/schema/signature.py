@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD, Schema
+from hermes_xml.grammar.schema.json_types import Schema
+from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD
 from hermes_xml.grammar.schema.normalise import applying
 from hermes_xml.grammar.schema.regexes import PatternSearch
 from hermes_xml.grammar.schema.shapes import ANY, Constant, Object, Shape, String, options_of, possible

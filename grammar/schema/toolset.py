@@ -11,7 +11,7 @@ from cachetools import LRUCache
 
 from hermes_xml.grammar import limits
 from hermes_xml.grammar.format.markup import why_unwritable
-from hermes_xml.grammar.schema.keywords import Schema, values_of
+from hermes_xml.grammar.schema.json_types import Schema, values_of
 from hermes_xml.grammar.schema.normalise import TooDeep, applying, tidy
 from hermes_xml.grammar.schema.regexes import PatternSearch
 from hermes_xml.grammar.schema.shape_reader import ShapeReader

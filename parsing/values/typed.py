@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from hermes_xml.grammar.schema.keywords import covered, kind_of_option, type_of
+from hermes_xml.grammar.schema.json_types import covered, kind_of_option, type_of
 from hermes_xml.grammar.schema.shapes import ANY, Constant, Number, Option, String, options_of
 from hermes_xml.parsing.call import Call
 from hermes_xml.parsing.loose_json import LooseJson, escape_text, json_string, loads, strict_json
