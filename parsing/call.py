@@ -244,7 +244,7 @@ class Call:
 
     @property
     def arguments(self) -> str:
-        return json_object(self.values)
+        return json_object(self.values.items())
 
     @property
     def outcome(self) -> Outcome:

@@ -136,6 +136,12 @@ class Cursor:
             self.index += match.end()
         return match
 
+    def take_until(self, stop: re.Pattern[str]) -> str:
+        """Read what has arrived, up to the first match."""
+        start, match = self.index, stop.search(self.window, self.index)
+        self.index = match.start() if match else len(self.window)
+        return self.window[start : self.index]
+
     def take_before(self, tag: str) -> tuple[str, bool]:
         """Read what has arrived, up to `tag` or what may be its start. Also says whether the tag comes next."""
         window, start = self.window, self.index

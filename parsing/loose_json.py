@@ -7,7 +7,7 @@ be a guess.
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -250,9 +250,9 @@ def json_string(text: str) -> str:
     return f'"{escape_text(text)}"'
 
 
-def json_object(values: Mapping[str, str]) -> str:
-    """An object of values that are JSON already."""
-    return "{" + ", ".join(f"{json_string(key)}: {value}" for key, value in values.items()) + "}"
+def json_object(pairs: Iterable[tuple[str, str]]) -> str:
+    """An object of keys, and of values that are JSON already."""
+    return "{" + ", ".join(f"{json_string(key)}: {value}" for key, value in pairs) + "}"
 
 
 def strict_json(text: str) -> str | None:

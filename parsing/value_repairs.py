@@ -66,7 +66,7 @@ def _object_with_defaults(value: str, form: Schema, root: Schema, depth: int) ->
     for key, schema in properties.items():
         if key not in filled and isinstance(required, list) and key in required:
             filled |= {key: default} if (default := default_of(schema, root)) else {}
-    return value if filled == written else json_object(filled)  # unchanged, its keys keep their escapes
+    return value if filled == written else json_object(filled.items())  # unchanged, its keys keep their escapes
 
 
 def _takes_null(schema: Schema) -> bool:
@@ -134,9 +134,7 @@ def _array_in_case(value: str, arrays: list[Array], depth: int) -> str:
 def _object_in_case(value: str, forms: list[Object], depth: int) -> str:
     written = members(value)
     corrected = [(key, with_enum_case(item, shapes_in(forms, key), depth + 1)) for key, item in written]
-    if corrected == written:  # its keys keep their escapes
-        return value
-    return "{" + ", ".join(f"{json_string(key)}: {item}" for key, item in corrected) + "}"
+    return value if corrected == written else json_object(corrected)  # unchanged, its keys keep their escapes
 
 
 def repaired_container(raw: str, parsed: str | None, shapes: Sequence[Shape]) -> str | None:

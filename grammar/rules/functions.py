@@ -120,7 +120,10 @@ _PLAIN_KEYS = Alphabet(_key_characters(but=_NEVER_IN_KEY + _ONLY_INSIDE_KEY + _N
 
 
 class FreeParameters:
-    """Writes the untyped parameters of one request's tools. A key may come in any order, and more than once."""
+    """Writes the untyped parameters of an undeclared tool, or of one past the budget.
+
+    A key may come in any order, and more than once.
+    """
 
     def __init__(self, rules: Rules, orders: KeyOrders) -> None:
         self._rules = rules

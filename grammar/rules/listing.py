@@ -36,6 +36,7 @@ _GIVEN_UP = "The starts of a call that the reasoning may give up inside a string
 _FORMAT = "The format, which every request shares. The .lark files give each rule's reason."
 _JSON = "JSON, for every value but a raw string. From json.lark."
 
+# For the respelling of xgrammar's Lark, which lark's Earley parser reads with the lexer `dynamic_complete`.
 _COUNT = r"\{(?P<low>\d+)(?P<comma>,?)(?P<high>\d*)\}"
 _ITEM = re.compile(rf"(?P<item>{TEXT.pattern}|@?\w+)(?:{_COUNT})?")
 _PART_OF_EXPRESSION = re.compile(rf"(?P<item>\[(?:\\.|[^\]\\])*\]|\\u....|\\.|\(\?:|.)(?:{_COUNT})?")

@@ -71,17 +71,17 @@ def _function_rules(toolset: Toolset, turn: Turn, counts_characters: bool, cost_
     open_names = turn.level != "schema" and not turn.must_call and not all_strict
     new_writer = partial(FunctionWriter, counts_characters, turn.reasoning != "closed")
     strict_limit = limits.COST_LIMIT if cost_limit else limits.MAX_UNBUDGETED_STRICT
+    # Strict tools go first, with as many keys in any order as the limit allows. The last try cannot fail.
     for strict_keys in limits.STRICT_KEYS:
         writer = new_writer(strict_keys)
-        with (
-            suppress(TooCostly),
-            writer.rules.limited_to(math.inf if strict_keys == limits.STRICT_KEYS[-1] else strict_limit),
-        ):
+        limit = math.inf if strict_keys == limits.STRICT_KEYS[-1] else strict_limit
+        with suppress(TooCostly), writer.rules.limited_to(limit):
             written = {tool: writer.write(tool, Step.SCHEMA) for tool in wanted if tool.strict}
             break
 
     may_relax = cost_limit and turn.tool is None and not all_strict
-    with suppress(TooCostly), writer.rules.limited_to(limit_beside(writer.rules.total_cost) if may_relax else math.inf):
+    limit = limit_beside(writer.rules.total_cost) if may_relax else math.inf
+    with suppress(TooCostly), writer.rules.limited_to(limit):
         return writer.join([written.get(tool) or writer.write(tool, step) for tool, step in wanted.items()], open_names)
     return within_budget(new_writer(strict_keys, limits.SPARE_KEY_SETS), wanted, open_names)
 

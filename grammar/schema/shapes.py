@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+# A shape's description is for a person or a model that has to mend a call, so it is short.
 _MOST_LISTED = 20
 _LONGEST_MEMBER = 60
 _LONGEST_OBJECT = _MOST_LISTED * _LONGEST_MEMBER

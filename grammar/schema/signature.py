@@ -10,8 +10,9 @@ from hermes_xml.grammar.schema.normalise import applying
 from hermes_xml.grammar.schema.regexes import PatternSearch
 from hermes_xml.grammar.schema.shapes import ANY, Constant, Object, Shape, String, options_of, possible
 
-NULL_WORDS = ("None", "null")
-ABSENT_SPELLINGS = ("", *NULL_WORDS)
+# A model that has opened a key and has nothing for it writes nothing, or `None`.
+_NULL_WORDS = ("None", "null")
+_ABSENT_SPELLINGS = ("", *_NULL_WORDS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,17 +59,17 @@ class Signature:
             return ()
         shapes = tuple(self.shapes_of(key))
         if shapes not in self._unclaimed:
-            self._unclaimed[shapes] = unclaimed_spellings(shapes)
+            self._unclaimed[shapes] = _unclaimed_spellings(shapes)
         return self._unclaimed[shapes]
 
     def means_absent(self, key: str, raw_text: str) -> bool:
         """Whether the key is to be left out, as an optional integer given as `None` is."""
         spelling = raw_text.strip()
-        return spelling in ABSENT_SPELLINGS and spelling in self.absent_spellings(key)
+        return spelling in _ABSENT_SPELLINGS and spelling in self.absent_spellings(key)
 
     @cached_property
     def _omittable(self) -> frozenset[str]:
-        return omittable_keys(self.tidy_schema, self.forms)
+        return _omittable_keys(self.tidy_schema, self.forms)
 
 
 def shapes_in(forms: Iterable[Object], key: str, patterns: PatternSearch | None = None) -> list[Shape]:
@@ -89,7 +90,7 @@ def shapes_in(forms: Iterable[Object], key: str, patterns: PatternSearch | None 
     return shapes
 
 
-def unclaimed_spellings(shapes: Sequence[Shape]) -> tuple[str, ...]:
+def _unclaimed_spellings(shapes: Sequence[Shape]) -> tuple[str, ...]:
     """The spellings that are no value of a key with these shapes. `None` is a value where an enum has `none`."""
     options = options_of(shapes)
     if not options:
@@ -100,13 +101,13 @@ def unclaimed_spellings(shapes: Sequence[Shape]) -> tuple[str, ...]:
             case String():
                 return ()
             case Constant(None):
-                claimed.update(word.lower() for word in NULL_WORDS)
+                claimed.update(word.lower() for word in _NULL_WORDS)
             case Constant(str() as member):
                 claimed.add(member.strip().lower())
-    return tuple(spelling for spelling in ABSENT_SPELLINGS if spelling.lower() not in claimed)
+    return tuple(spelling for spelling in _ABSENT_SPELLINGS if spelling.lower() not in claimed)
 
 
-def omittable_keys(schema: Schema, forms: Sequence[Object]) -> frozenset[str]:
+def _omittable_keys(schema: Schema, forms: Sequence[Object]) -> frozenset[str]:
     """The declared keys that no keyword needs, whatever else the call gives."""
     always_given = frozenset.intersection(*(form.required for form in forms))
     keys = {key for form in forms for key in form.properties}

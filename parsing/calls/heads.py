@@ -92,12 +92,11 @@ class LostHead(NamedTuple):
 
 
 def lost_head(prose: str, first: Tag, tools: Tools) -> LostHead | None:
-    """`first` begins a line and may begin a body. `prose` is what stands before it."""
+    """`first` begins a line, and opens a parameter or ends a function. `prose` is what stands before it."""
     head = prose.rstrip().rpartition("\n")[2][-MAX_TAG:]
     if FUNCTION.open in head:  # that opener has been read already, as a mention
         return None
-    opener = _OPENER_WITHOUT_BRACKET.search(head)
-    if opener and (first.opens(Kind.PARAMETER) or first.ends(Kind.FUNCTION)):
+    if opener := _OPENER_WITHOUT_BRACKET.search(head):
         return LostHead(opener[1], is_sure="<" not in head)  # inside a tag, it is only junk to the mask
     names = [name for name in _names_in_last_tag(head, tools) if _opens_key_of(name, first, tools)]
     if len(names) == 1:

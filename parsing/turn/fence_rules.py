@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
 CODE_INDENT = 4
@@ -46,6 +47,7 @@ class Line(NamedTuple):
         return not self.text and not self.containers.strip()
 
 
+@lru_cache(maxsize=16)  # each tag asks several times about the line that it stands in
 def read_line(written: str) -> Line:
     written = written.expandtabs(CODE_INDENT)
     containers = _CONTAINERS.match(written)

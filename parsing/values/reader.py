@@ -19,7 +19,7 @@ from hermes_xml.parsing.values.typed import Value
 _STOP = re.compile(r"\n(?=[ \t]*(?:[</]|para|p?a?r?\Z))|<(?=[/\\]|para|p?a?r?\Z)")
 _CRLF_STOP = re.compile(rf"\r(?=\n|\Z)|{_STOP.pattern}")
 _SPACED_STOP = re.compile(rf" (?=<|\Z)|{_STOP.pattern}")
-_BARE_LINE = re.compile(r"\n[ \t]{0,64}\Z")
+_NOTHING_OR_BARE_LINE = re.compile(r"(?:\n[ \t]{0,64})?")
 # How a tag may begin where it stands apart, and where it is glued to the value.
 _APART = ("<", PARAMETER.close.removeprefix("<"), PARAMETER.open.removeprefix("<"))
 _GLUED = ("</", "<\\", "<param")
@@ -164,14 +164,12 @@ class _ValueReader:
         if not held:
             self._feed_to(cursor.offset)
         while True:
-            match = self._stop.search(cursor.window, cursor.index)
-            end = match.start() if match else len(cursor.window)
-            if not held and end > cursor.index:
-                self._value.feed(cursor.window[cursor.index : end])
-                self._fed += end - cursor.index
-            cursor.index = end
+            text = cursor.take_until(self._stop)
+            if text and not held:
+                self._value.feed(text)
+                self._fed += len(text)
             # Most lines begin with no tag, and waiting to see is cheaper than trying each kind.
-            if cursor.ended or (match and not _BARE_LINE.match(cursor.window, end)):
+            if cursor.ended or not _NOTHING_OR_BARE_LINE.fullmatch(cursor.window, cursor.index):
                 return
             yield
 
