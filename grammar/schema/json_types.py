@@ -3,12 +3,15 @@
 import json
 from typing import Any
 
+from hermes_xml.grammar.schema.shapes import Array, Constant, Number, Object, Option, String
+
 Schema = dict[str, Any]
 
 NEVER: Schema = {"not": {}}
 """The schema that no value fits."""
 
 TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
+_KIND_OF_OPTION = {Number: "number", String: "string", Array: "array", Object: "object"}
 
 
 def type_of(value: Any) -> str:
@@ -24,6 +27,15 @@ def type_of(value: Any) -> str:
     if isinstance(value, float):
         return "integer" if value.is_integer() else "number"
     return "array" if isinstance(value, list) else "object"
+
+
+def kind_of(value: Any) -> str:
+    """As `type_of`, but `number` stands for integers too."""
+    return type_of(value).replace("integer", "number")
+
+
+def kind_of_option(option: Option) -> str:
+    return kind_of(option.value) if isinstance(option, Constant) else _KIND_OF_OPTION[type(option)]
 
 
 def covered(types: list[str]) -> set[str]:

@@ -9,15 +9,53 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import Enum, auto
 from fractions import Fraction
+from functools import cache
 from typing import Any, TypeVar
 
+from hermes_xml.grammar.format.markup import is_encodable
 from hermes_xml.grammar.format.turn import Level
-from hermes_xml.grammar.schema.formats import CHECKED_FORMATS, FORMAT_PATTERNS, fits_format
-from hermes_xml.grammar.schema.json_types import TYPES, Schema, canonical, type_of
+from hermes_xml.grammar.schema.json_types import TYPES, Schema, canonical, kind_of_option, type_of
 from hermes_xml.grammar.schema.shapes import Array, Bound, Number, Object, String, TextGrammar
+
+CHECKED_FORMATS = frozenset(
+    {"date", "time", "date-time", "duration", "uuid"}
+    | {"email", "hostname", "ipv4", "ipv6", "uri", "uri-reference", "iri", "iri-reference"}
+)
+
+# RFC 3339, section 5.6.
+_LEAP_YEAR = r"(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)"
+_MONTH_AND_DAY = r"((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
+_DATE = rf"(\d{{4}}-{_MONTH_AND_DAY}|{_LEAP_YEAR}-02-29)"
+_HOUR_AND_MINUTE = r"([01]\d|2[0-3]):[0-5]\d"
+_TIME = rf"{_HOUR_AND_MINUTE}:([0-5]\d|60)(\.\d+)?([Zz]|[+-]{_HOUR_AND_MINUTE})"
+_HEX = "[0-9a-fA-F]"
+
+FORMAT_PATTERNS = {
+    "date": f"^{_DATE}$",
+    "time": f"^{_TIME}$",
+    "date-time": f"^{_DATE}[Tt]{_TIME}$",
+    "uuid": f"^{_HEX}{{8}}(-{_HEX}{{4}}){{3}}-{_HEX}{{12}}$",
+}
+
+WITH_SECONDS = frozenset({"time", "date-time"})
+"""Their patterns take a second of 60 in any minute. Only 23:59 UTC has one, which is any minute in some zone."""
 
 GRAMMAR_KEYWORD = "x-grammar"
 """Our own keyword: `{syntax, definition}`, the grammar that a string must fit."""
+
+_Option = TypeVar("_Option", Number, String, Array, Object)
+
+
+def fits_format(name: str, text: str) -> bool:
+    return is_encodable(text) and bool(_format_validator(name).is_valid(text))
+
+
+@cache
+def _format_validator(name: str) -> Any:
+    # jsonschema's own checks need a package for each format, and refuse a leap second.
+    import jsonschema_rs
+
+    return jsonschema_rs.Draft202012Validator({"format": name}, validate_formats=True)
 
 
 class Holds(Enum):
@@ -169,7 +207,7 @@ def _limits_names(schema: Schema) -> bool:
     return schema not in ({}, {"type": ["string"]})
 
 
-# A row with no `narrow` shapes the structure, and is read in branches.py, shape_reader.py or object_keys.py.
+# A row with no `narrow` shapes the structure, and is read in branches.py or shape_reader.py.
 KEYWORDS: dict[str, Keyword] = {
     "type": Keyword(_type_names),
     "enum": Keyword(_filled(list)),
@@ -217,13 +255,10 @@ KEYWORDS: dict[str, Keyword] = {
 
 COMBINATORS = frozenset({"allOf", "anyOf", "oneOf"})
 
-_Option = TypeVar("_Option", Number, String, Array, Object)
-_TYPE_OF_OPTION = {Number: "number", String: "string", Array: "array", Object: "object"}
-
 
 def narrowed(option: _Option, schemas: Iterable[Schema]) -> _Option:
     """What is left of the option under the schemas' keywords."""
-    about = _TYPE_OF_OPTION[type(option)]
+    about = kind_of_option(option)
     for schema in schemas:
         for name, value in schema.items():
             keyword = KEYWORDS.get(name)

@@ -7,11 +7,10 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from hermes_xml.grammar.schema import object_keys
 from hermes_xml.grammar.schema.branches import TOO_MANY, Brancher
 from hermes_xml.grammar.schema.json_types import NEVER, TYPES, Schema, canonical, covered, type_of, values_of
 from hermes_xml.grammar.schema.keywords import escaping, narrowed
-from hermes_xml.grammar.schema.pattern_search import PatternSearch
+from hermes_xml.grammar.schema.regexes import PatternSearch
 from hermes_xml.grammar.schema.shapes import (
     ANY,
     Array,
@@ -29,6 +28,8 @@ from hermes_xml.grammar.schema.shapes import (
 _NEEDS_MEMORY = "a grammar cannot check it"
 # These may evaluate items that one branch knows nothing of.
 _EVALUATE_ITEMS = frozenset({"items", "contains", "if", "anyOf"})
+
+_OPENING_KEYWORDS = frozenset({"additionalProperties", "patternProperties", "unevaluatedProperties"})
 
 
 class ShapeReader:
@@ -141,22 +142,22 @@ class ShapeReader:
         return narrowed(Array(prefix, items, min_items=max(contained, default=0)), parts)
 
     def _object(self, parts: list[Schema], root: bool) -> Object | None:
-        required = object_keys.required_keys(parts)
-        clashes = object_keys.clashes(parts)
+        required = frozenset(key for keys in values_of("required", parts) for key in keys)
+        # `not: {required: [a, b]}` says that `a` and `b` may not both be given.
+        clashes = tuple(frozenset(part["required"]) for part in values_of("not", parts) if part.keys() == {"required"})
         if any(clash <= required for clash in clashes):
             return None
-        counted = narrowed(Object({}, required, (), None), parts)
-        keys = object_keys.read_keys(parts, self._conditional_parts(parts), counted.min_keys, root=root)
-        patterns = [item for table in values_of("patternProperties", parts) for item in table.items()]
-        key_patterns = values_of("pattern", values_of("propertyNames", parts))
+        dependencies = tuple((key, frozenset(needed)) for key, needed in _entries("dependentRequired", parts))
+        form = narrowed(Object({}, required, (), None, clashes=clashes, dependencies=dependencies), parts)
+        named, others = _read_keys(form, parts, self._conditional_parts(parts), root=root)
         return replace(
-            counted,
-            properties=KeyShapes(keys.named, lambda key: self._key_shape(key, parts)),
-            patterns=tuple((pattern, self._shape([schema])) for pattern, schema in patterns),
-            additional=None if keys.others is None else self._shape(keys.others),
-            clashes=clashes,
-            dependencies=object_keys.dependencies(parts),
-            key_pattern=key_patterns[0] if key_patterns else None,
+            form,
+            properties=KeyShapes(named, lambda key: self._key_shape(key, parts)),
+            patterns=tuple(
+                (pattern, self._shape([schema])) for pattern, schema in _entries("patternProperties", parts)
+            ),
+            additional=None if others is None else self._shape(others),
+            key_pattern=next(iter(values_of("pattern", values_of("propertyNames", parts))), None),
         )
 
     def _key_shape(self, key: str, parts: list[Schema]) -> Shape:
@@ -238,3 +239,54 @@ def _unenforced(parts: list[Schema], types: set[str]) -> Iterator[Note]:
         if "not" in part and not _negates_types(part["not"]) and not _negates_keys(part["not"], types):
             keywords.append("not")
         yield from (Note(keyword, _NEEDS_MEMORY) for keyword in keywords)
+
+
+def _entries(keyword: str, parts: list[Schema]) -> list[tuple[str, Any]]:
+    """The items of a keyword that is a table, in all the parts."""
+    return [item for table in values_of(keyword, parts) for item in table.items()]
+
+
+def _read_keys(
+    form: Object, parts: list[Schema], conditional: list[Schema], *, root: bool
+) -> tuple[list[str], list[Schema] | None]:
+    """An object's keys, and the schemas for the value of any other. Those are None if there may be no other."""
+    declared = [key for key, _ in _entries("properties", parts)]
+    named = [*declared, *sorted(_mentioned(form, parts, conditional))]
+    # Clients add an empty `properties` to free-form objects, but a tool that has one takes no arguments.
+    declares_keys = bool(declared or (root and values_of("properties", parts)))
+    others = _others(parts, conditional, open_by_default=not declares_keys or form.min_keys > len(set(named)))
+    if others is None:
+        return named, None
+    named += sorted(key for clash in form.clashes for key in clash)
+    listed = values_of("enum", values_of("propertyNames", parts))
+    if listed and not _entries("patternProperties", parts):
+        # A record with typed keys, as Zod and Pydantic write it.
+        return named + [key for key in listed[0] if isinstance(key, str)], None
+    return named, others
+
+
+def _mentioned(form: Object, parts: list[Schema], conditional: list[Schema]) -> set[str]:
+    """The keys that count as declared, since a keyword names them."""
+    keys = {*form.required, *(key for key, _ in _entries("dependentSchemas", parts))}
+    for key, needed in form.dependencies:
+        keys |= {key, *needed}
+    for schema in conditional:
+        keys.update(schema.get("properties", ()), schema.get("required", ()))
+    return keys
+
+
+def _others(parts: list[Schema], conditional: list[Schema], *, open_by_default: bool) -> list[Schema] | None:
+    additional = values_of("additionalProperties", parts)
+    unevaluated = values_of("unevaluatedProperties", parts)
+    if NEVER in unevaluated and not additional:
+        # It closes the object, unless an inner schema may evaluate more keys.
+        opened_inside = any(schema != NEVER for schema in unevaluated)
+        opened_conditionally = any(_OPENING_KEYWORDS & schema.keys() for schema in conditional)
+        return [] if opened_inside or opened_conditionally else None
+    others = additional or unevaluated[-1:]
+    names = values_of("propertyNames", parts)
+    if NEVER in others or NEVER in names:
+        return None
+    # JSON Schema allows undeclared keys by default, but from a model they are nearly always typos.
+    asks_for_more = others or names or _entries("patternProperties", parts)
+    return others if asks_for_more or open_by_default else None

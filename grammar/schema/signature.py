@@ -1,14 +1,18 @@
 """One tool, as both the mask and the parser see it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from hermes_xml.grammar.schema.absence import ABSENT_SPELLINGS, omittable_keys, unclaimed_spellings
 from hermes_xml.grammar.schema.json_types import Schema
 from hermes_xml.grammar.schema.keywords import GRAMMAR_KEYWORD
-from hermes_xml.grammar.schema.pattern_search import PatternSearch
-from hermes_xml.grammar.schema.shapes import ANY, Object, Shape, possible
+from hermes_xml.grammar.schema.normalise import applying
+from hermes_xml.grammar.schema.regexes import PatternSearch
+from hermes_xml.grammar.schema.shapes import ANY, Constant, Object, Shape, String, options_of, possible
+
+# A model that has opened a key and has nothing for it writes nothing, or `None`.
+_NULL_WORDS = ("None", "null")
+_ABSENT_SPELLINGS = ("", *_NULL_WORDS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,17 +59,17 @@ class Signature:
             return ()
         shapes = tuple(self.shapes_of(key))
         if shapes not in self._unclaimed:
-            self._unclaimed[shapes] = unclaimed_spellings(shapes)
+            self._unclaimed[shapes] = _unclaimed_spellings(shapes)
         return self._unclaimed[shapes]
 
     def means_absent(self, key: str, raw_text: str) -> bool:
         """Whether the key is to be left out, as an optional integer given as `None` is."""
         spelling = raw_text.strip()
-        return spelling in ABSENT_SPELLINGS and spelling in self.absent_spellings(key)
+        return spelling in _ABSENT_SPELLINGS and spelling in self.absent_spellings(key)
 
     @cached_property
     def _omittable(self) -> frozenset[str]:
-        return omittable_keys(self.tidy_schema, self.forms)
+        return _omittable_keys(self.tidy_schema, self.forms)
 
 
 def shapes_in(forms: Iterable[Object], key: str, patterns: PatternSearch | None = None) -> list[Shape]:
@@ -84,3 +88,32 @@ def shapes_in(forms: Iterable[Object], key: str, patterns: PatternSearch | None 
         if form.additional and not matched:
             shapes.append(form.additional)
     return shapes
+
+
+def _unclaimed_spellings(shapes: Sequence[Shape]) -> tuple[str, ...]:
+    """The spellings that are no value of a key with these shapes. `None` is a value where an enum has `none`."""
+    options = options_of(shapes)
+    if not options:
+        return ()
+    claimed: set[str] = set()
+    for option in options:
+        match option:
+            case String():
+                return ()
+            case Constant(None):
+                claimed.update(word.lower() for word in _NULL_WORDS)
+            case Constant(str() as member):
+                claimed.add(member.strip().lower())
+    return tuple(spelling for spelling in _ABSENT_SPELLINGS if spelling.lower() not in claimed)
+
+
+def _omittable_keys(schema: Schema, forms: Sequence[Object]) -> frozenset[str]:
+    """The declared keys that no keyword needs, whatever else the call gives."""
+    always_given = frozenset.intersection(*(form.required for form in forms))
+    keys = {key for form in forms for key in form.properties}
+    keys.difference_update(*(form.required for form in forms))
+    for part in applying(schema):
+        if part.get("minProperties", 0) > len(always_given):
+            return frozenset()
+        keys.difference_update(part.get("required", ()), *part.get("dependentRequired", {}).values())
+    return frozenset(keys)

@@ -1,11 +1,13 @@
-"""Read a declared tool's name where it stands in something other than a function's opener.
+"""Find a call's tool where no function's opener names it: in another tag, in a JSON head, or in junk.
 
-Such a head counts only if a call's body follows it, so nothing is guessed.
+Such a head counts only if a call's body follows it, so nothing is guessed. Junk such as `THOfunction=bash>` or
+`THO<stage>` has gone out as content by the time that the body shows.
 """
 
 import re
+from typing import NamedTuple
 
-from hermes_xml.grammar.format.tags import TOOL_NAME
+from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER, TOOL_NAME
 from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.parsing.call import Tools
 from hermes_xml.parsing.calls.json_calls import ARGUMENT_LABELS, NAME_LABELS
@@ -21,6 +23,15 @@ _TEXT_HEAD = re.compile(
     rf"""(?:["']?(?:{"|".join(ARGUMENT_LABELS)})["']?\s*:[\s{{]*)?(?=<)"""
 )
 
+_OPENER_WITHOUT_BRACKET = re.compile(rf"""{FUNCTION.name}=["']?([^\s<>="']+)["']?>*\Z""")
+_LAST_TAG = re.compile(r"(?:<(?!/)[^<>]*|(?<!\S)[^\s<>]*)>\Z")
+_WORD = re.compile(r"[\w.-]+")
+_SHOUTED = re.compile("^[A-Z]+")
+_PARAMETER_TAG = re.compile(rf"</?(?:{PARAMETER.any_spelling})\b")
+_TAG_OF_CALL = re.compile(rf"{_PARAMETER_TAG.pattern}|</?(?:{FUNCTION.any_spelling}|{CALL.any_spelling})\b")
+# <tool name="drop">    ction=drop>    <name>drop</name>
+_NAMES_A_TOOL = re.compile(r"""(?:name|function|tool)["']? ?[:=]|=[\w.-]+>\Z|</(?:\w*name|tool)>\Z""")
+
 
 def read_other_head(cursor: Cursor, tools: Tools, wrapped: bool) -> Reads[str | None]:
     """The tool's name, with the cursor at the call's body. If there is no such head, nothing is read."""
@@ -31,7 +42,8 @@ def read_other_head(cursor: Cursor, tools: Tools, wrapped: bool) -> Reads[str | 
         name = yield from _name_in_element(cursor, tools, tag, wrapped)
     if name is None and wrapped:
         cursor.seek(start)
-        tag, name = None, (yield from _name_in_text(cursor))
+        head = yield from cursor.take_match(_TEXT_HEAD, _BRACKET, MAX_TAG)
+        tag, name = None, head["name"] if head else None
     tool = tools.signatures.get(name or "")
     # Only a wrapper and an element together leave no doubt that a call is meant.
     if tool and ((wrapped and tag) or (yield from body_follows(cursor, tool))):
@@ -58,25 +70,58 @@ def _name_in_element(cursor: Cursor, tools: Tools, tag: Tag, wrapped: bool) -> R
     return name
 
 
-def _name_in_text(cursor: Cursor) -> Reads[str | None]:
-    match = _TEXT_HEAD.match((yield from cursor.ahead_to(_BRACKET, MAX_TAG)))
-    if match is None:
-        return None
-    cursor.index += match.end()
-    return match["name"]
-
-
 def body_follows(cursor: Cursor, tool: Signature) -> Reads[bool]:
     """Whether one of the tool's keys comes next, or the end of a function that needs none. Nothing is read."""
-    start, keys = cursor.offset, tool.keys
-    yield from cursor.skip(GAP)
-    tag = yield from read_tag(cursor)
-    if tag and tag.ends(Kind.PARAMETER):  # <parameter=clock></parameter>
+    with cursor.lookahead():
         yield from cursor.skip(GAP)
         tag = yield from read_tag(cursor)
-    cursor.seek(start)
+        if tag and tag.ends(Kind.PARAMETER):  # <parameter=clock></parameter>
+            yield from cursor.skip(GAP)
+            tag = yield from read_tag(cursor)
     if tag is None:
         return False
     if tag.closes:
         return tag.kind is Kind.FUNCTION and not all(form.required for form in tool.forms)
-    return tag.name_among(keys) in keys or (tag.kind is Kind.PARAMETER and tag.exact) or tag.wraps_arguments
+    return tag.names_one_of(tool.keys) or (tag.kind is Kind.PARAMETER and tag.exact) or tag.wraps_arguments
+
+
+class LostHead(NamedTuple):
+    name: str
+    is_sure: bool
+    """It follows `function=`, where the mask checks the call too. Any other head is one only if the body fits."""
+
+
+def lost_head(prose: str, first: Tag, tools: Tools) -> LostHead | None:
+    """`first` begins a line, and opens a parameter or ends a function. `prose` is what stands before it."""
+    head = prose.rstrip().rpartition("\n")[2][-MAX_TAG:]
+    if FUNCTION.open in head:  # that opener has been read already, as a mention
+        return None
+    if opener := _OPENER_WITHOUT_BRACKET.search(head):
+        return LostHead(opener[1], is_sure="<" not in head)  # inside a tag, it is only junk to the mask
+    names = [name for name in _names_in_last_tag(head, tools) if _opens_key_of(name, first, tools)]
+    if len(names) == 1:
+        return LostHead(names[0], is_sure=False)
+    # After another tag of a call, this may be the rest of that call, and would run without its start.
+    if _NAMES_A_TOOL.search(head) or _TAG_OF_CALL.search(prose.rstrip().removesuffix(f"{FUNCTION.stem}>")):
+        return None
+    name = only_tool(first, tools)
+    return None if name is None else LostHead(name, is_sure=False)
+
+
+def only_tool(first: Tag, tools: Tools) -> str | None:
+    """The name of the only tool, if there is just one and `first` opens one of its keys."""
+    name = next(iter(tools.signatures), "")
+    return name if len(tools.signatures) == 1 and _opens_key_of(name, first, tools) else None
+
+
+def _opens_key_of(name: str, tag: Tag, tools: Tools) -> bool:
+    return tag.opens(Kind.PARAMETER) and tag.names_one_of(tools.signatures[name].keys)
+
+
+def _names_in_last_tag(head: str, tools: Tools) -> set[str]:
+    """`<commit fd="bash">`, `THObash>`."""
+    tag = _LAST_TAG.search(head)
+    if tag is None or _PARAMETER_TAG.match(tag[0]):
+        return set()
+    words = _WORD.findall(tag[0])
+    return {*words, *(_SHOUTED.sub("", word) for word in words)} & tools.signatures.keys()

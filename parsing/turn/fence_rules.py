@@ -8,8 +8,10 @@ Each rule's example is also its test. `EXAMPLE` stands for a call that must not 
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Generic, NamedTuple, TypeVar
 
 CODE_INDENT = 4
 """Indented this far, a line is code and no fence."""
@@ -45,6 +47,7 @@ class Line(NamedTuple):
         return not self.text and not self.containers.strip()
 
 
+@lru_cache(maxsize=16)  # each tag asks several times about the line that it stands in
 def read_line(written: str) -> Line:
     written = written.expandtabs(CODE_INDENT)
     containers = _CONTAINERS.match(written)
@@ -98,19 +101,14 @@ class Outside(NamedTuple):
     line_before: str
 
 
-class OutsideRule(NamedTuple):
-    name: str
-    reason: str
-    applies: Callable[[Line, Outside], bool]
-    effect: Effect
-    example: str
-    only: Reading | None = None
+Place = TypeVar("Place", Outside, Fence)
 
 
-class InsideRule(NamedTuple):
+@dataclass(frozen=True)
+class Rule(Generic[Place]):
     name: str
     reason: str
-    applies: Callable[[Line, Fence], bool]
+    applies: Callable[[Line, Place], bool]
     effect: Effect
     example: str
     only: Reading | None = None
@@ -130,22 +128,22 @@ def _is_in_place(line: Line, at: Outside) -> bool:
 
 
 # For a line that has marks.
-OUTSIDE_RULES = [
-    OutsideRule(
+OUTSIDE_RULES: list[Rule[Outside]] = [
+    Rule(
         "code_span",
         "Backticks that close on their own line are a code span.",
         lambda line, _: line.marks[0] == "`" and "`" in line.info,
         Effect.NONE,
         "```a``` is short.\nCALL\n```\nx\n```",
     ),
-    OutsideRule(
+    Rule(
         "traceback",
         "Python underlines a traceback's lines with tildes and carets.",
         lambda line, _: line.info.startswith("^"),
         Effect.NONE,
         "x = a[0]\n~~~^^^\nCALL\n~~~\nx\n~~~",
     ),
-    OutsideRule(
+    Rule(
         "heading",
         "Tildes as long as the line above them underline a heading, in reStructuredText.",
         _is_underline,
@@ -153,14 +151,14 @@ OUTSIDE_RULES = [
         "First\n~~~~~\nCALL\nLast\n~~~~\nCALL\n```\nx\n```\nAgain\n~~~~~\nAnd again\n~~~~~~~~~",
         only=Reading.LOOSE,
     ),
-    OutsideRule(
+    Rule(
         "opener",
         "Three backticks or tildes open a block at the start of a line, a list item or a block quote.",
         _is_in_place,
         Effect.OPEN,
         "- ~~~ a b\n  EXAMPLE\n  ~~~\nCALL",
     ),
-    OutsideRule(
+    Rule(
         "indented_opener",
         "Models indent a fence with no list round it.",
         lambda line, _: not line.is_glued,
@@ -168,7 +166,7 @@ OUTSIDE_RULES = [
         "So:\n\n    ```\nEXAMPLE\n    ```",
         only=Reading.LOOSE,
     ),
-    OutsideRule(
+    Rule(
         "glued_opener",
         "Models open a block at the end of a sentence.",
         lambda line, _: line.is_glued and _ends_with_opener(line),
@@ -178,15 +176,15 @@ OUTSIDE_RULES = [
     ),
 ]
 
-INSIDE_RULES = [
-    InsideRule(
+INSIDE_RULES: list[Rule[Fence]] = [
+    Rule(
         "quote_ends",
         "A block ends with the block quote that holds it.",
         lambda line, fence: line.quotes < fence.opener.quotes,
         Effect.LEAVE,
         "> ```\n> x\n\n```\nEXAMPLE\n```\nCALL",
     ),
-    InsideRule(
+    Rule(
         "item_ends",
         "A block ends with the list item that holds it.",
         lambda line, fence: line.indent < fence.margin and not line.is_blank,
@@ -194,14 +192,14 @@ INSIDE_RULES = [
         "- ```\n  x\n\nCALL\n```\nx\n```\nCALL",
         only=Reading.COMMONMARK,
     ),
-    InsideRule(
+    Rule(
         "closer",
         "A closer has the opener's marks, at least as many, and nothing else on its line.",
         lambda line, fence: fence.is_level_with(line) and not line.info,
         Effect.CLOSE,
         "````\n```\n~~~~\n    ````\n> ````\n- ````\nEXAMPLE\n`````\nCALL\n```\nx\n```\nCALL",
     ),
-    InsideRule(
+    Rule(
         "inner_opener",
         "Models nest a block that has a language in another, with no more marks on the outer one.",
         lambda line, fence: fence.is_level_with(line) and "`" not in line.info,
@@ -209,7 +207,7 @@ INSIDE_RULES = [
         "```\n```py\nx\n```\nEXAMPLE\n```\nCALL",
         only=Reading.LOOSE,
     ),
-    InsideRule(
+    Rule(
         "glued_closer",
         "Models close a block at the end of its last line.",
         lambda line, fence: fence.is_matched_by(line) and line.is_glued and not line.info,
@@ -217,14 +215,14 @@ INSIDE_RULES = [
         "```py\nx = 1```\nCALL\n```\nx\n```\nCALL",
         only=Reading.LOOSE,
     ),
-    InsideRule(
+    Rule(
         "faulty_closer",
         "Marks that were meant to close the block show that a call before them was not left there to run.",
         lambda line, fence: fence.is_matched_by(line),
         Effect.SHOW_EXAMPLES,
         "```\nEXAMPLE\nand so on``` Done.\nCALL",
     ),
-    InsideRule(
+    Rule(
         "short_closer",
         "So do too few marks.",
         lambda line, fence: line.marks[:1] == fence.opener.marks[0] and not line.is_glued,
@@ -233,3 +231,85 @@ INSIDE_RULES = [
         only=Reading.LOOSE,
     ),
 ]
+
+
+class Role(Enum):
+    CALL = auto()
+    EXAMPLE = auto()
+    DOUBTFUL = auto()
+    """It must not run, but may have been meant to."""
+
+
+@dataclass
+class Stretch:
+    """Some calls that share a fate, which later text may change."""
+
+    role: Role = Role.CALL
+
+
+class Fences:
+    """The open fences, in one reading."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.open: list[Fence] = []
+        self.stretch: Stretch | None = None
+        """Where a call would now stand."""
+        self._reading = reading
+        self._margins = [0]
+        self._markdown: Fence | None = None
+        """A Markdown block whose seeming closer may have opened a block inside it."""
+        self._after_markdown = Stretch()
+
+    @property
+    def margin(self) -> int:
+        """The indentation of the innermost list item."""
+        return self._margins[-1]
+
+    def read(self, line: Line, line_before: str) -> None:
+        if not self.open:
+            self._read_outside(line, line_before)
+            return
+        fence = self.open[-1]
+        effect = self._effect(INSIDE_RULES, line, fence)
+        if effect is Effect.NONE:
+            return
+        self.show_examples()
+        if effect is Effect.OPEN:
+            self.open.append(Fence(line, fence.margin))
+        elif effect is Effect.CLOSE:
+            self.open.pop()
+            if fence.holds_markdown and self._reading is Reading.LOOSE:
+                self._markdown = fence
+        elif effect is Effect.LEAVE:
+            self.open.clear()
+        self._begin_stretch()
+        if effect is Effect.LEAVE:
+            self._read_outside(line, line_before)
+
+    def show_examples(self) -> None:
+        if self.open and self.stretch:
+            self.stretch.role = Role.EXAMPLE
+
+    def _effect(self, rules: list[Rule[Place]], line: Line, at: Place) -> Effect:
+        own = (rule for rule in rules if rule.only in (None, self._reading))
+        return next((rule.effect for rule in own if rule.applies(line, at)), Effect.NONE)
+
+    def _read_outside(self, line: Line, line_before: str) -> None:
+        while line.indent < self.margin and not line.is_blank:
+            self._margins.pop()
+        if line.item_indent:
+            self._margins.append(line.item_indent)
+        if not line.marks:
+            return
+        if self._effect(OUTSIDE_RULES, line, Outside(self.margin, line_before)) is Effect.NONE:
+            return
+        if self._markdown and self._markdown.is_level_with(line) and not line.info:
+            self._after_markdown.role = Role.DOUBTFUL
+            self._after_markdown = Stretch()
+        is_indented = line.indent - self.margin >= CODE_INDENT
+        self.open.append(Fence(line, 0 if line.quotes else line.indent if is_indented else self.margin))
+        self._begin_stretch()
+
+    def _begin_stretch(self) -> None:
+        outside = self._after_markdown if self._markdown else None
+        self.stretch = Stretch() if self.open else outside

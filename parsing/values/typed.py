@@ -1,53 +1,40 @@
 """Turn a parameter's raw text into JSON, by the type that the signature gives its key."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 
-from hermes_xml.grammar.schema.json_types import covered, type_of
-from hermes_xml.grammar.schema.shapes import ANY, Array, Constant, Number, Object, Shape, String
+from hermes_xml.grammar.schema.json_types import covered, kind_of_option, type_of
+from hermes_xml.grammar.schema.shapes import ANY, Constant, Number, Option, String, options_of
 from hermes_xml.parsing.call import Call
-from hermes_xml.parsing.loose_json import LooseJson, escape_text, loads, read_whole
-from hermes_xml.parsing.values.containers import repaired_container
-from hermes_xml.parsing.values.letter_case import with_enum_case
+from hermes_xml.parsing.loose_json import LooseJson, escape_text, json_string, loads, strict_json
+from hermes_xml.parsing.value_repairs import repaired_container, with_enum_case
 
 _PYTHON_SCALARS = ("True", "False", "None")
 _CONTAINERS = frozenset({"array", "object"})
+_ALL_BUT_STRING = _CONTAINERS | {"null", "boolean", "number"}
 
 
-@dataclass
 class _Accepted:
     """What a key takes, over all the forms of its tool."""
 
-    any_string: bool = False
-    strings: set[str] = field(default_factory=set)
-    types: set[str] = field(default_factory=set)
-    """Its types other than string."""
-
-    @property
-    def untyped(self) -> bool:
-        return self.any_string and self.types >= {"null", "boolean", "number", *_CONTAINERS}
-
-    @property
-    def takes_no_string(self) -> bool:
-        return not self.any_string and not self.strings
-
-
-def _accepted(shapes: list[Shape]) -> _Accepted:
-    accepted = _Accepted()
-    for option in [option for shape in shapes for option in shape.options] or ANY.options:
-        match option:
-            case String():
-                accepted.any_string = True
-            case Constant(str() as text):
-                accepted.strings.add(text)
-            case Constant(value):
-                accepted.types.add(type_of(value))
-            case Number(integer):
-                accepted.types |= covered(["integer" if integer else "number"])
-            case Array():
-                accepted.types.add("array")
-            case Object():
-                accepted.types.add("object")
-    return accepted
+    def __init__(self, options: Iterable[Option]) -> None:
+        self.any_string = False
+        self.strings: set[str] = set()
+        self.types: set[str] = set()
+        """Its types other than string."""
+        for option in options:
+            match option:
+                case String():
+                    self.any_string = True
+                case Constant(str() as text):
+                    self.strings.add(text)
+                case Constant(value):
+                    self.types.add(type_of(value))
+                case Number(integer):
+                    self.types |= covered(["integer" if integer else "number"])
+                case _:
+                    self.types.add(kind_of_option(option))
+        self.takes_no_string = not self.any_string and not self.strings
+        self.untyped = self.any_string and self.types >= _ALL_BUT_STRING
 
 
 def in_enum_case(call: Call, key: str, value: str) -> str:
@@ -64,7 +51,7 @@ class Value:
     def __init__(self, call: Call, key: str) -> None:
         self._call = call
         self._key = key
-        self._accepted = accepted = _accepted(call.shapes_of(key))
+        self._accepted = accepted = _Accepted(options_of(call.shapes_of(key)) or ANY.options)
         self._streams_json = accepted.takes_no_string and not accepted.types.isdisjoint(_CONTAINERS)
         self._raw: list[str] = []
         self._json = LooseJson()
@@ -110,7 +97,7 @@ class Value:
     def finish(self) -> None:
         call, key = self._call, self._key
         raw = "".join(self._raw)
-        as_string = f'"{escape_text(raw)}"'
+        as_string = json_string(raw)
         if self._is_string:
             call.write('"')
             call.record(key, as_string)
@@ -126,11 +113,8 @@ class Value:
 
     def _parsed(self) -> str | None:
         """The text as strict JSON, if it is one value and nothing else."""
-        reader = self._json
-        if not reader.failed:
-            reader.end_word()
-        is_whole = reader.done and not reader.failed and not self._trailing
-        return "".join(reader.pieces) if is_whole else None
+        parsed = self._json.finish()
+        return None if self._trailing else parsed
 
     def _put(self, value: str) -> None:
         call, reader = self._call, self._json
@@ -189,16 +173,15 @@ class Value:
 
     def _member(self, word: str) -> str | None:
         """The word as JSON, if it is an enum's member but for its letter case."""
-        written = f'"{escape_text(word)}"'
+        written = json_string(word)
         member = with_enum_case(written, self._call.shapes_of(self._key))
         return written if loads(member) in self._accepted.strings else None
 
     def _unquoted(self, text: str) -> str | None:
         """A number or a boolean that stood in quotes, where the key takes no string: `"5"`."""
-        reader = read_whole(text)
-        if reader is None or reader.repaired or not self._accepted.takes_no_string:
+        value = text.strip()
+        if strict_json(text) != value or not self._accepted.takes_no_string:
             return None
-        value = "".join(reader.pieces)
         return value if type_of(loads(value)) in self._accepted.types - {"null"} else None
 
     def _note_if(self, loose: bool) -> None:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from hermes_xml.grammar.format.tags import THINK
-from hermes_xml.parsing.cut_ending import CUT_KEY
+from hermes_xml.parsing.refusals import CUT_KEY
 from hermes_xml.protocol.refused_call import read_returned
 from hermes_xml.protocol.rewrites.results import holds_images_of
 from hermes_xml.protocol.rewrites.target import CONTINUE, EFFORTS, Target

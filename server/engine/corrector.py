@@ -14,7 +14,7 @@ from hermes_xml.grammar import Toolset, Turn
 from hermes_xml.grammar.format.markup import MAX_NAME_LENGTH, is_encodable, why_unwritable
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER, Element
 from hermes_xml.grammar.schema.shapes import Constant, Shape
-from hermes_xml.grammar.schema.toolset import Signature
+from hermes_xml.grammar.schema.signature import Signature
 from hermes_xml.server.instructions import Correction, Tokens
 
 _CACHED_TOOLSETS = 32

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hermes_xml.parsing.cut_ending import cut_ending
+from hermes_xml.parsing.refusals import cut_ending
 from hermes_xml.protocol.chat_template import ChatTemplate, taught_format, template_faults
 from hermes_xml.protocol.rewrites.target import Unsupported
 from tests.protocol.prompts import check_the_prefix_holds, rewritten
