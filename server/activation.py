@@ -80,7 +80,7 @@ def _start_in_worker(execute: Function) -> Function:
             instructions = instructions_of(request.sampling_params)
             if instructions.reports_overrides:
                 _start("worker", "overrides")
-            if instructions.closes_reasoning:
+            if instructions.watches_turn:
                 _hide_budget_from_sampler(request.sampling_params)
         return execute(worker, scheduler_output, *args, **kwargs)
 

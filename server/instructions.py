@@ -5,9 +5,8 @@ Of all that the API server knows, they see only `SamplingParams.extra_args`.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
@@ -16,12 +15,11 @@ from hermes_xml.server.vllm_types import Request
 
 if TYPE_CHECKING:
     from vllm import SamplingParams
-    from vllm.v1.core.sched.output import SchedulerOutput
 
 INSTRUCTIONS = "hermes_xml_instructions"
 """The key of `Instructions`. They go as bytes, which no client's JSON can hold."""
 
-Report = Literal["nothing", "closes", "overrides", "every step"]
+ReportLevel = Literal["nothing", "closes", "overrides", "every step"]
 """What the API server wants to hear. Each includes the ones before it. With `every step`, a step that had no override
 says so. Then silence, after a fault anywhere on the way, shows as such.
 """
@@ -30,15 +28,15 @@ says so. Then silence, after a fault anywhere on the way, shows as such.
 class Instructions(msgspec.Struct, frozen=True, kw_only=True):
     """All that the API server tells the engine and the workers about one request."""
 
-    closes_reasoning: bool = False
-    """The mask, and not vLLM's sampler, enforces a thinking budget."""
+    watches_turn: bool = False
+    """The request's matcher is wrapped. So the mask, and not vLLM's sampler, enforces a thinking budget."""
     close_loops: bool = False
     close_at_limit: bool = False
     thinking_budget: int | None = None
     """For an `LLM` with no reasoning parser, where vLLM would refuse the request's own field."""
     has_placeholder: bool = False
     """The request's grammar allows everything, and is only there to make the engine ask for a mask."""
-    report: Report = "nothing"
+    report: ReportLevel = "nothing"
     answers_choice: int | None = None
     """The request is the second pass of this choice."""
     signatures: str | None = None
@@ -89,49 +87,3 @@ def _extra_arg(holder: Request | SamplingParams | None, key: str) -> object:
     """A request's `vllm_xargs` become its parameters' `extra_args`. A pooling request has neither."""
     field = "vllm_xargs" if hasattr(holder, "vllm_xargs") else "extra_args"
     return (getattr(holder, field, None) or {}).get(key)
-
-
-Tokens = tuple[int, ...]
-
-_ATTRIBUTE = "hermes_xml_corrections"
-
-
-class Correction(NamedTuple):
-    """What the scheduler tells the worker of one request's markup, for it to correct the drafts.
-
-    The scheduler prepares a step while the last one runs, so it does not know that step's tokens. It lists each way in
-    which the markup can go on from the last token that it does know. The worker takes the one that fits:
-
-        known   in flight            drafts
-        `<`     `function` `=get`    `_time` `>` `\\n`
-    """
-
-    length: int
-    """The request's length, prompt and output, as the scheduler knows it."""
-    continuations: tuple[Tokens, ...]
-    """Each way in which the markup can go on from there, the likeliest first."""
-    min_match: int
-    """So many tokens of one must match before its rest is certain. In a value, `</` may begin any tag."""
-
-    def apply(self, tokens: Sequence[int], drafts: list[int]) -> list[int]:
-        """The drafts for a request that has these tokens by now. They stay up to the first that no continuation has."""
-        written = list(tokens[self.length :])
-        matched = [_common_length(each, written + drafts) for each in self.continuations]
-        if max(matched) < max(len(written), self.min_match):
-            return drafts
-        certain = self.continuations[matched.index(max(matched))][len(written) :][: len(drafts)]
-        return [*certain, *drafts[len(certain) :]]
-
-
-def _common_length(first: Sequence[int], second: Sequence[int]) -> int:
-    same = [one == other for one, other in zip(first, second, strict=False)]
-    return [*same, False].index(False)
-
-
-def attach_corrections(scheduler_output: SchedulerOutput, corrections: dict[str, Correction]) -> None:
-    """vLLM pickles its scheduler's output for a worker in another process, so an attribute travels with it."""
-    setattr(scheduler_output, _ATTRIBUTE, corrections)
-
-
-def corrections_in(scheduler_output: SchedulerOutput) -> dict[str, Correction]:
-    return getattr(scheduler_output, _ATTRIBUTE, {})

@@ -42,7 +42,7 @@ def _with_length(headers: list[tuple[bytes, bytes]], body: bytes) -> list[tuple[
     return [*others, (b"content-length", str(len(body)).encode())]
 
 
-async def refuse(send: Send, route: Route, cause: str) -> None:
+async def reject(send: Send, route: Route, cause: str) -> None:
     """Answer with a 400, in the shape of the route's own errors."""
     error: Json = {"error": {"message": cause, "type": "BadRequestError", "param": None, "code": 400}}
     if route == MESSAGES:
@@ -69,7 +69,7 @@ def with_header(send: Send, name: str, value: str) -> Send:
     return send_with_header
 
 
-def noting_refusals(send: Send, note: Callable[[int, str], None]) -> Send:
+def noting_rejections(send: Send, note: Callable[[int, str], None]) -> Send:
     """`note` gets the status and the message of an error."""
     status = 200
 

@@ -189,7 +189,7 @@ class Recorder:
         went_wrong = any(not problem["repaired"] or problem["code"] in _TELLING_REPAIRS for problem in turn.problems)
         return self._save(turn, None) if went_wrong or turn.finish_reason in UNFINISHED else None
 
-    def save_refusal(self, status: int, message: str) -> Saving | None:
+    def save_rejection(self, status: int, message: str) -> Saving | None:
         return self._save(None, Refusal(status, message))
 
     def _save(self, turn: Generation | None, refusal: Refusal | None) -> Saving | None:

@@ -1,4 +1,4 @@
-"""Read one choice's output, whole or streamed. No other code of the server feeds the parser."""
+"""Read one choice's output, whole or streamed. Every reply that a client gets is read here."""
 
 import time
 from collections.abc import Iterator

@@ -50,6 +50,7 @@ def _set_grammar(request: Request, ebnf: str, plan: Plan, vocabulary: Vocabulary
         request.structured_outputs = StructuredOutputsParams(grammar=ebnf)
     if plan.sees_reasoning and hasattr(request, "_grammar_from_parser"):
         # vLLM's own way to ask for a mask from the first token. `/render` passes it on to the server that generates.
+        # Not every version or route has it, so `activation.py` asks in the engine too.
         request._grammar_from_parser = True
 
 

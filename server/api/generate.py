@@ -16,7 +16,7 @@ from hermes_xml.server.api.formatted_answer import FirstPass, SecondPass, with_f
 from hermes_xml.server.api.overrides import IN_API, require_overrides_to_refuse_calls, what_to_report
 from hermes_xml.server.api.plan import Plan
 from hermes_xml.server.api.relay import relay
-from hermes_xml.server.engine.corrector import encode_signatures
+from hermes_xml.server.engine.draft_corrector import encode_signatures
 from hermes_xml.server.instructions import has_our_grammar, instruct, is_masked_from_first_token
 from hermes_xml.server.log import log_drafts_fault
 from hermes_xml.server.patch import Function, is_patched, patch
@@ -99,7 +99,7 @@ _ANY_TEXT = json.dumps({"type": "structural_tag", "format": {"type": "any_text"}
 
 def close_masked_turn(params: SamplingParams, options: Options) -> None:
     wants_length = params.ignore_eos or params.min_tokens > 0  # as a benchmark does
-    instruct(params, closes_reasoning=True)
+    instruct(params, watches_turn=True)
     if not wants_length:
         instruct(params, close_loops=options.close_loops, close_at_limit=options.close_at_limit)
 
@@ -112,7 +112,7 @@ def close_unmasked_turn(params: SamplingParams) -> None:
         params.structured_outputs = StructuredOutputsParams(structural_tag=_ANY_TEXT)
         instruct(params, has_placeholder=True)
     if is_masked_from_first_token(params):
-        instruct(params, closes_reasoning=True)
+        instruct(params, watches_turn=True)
 
 
 async def prepare_signatures(plan: Plan) -> None:

@@ -1,4 +1,4 @@
-"""Around an HTTP request: rewrite its body, edit its reply, keep its stream alive, and report a refusal."""
+"""Around an HTTP request: rewrite its body, edit its reply, keep its stream alive, and report a rejection."""
 
 import json
 import re
@@ -67,7 +67,7 @@ _HOW_TO_MASK_COMPLETION = (
     "fastapi.routing:APIRoute.handle",
     takes=("scope", "receive", "send"),
     vital=False,
-    loss="some requests of Codex and Claude Code get a 400, no refusal is logged, /v1/messages lists no problems, "
+    loss="some requests of Codex and Claude Code get a 400, no 400 is logged, /v1/messages lists no problems, "
     "and some streams are silent while a call is held",
 )
 def _wrap_routes(handle: Function) -> Function:
@@ -96,12 +96,12 @@ def _wrap_routes(handle: Function) -> Function:
         if recorder:
             send = asgi.after(reporter.wait_for_captures, send)
         if generates:
-            send = asgi.noting_refusals(send, partial(reporter.report_refusal, route))
+            send = asgi.noting_rejections(send, partial(reporter.report_rejection, route))
         body = json_object(text)
         try:
             text, restorer = (text, None) if body is None else _rewrite(endpoint.path, body, text, scope["app"].state)
         except RequestError as error:
-            await asgi.refuse(send, route, str(error))
+            await asgi.reject(send, route, str(error))
             return
         keep_alive = None
         if route != CHAT:  # which sends empty deltas
@@ -115,7 +115,7 @@ def _wrap_routes(handle: Function) -> Function:
             await handle(endpoint, scope, asgi.replaying(text, receive), send)
         except Exception as error:  # vLLM answers these further out
             if generates:
-                reporter.report_refusal(route, status_for(error), str(error))
+                reporter.report_rejection(route, status_for(error), str(error))
                 await reporter.wait_for_captures()
             raise
         finally:
@@ -148,7 +148,7 @@ async def _handle_completion(handle: Function, scope: Message, receive: Receive,
     body = (json_object(text) if NAME.encode() in text else None) or {}
     names = (name for fields in objects_in([body, body.get("vllm_xargs")]) for name in fields)
     if setting := next((name for name in names if name.startswith(NAME) and name != CONTEXT_ID), None):
-        await asgi.refuse(send, CHAT, f"{literal(setting)} has no effect on {_COMPLETIONS}. {_HOW_TO_MASK_COMPLETION}")
+        await asgi.reject(send, CHAT, f"{literal(setting)} has no effect on {_COMPLETIONS}. {_HOW_TO_MASK_COMPLETION}")
     else:
         await handle(scope, asgi.replaying(text, receive), send)
 

@@ -14,7 +14,7 @@ from hermes_xml.protocol.routes import ROUTES
 Ending = Literal["call", "answer", "empty", "cut_in_call", "cut_in_reasoning", "cut_in_answer", "error"]
 
 TURNS = Counter("hermes_xml_turns", "Turns with tools, by how they ended.", ["ending"])
-REFUSALS = Counter("hermes_xml_refused_requests", "Requests that got an error status, by route.", ["route"])
+REJECTIONS = Counter("hermes_xml_refused_requests", "Requests that got an error status, by route.", ["route"])
 CALLS = Counter("hermes_xml_calls", "Tool calls, by outcome.", ["outcome"])
 PROBLEMS = Counter("hermes_xml_problems", "Repairs and failures in the model's output, by cause.", ["cause"])
 RELAXED = Counter("hermes_xml_relaxed_keywords", "Schema keywords that a new toolset's mask omits.", ["keyword"])
@@ -28,7 +28,7 @@ BUILD_SECONDS = Histogram(
 # A series that starts at zero shows its first event in rate().
 _LABELS = {
     TURNS: get_args(Ending),
-    REFUSALS: tuple(ROUTES),
+    REJECTIONS: tuple(ROUTES),
     CALLS: get_args(Outcome),
     PROBLEMS: tuple(CAUSES),
     CACHE: ("hit", "miss"),

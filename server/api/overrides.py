@@ -17,7 +17,7 @@ from hermes_xml.server.api.choice import ChoiceReader
 from hermes_xml.server.api.context import context_by_id
 from hermes_xml.server.api.plan import Plan, Splitter
 from hermes_xml.server.engine.overrides import CARRIER_KEY, IN_ENGINE, StepReport
-from hermes_xml.server.instructions import Report
+from hermes_xml.server.instructions import ReportLevel
 from hermes_xml.server.log import breaker
 from hermes_xml.server.patch import Function, is_patched, patch
 from hermes_xml.server.vllm_types import Detokenizer, Tokenizer
@@ -112,7 +112,7 @@ def are_overrides_reported() -> bool:
     return is_patched(IN_API) and is_patched(IN_ENGINE)
 
 
-def what_to_report(plan: Plan) -> Report:
+def what_to_report(plan: Plan) -> ReportLevel:
     options = plan.options
     if plan.lists_forced_tokens and options.report_overrides:
         return "every step"

@@ -16,7 +16,7 @@ from hermes_xml.server.api.choice import ChoiceReader
 from hermes_xml.server.api.constraint import constrain
 from hermes_xml.server.api.context import RequestContext, context_of
 from hermes_xml.server.api.plan import Planner
-from hermes_xml.server.api.relay import Step
+from hermes_xml.server.api.relay import DeltaText
 from hermes_xml.server.api.turn import ChoiceEnd, DeltaMessage, function_calls, merge
 from hermes_xml.server.patch import require_vital_patches
 from hermes_xml.server.symbols import api_class
@@ -96,7 +96,9 @@ class UnifiedParser:
         context = self._context or self._find_context(request)
         if context is None:
             return self._vllm.parse_delta(delta_text, delta_token_ids, request, prompt_token_ids, **flags)
-        step = delta_text if isinstance(delta_text, Step) else None  # None for a text that came from no engine here
+        step = (
+            delta_text if isinstance(delta_text, DeltaText) else None
+        )  # None for a text that came from no engine here
         is_cut = self._vocabulary.looks_cut(delta_token_ids) if flags.get("finished") else None
         if context.plan.sees_reasoning:
             return step.delta if step is not None else merge(self._read_loose(context, delta_text, is_cut))

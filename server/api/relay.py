@@ -19,7 +19,7 @@ _LONG_REPLY = 4096
 """In characters. To parse more, or to check its calls, could hold up the other streams."""
 
 
-class Step(str):
+class DeltaText(str):
     """The text of one streamed output, with what we read in it. vLLM's routes hand it to `parse_delta` as it is."""
 
     choice: int
@@ -29,7 +29,7 @@ class Step(str):
 
 
 async def relay(context: RequestContext, results: Results) -> Results:
-    """In a stream, yield one result for each delta, whose text is a `Step`."""
+    """In a stream, yield one result for each delta, whose text is a `DeltaText`."""
     async with aclosing(results):
         async for result in results:
             if not context.plan.streamed:
@@ -56,7 +56,7 @@ def _parts(context: RequestContext, result: RequestOutput, output: CompletionOut
     deltas = context.choice(output.index).read_step(output.text, ending) if context.plan.sees_reasoning else []
     for position, delta in enumerate(deltas or [None]):
         is_first, is_last = position == 0, position >= len(deltas) - 1
-        step = Step(output.text if is_first else "")
+        step = DeltaText(output.text if is_first else "")
         step.choice, step.ending, step.delta = output.index, ending if is_last else None, delta
         part, piece = copy(result), copy(output)
         part.outputs, piece.text = [piece], step

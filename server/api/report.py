@@ -53,12 +53,12 @@ class Reporter:
         saving = self.recorder.save_turn(_generation(turn, problems)) if self.recorder else None
         self._log(level, _turn_event(turn, problems), saving)
 
-    def report_refusal(self, route: Route, status: int, message: str) -> None:
+    def report_rejection(self, route: Route, status: int, message: str) -> None:
         if self.is_probe:
             return
-        metrics.REFUSALS.labels(route).inc()
+        metrics.REJECTIONS.labels(route).inc()
         event = {"event": REFUSAL_EVENT, "route": route, "status": status, "reason": reason_of(message)}
-        self._log(logging.WARNING, event, self.recorder.save_refusal(status, message) if self.recorder else None)
+        self._log(logging.WARNING, event, self.recorder.save_rejection(status, message) if self.recorder else None)
 
     async def wait_for_captures(self) -> None:
         """vLLM may kill an API server as soon as its replies are out, and with it the captures that are pending."""

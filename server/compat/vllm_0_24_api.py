@@ -138,7 +138,7 @@ async def _events_by_item(run: Function, results: AsyncGenerator[Any, None]) -> 
 
 
 def _item_of(result: Any) -> int | str | None:
-    """The output item that a `Step`'s delta belongs to: a call's index, the reasoning or the text."""
+    """The output item that a `DeltaText`'s delta belongs to: a call's index, the reasoning or the text."""
     delta = result.last_output.outputs[0].text.delta
     if delta is not None and delta.tool_calls:
         return int(delta.tool_calls[0].index)

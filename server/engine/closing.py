@@ -44,7 +44,7 @@ def _wrap_matcher(create: Function) -> Function:
         arguments = (*args, *kwargs.values())
         request = next(each for each in arguments if hasattr(each, "sampling_params"))
         instructions = instructions_of(request.sampling_params)
-        if not instructions.closes_reasoning:
+        if not instructions.watches_turn:
             return grammar
         if instructions.has_placeholder:
             grammar.matcher = _AnyText()

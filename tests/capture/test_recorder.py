@@ -55,7 +55,7 @@ def test_no_credential_is_saved_but_a_parameter_of_that_name_is(store):
     tool = {"type": "function", "name": "fetch", "parameters": {"properties": {"headers": {}, "api_key": {}}}}
     remote = {"type": "mcp", "authorization": "secret-1", "headers": {"X-Key": "secret-2"}}
     request = {"API_KEY": "secret-3", "cache_salt": "secret-4", "tools": [tool, remote]}
-    Recorder(store, CHAT, json.dumps(request).encode()).save_refusal(400, f"1 validation error: {request}").result()
+    Recorder(store, CHAT, json.dumps(request).encode()).save_rejection(400, f"1 validation error: {request}").result()
     (path,) = store.folder.iterdir()
     assert "secret" not in path.read_text()
     assert json.loads(path.read_text())["request"] == {"tools": [tool, {"type": "mcp"}]}
@@ -63,7 +63,7 @@ def test_no_credential_is_saved_but_a_parameter_of_that_name_is(store):
 
 def refused(store, body):
     """The text of the capture, for an error that quotes the body as vLLM's do."""
-    Recorder(store, CHAT, json.dumps(body).encode()).save_refusal(400, f"1 validation error: {body}").result()
+    Recorder(store, CHAT, json.dumps(body).encode()).save_rejection(400, f"1 validation error: {body}").result()
     (path,) = store.folder.iterdir()
     return path.read_text()
 

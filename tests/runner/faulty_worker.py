@@ -2,8 +2,8 @@
 
 from benchmarks.scripted.worker import ScriptedWorker
 from hermes_xml.server.engine import drafts as scheduler
-from hermes_xml.server.engine.corrector import Corrector
-from hermes_xml.server.instructions import Correction
+from hermes_xml.server.engine.draft_corrector import Corrector
+from hermes_xml.server.worker.correction import Correction
 
 
 class FailsToStart(Corrector):

@@ -115,9 +115,9 @@ def test_only_the_plugin_can_instruct_the_engine(from_client):
     params = SamplingParams(extra_args={INSTRUCTIONS: from_client})
     assert instructions_of(params) == Instructions()
     instruct(params, report="overrides")
-    instruct(params, closes_reasoning=True)
+    instruct(params, watches_turn=True)
     in_engine = MsgpackDecoder(SamplingParams).decode(MsgpackEncoder().encode(params))
-    assert instructions_of(in_engine) == Instructions(report="overrides", closes_reasoning=True)
+    assert instructions_of(in_engine) == Instructions(report="overrides", watches_turn=True)
 
 
 def test_refusing_calls_is_not_promised_where_overrides_are_unseen():
