@@ -1,11 +1,13 @@
 """vLLM's own GPU model runner on a CPU, under Triton's interpreter. For tests only.
 
 vLLM's own: input preparation, the bitmask, both samplers, the drafters, async drafts, GDN decoding and its state
-slots, and the prefix cache. Stand-ins: attention, GDN prefill, top-k and top-p, and streams and events, so no race can
-show here. There are no CUDA graphs. `--tensor-parallel-size 2` runs the tiny model on two ranks, over gloo.
+slots, and the prefix cache. Stand-ins: attention, GDN prefill, DFlash's norm and rotation, top-k and top-p, and streams
+and events, so no race can show here. There are no CUDA graphs. `--tensor-parallel-size 2` runs the tiny model on two
+ranks, over gloo.
 """
 
 import contextlib
+import json
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -16,7 +18,7 @@ from typing import Literal
 from hermes_xml.cli.download import SMALL_MODEL, fetch_model
 from hermes_xml.cli.launch import CHAT_TEMPLATE, LocalServer, local_server
 
-__all__ = ["MODEL", "MTP", "WARM_UP", "ModelName", "real_runner_environment", "real_server"]
+__all__ = ["MODEL", "MTP", "WARM_UP", "ModelName", "dflash_server", "real_runner_environment", "real_server"]
 
 MODEL = "real"
 MTP = ("--speculative-config", '{"method":"mtp","num_speculative_tokens":3}')
@@ -61,6 +63,18 @@ def real_server(model: ModelName, *flags: str, env: Mapping[str, str] | None = N
         folder = Path(name)
         environment = real_runner_environment(folder, env)
         with local_server(*_model_arguments(model, folder, _ranks(flags)), *_FLAGS, *flags, env=environment) as server:
+            yield server
+
+
+@contextlib.contextmanager
+def dflash_server(drafts: int, *flags: str, env: Mapping[str, str] | None = None) -> Iterator[LocalServer]:
+    """The tiny model with a random DFlash drafter. It takes vLLM 0.36."""
+    from benchmarks.real_runner.tiny_model import write_tiny_drafter
+
+    with tempfile.TemporaryDirectory(prefix="real-runner-") as folder:
+        write_tiny_drafter(Path(folder))
+        config = json.dumps({"method": "dflash", "model": folder, "num_speculative_tokens": drafts})
+        with real_server("tiny", "--speculative-config", config, *flags, env=env) as server:
             yield server
 
 

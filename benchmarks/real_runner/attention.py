@@ -36,17 +36,23 @@ class Attention(AttentionImpl):  # type: ignore[misc]
         for row, length in enumerate(batch.seq_lens[: batch.num_reqs].tolist()):
             fresh = slice(starts[row], starts[row + 1])
             keys, values = _load(cache, batch.block_table_tensor[row], length)
-            output[fresh] = self._attend(query[fresh], keys, values)
+            output[fresh] = self._attend(query[fresh], keys, values, batch.causal)
         return output
 
-    def _attend(self, queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    def do_kv_cache_update(
+        self, layer: Any, key: torch.Tensor, value: torch.Tensor, cache: torch.Tensor, slots: torch.Tensor
+    ) -> None:
+        """A DFlash drafter makes its context's keys and values from the target's hidden states, with no query."""
+        _store(cache, slots, key, value)
+
+    def _attend(self, queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, causal: bool) -> torch.Tensor:
         """`queries` are [tokens, heads, size], and belong to the last tokens of `keys`."""
         fresh = len(queries)
         key_heads, length, size = keys.shape
         is_later = torch.arange(length) > torch.arange(length - fresh, length)[:, None]
         grouped = queries.transpose(0, 1).reshape(key_heads, -1, size)  # The heads that share a key head.
         scores = (grouped @ keys.mT * self.scale).unflatten(1, (-1, fresh))
-        weights = scores.masked_fill_(is_later, -torch.inf).softmax(-1).flatten(1, 2)
+        weights = scores.masked_fill_(is_later & causal, -torch.inf).softmax(-1).flatten(1, 2)
         return (weights @ values).view(-1, fresh, size).transpose(0, 1)
 
 

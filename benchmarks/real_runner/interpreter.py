@@ -28,6 +28,11 @@ def patch_each_module_once() -> None:
     _interpreter._patch_lang = patch_once
 
 
+def pad_dflash_inputs_in_one_program() -> None:
+    speculator: Any = import_module("vllm.v1.worker.gpu.spec_decode.dflash.speculator")
+    speculator._NUM_PAD_PROGRAMS = 1
+
+
 def enlarge_sampler_blocks() -> None:
     from vllm.v1.worker.gpu import structured_outputs
     from vllm.v1.worker.gpu.sample.gumbel import gumbel_sample

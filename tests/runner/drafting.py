@@ -8,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks.versions import can_draft_from_tools
 
 COUNT_PASSES = ("--per-request-spec-decode-metrics", "summary")
+DFLASH_WIDTHS = (7, 15)
 
 needs_drafts = pytest.mark.skipif(not can_draft_from_tools(), reason="drafts from the tools take vLLM 0.35")
 
