@@ -1,5 +1,6 @@
 """The compose files in deploy/, read as Compose reads them with no variable set."""
 
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,10 @@ class Recipe:
 
     def flag(self, name):
         return next((word.partition("=")[2] for word in self.command if word.startswith(f"--{name}=")), None)
+
+    @property
+    def draft_method(self):
+        return json.loads(self.flag("speculative-config") or "{}").get("method")
 
 
 def read_recipe(path):

@@ -46,7 +46,7 @@ def test_the_table_of_recipes_says_what_each_file_does(name):
         recipe.flag("tensor-parallel-size") or "1",
         recipe.flag("served-model-name"),
         recipe.flag("max-model-len"),
-        "MTP" if recipe.flag("speculative-config") else "prefix cache",
+        {"mtp": "MTP", "dflash": "DFlash", None: "prefix cache"}[recipe.draft_method],
         recipe.vllm,
     ]
 

@@ -12,6 +12,7 @@ import yaml
 
 from hermes_xml.cli.launch import TOOL_DRAFTS, cpu_environment
 from tests.recipes import FIRST, RECIPES, page
+from tests.runner.drafting import DFLASH_WIDTHS
 
 PAGE = page("deployment.md")
 
@@ -84,7 +85,7 @@ def test_the_first_recipe_and_the_bare_command_are_one(parsed):
 
 
 @pytest.mark.parametrize("name", RECIPES)
-def test_a_recipe_has_either_mtp_or_the_prefix_cache(parsed, name):
+def test_a_recipe_has_either_drafts_or_the_prefix_cache(parsed, name):
     assert parsed[name]["enable_prefix_caching"] is (parsed[name]["speculative_config"] is None)
 
 
@@ -93,6 +94,11 @@ def test_carnice_gets_the_base_models_template_and_only_qwen_thinks(parsed, name
     is_carnice = "Carnice" in RECIPES[name].command[0]
     assert parsed[name]["tokenizer"] == ("Qwen/Qwen3.6-27B" if is_carnice else None)
     assert parsed[name]["default_chat_template_kwargs"]["enable_thinking"] is not is_carnice
+
+
+def test_the_dflash_recipe_has_a_number_of_drafts_that_the_tests_run(parsed):
+    config = parsed["dflash.yaml"]["speculative_config"]
+    assert config["method"] == "dflash" and config["num_speculative_tokens"] in DFLASH_WIDTHS
 
 
 def test_one_card_is_offered_the_drafts_that_the_tests_run(parsed):
