@@ -16,6 +16,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .NOTPARALLEL:
 .PHONY: help setup demo test test-matrix test-versions test-install test-agents test-alerts lint soak
 .PHONY: bench bench-paced bench-real bench-parts bench-accuracy bench-drafts bench-exactness bench-traffic
+.PHONY: bench-wide-drafts
 
 help:
 	@echo "make demo         a small real model calls tools on a real vLLM, with the mask off and on"
@@ -31,6 +32,7 @@ help:
 	@echo "make bench-drafts     tokens for each forward pass with drafts from the tools"
 	@echo "make bench-exactness  what the mask and the parser keep and block, beside stock vLLM"
 	@echo "make bench-traffic    ARGS=FILE replays your conversations: calls, masks and runaway reasoning"
+	@echo "make bench-wide-drafts  an engine step's CPU time for masks at 3, 7 and 15 drafts, beside stock vLLM"
 	@echo "make soak         2,000 mixed requests on each of vLLM $(VERSIONS)"
 	@echo "ARGS='...' is passed to the command behind a target."
 
@@ -71,6 +73,9 @@ bench: bench-paced bench-real bench-parts
 
 bench-paced bench-real bench-parts bench-traffic: bench-%: setup
 	$(BIN)/python -m benchmarks.$* $(ARGS)
+
+bench-wide-drafts: setup
+	$(BIN)/python -m benchmarks.wide_drafts $(ARGS)
 
 bench-accuracy bench-drafts bench-exactness: bench-%: setup build/bfcl
 	$(BIN)/python -m benchmarks.$* $(ARGS)

@@ -37,9 +37,11 @@ class Message:
 
 
 class ChatRoute:
-    """Stock is `qwen3_coder`. Unless the level is `off`, it has its strictest grammar."""
+    """Stock is `qwen3_coder`. Unless the level is `off`, it has the grammar of its `--tool-strict-level`."""
 
-    def __init__(self, tokenizer: Any, *, stock: bool, level: Level, thinking: bool = False) -> None:
+    def __init__(
+        self, tokenizer: Any, *, stock: bool, level: Level, thinking: bool = False, strict_level: str = "parameter"
+    ) -> None:
         load_general_plugins()
         self.tokenizer = get_cached_tokenizer(tokenizer)
         self._level, self._thinking = level, thinking
@@ -49,10 +51,10 @@ class ChatRoute:
             reasoning_parser_name=reasoning_parser if thinking else None,
             enable_auto_tools=True,
             tokenizer=self.tokenizer,
-            tool_strict_level="parameter" if stock and level != "off" else None,
+            tool_strict_level=strict_level if stock and level != "off" else None,
         )
         no_thought = "" if thinking else f"\n{THINK.close}\n\n"
-        self._prompt = self.encode(f"<|im_start|>assistant\n{THINK.open}\n{no_thought}")
+        self.prompt = self.encode(f"<|im_start|>assistant\n{THINK.open}\n{no_thought}")
         self.vocabulary = xgrammar.TokenizerInfo.from_huggingface(tokenizer)
         self._plain_vocabulary = XgrammarBackend._filter_special_tokens(tokenizer, self.vocabulary)
 
@@ -109,7 +111,7 @@ class ChatRoute:
         for start in range(0, len(pieces), step):
             tokens, texts = zip(*pieces[start : start + step], strict=True)
             is_last = start + step >= len(pieces)
-            yield stream.step("".join(texts), list(tokens), finish_reason if is_last else None, self._prompt)[0]
+            yield stream.step("".join(texts), list(tokens), finish_reason if is_last else None, self.prompt)[0]
 
     def _ended(self, pieces: Pieces, finish_reason: str) -> Pieces:
         return [*pieces, (self.tokenizer.eos_token_id, "")] if finish_reason == "stop" else pieces
@@ -120,5 +122,5 @@ class ChatRoute:
 
     def _prompted_parser(self, request: Any) -> Any:
         parser = self._parser(request)
-        parser.set_prompt_token_ids(self._prompt)
+        parser.set_prompt_token_ids(self.prompt)
         return parser

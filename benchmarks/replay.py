@@ -73,7 +73,7 @@ class Tally:
         servers = {"fresh": Suffix(), "warm": self._warm}
         for addition, reply in zip(_prompt_additions(conversation), conversation.replies, strict=True):
             history += as_text(encode(addition))
-            output, kinds = _tokens_and_kinds(reply)
+            output, kinds = tokens_and_kinds(reply)
             whole = history + as_text(output)
             for name, server in servers.items():
                 self._compare(
@@ -131,7 +131,7 @@ def _prompt_additions(conversation: Conversation) -> Iterator[str]:
         start = reply.position + 1
 
 
-def _tokens_and_kinds(reply: Reply) -> tuple[list[int], list[str]]:
+def tokens_and_kinds(reply: Reply) -> tuple[list[int], list[str]]:
     """A token is of its first character's kind, and the stop token of the last character's."""
     kinds = kinds_of_characters(reply) or ["prose"]
     encoding = load_tokenizer("qwen").encode(reply.text + END_OF_TURN, add_special_tokens=False)
