@@ -38,6 +38,10 @@ class LoopDetector:
         self._extend(tokens[known:])
         return end > self._window and self._is_stale.count(1, end - self._window) >= STALE_SHARE * self._window
 
+    def may_loop_within(self, length: int, count: int) -> bool:
+        """Whether `count` more tokens could make a loop of the text's first `length`."""
+        return self._is_stale.count(1, max(0, length - self._window), length) + count >= STALE_SHARE * self._window
+
     def _extend(self, tokens: "array[int]") -> None:
         width, counts = self._tokens.itemsize, self._counts
         before = self._tokens[1 - RUN :]

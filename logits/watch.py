@@ -24,6 +24,8 @@ CALL_GRACE = ANSWER_RESERVE // 2
 """How many it waits for the end of a call in the reasoning."""
 STRIDE = 32
 """Until a close is due, tokens are read so many at a time. One by one they would cost as much as the mask."""
+LOOK_DELAY = STRIDE // 2
+"""Where no close can fall due, they are read this much later. By then none is a draft, so none is read twice."""
 
 _KEPT_CALLS = 4 * LONGEST_CYCLE
 
@@ -92,6 +94,9 @@ class _Text(NamedTuple):
     def extended(self, tokens: Sequence[int]) -> "_Text":
         return _Text(self.detector, self.length + len(tokens), self.detector.loops_with(self.length, tokens))
 
+    def may_loop_in_a_stride(self) -> bool:
+        return self.detector.may_loop_within(self.length, STRIDE)
+
 
 class _State(NamedTuple):
     """A turn after `length` tokens, which are `size` bytes."""
@@ -119,13 +124,16 @@ class TurnWatch:
         self.choices: tuple[Tokens, ...] = ()
         self.reasons: dict[int, CloseReason] = {}
         """Why each forced token is, by its position in the output."""
-        self._spelling = spelling
+        self.spelling = spelling
         self._limits = limits
         self._deadline = limits.deadline()
         self._prompt_ends_line = prompt_end.endswith(b"\n")
         self._tokens: list[int] = []
         self._text = bytearray()
         self._next_look = 0
+        """Up to which length the next look reads."""
+        self._look_time = 0
+        """At which length it is taken."""
         zone = Zone("reasoning" if reasoning == "open" else "start")
         self._states = [self._with_verdict(_State(0, 0, zone, _new_text(PROSE_WINDOW), _new_text(CALL_WINDOW)))]
         self._settle()
@@ -135,11 +143,11 @@ class TurnWatch:
         return bool(self.choices) and self._states[-1].zone.part == "reasoning"
 
     def ends_turn_with(self, token: int) -> bool:
-        return token == self._spelling.stop_token and (token,) in self.choices
+        return token == self.spelling.stop_token and (token,) in self.choices
 
     def push(self, token: int) -> None:
         self._tokens.append(token)
-        if len(self._tokens) >= self._next_look:
+        if len(self._tokens) >= self._look_time:
             self._states.append(self._look())
             self._settle()
 
@@ -160,12 +168,20 @@ class TurnWatch:
         self._next_look = state.length + (1 if state.due or state.cycles else STRIDE)
         if self._deadline and state.zone.part != "answer":
             self._next_look = min(self._next_look, max(self._deadline.length, state.length + 1))
+        self._look_time = self._next_look + (0 if self._may_fall_due(state) else LOOK_DELAY)
+
+    def _may_fall_due(self, state: _State) -> bool:
+        """Whether a close may be due at the next look, or before that look's delay is over."""
+        nears_deadline = self._deadline and self._next_look + LOOK_DELAY >= self._deadline.length
+        may_loop = state.prose.may_loop_in_a_stride() or state.call.may_loop_in_a_stride()
+        may_cycle = bool(state.calls)  # A whole cycle is longer than a stride.
+        return bool(state.due or nears_deadline or may_loop or may_cycle)
 
     def _look(self) -> _State:
-        last, pieces = self._states[-1], self._spelling.pieces
-        tokens = self._tokens[last.length :]
+        last, pieces = self._states[-1], self.spelling.pieces
+        tokens = self._tokens[last.length : self._next_look]
         self._text += b"".join([pieces[token] for token in tokens if token < len(pieces)])
-        state = self._in_zone(last._replace(length=len(self._tokens), size=len(self._text), choices=()), last.size)
+        state = self._in_zone(last._replace(length=self._next_look, size=len(self._text), choices=()), last.size)
         for first, *rest in last.choices:
             if first == tokens[0]:
                 return state._replace(due=last.due, choices=(tuple(rest),)) if rest else state._replace(due=None)
@@ -212,15 +228,15 @@ class TurnWatch:
 
     def _choices(self, state: _State, due: _Due) -> tuple[Tokens, ...]:
         """There are none while the close waits for a better place."""
-        end_of_turn = (self._spelling.stop_token,)
+        end_of_turn = (self.spelling.stop_token,)
         if due.reason in ("value_loop", "call_cycle"):
             return (end_of_turn,)
         starts_line = self._text.endswith(b"\n") if self._text else self._prompt_ends_line
         if not self._may_close(state, due, starts_line):
             return ()
         if due.reason == "answer_loop":
-            return end_of_turn, self._spelling.call_opener
-        return (self._spelling.closer(is_brief=due.is_tiny_budget, starts_line=starts_line),)
+            return end_of_turn, self.spelling.call_opener
+        return (self.spelling.closer(is_brief=due.is_tiny_budget, starts_line=starts_line),)
 
     def _may_close(self, state: _State, due: _Due, starts_line: bool) -> bool:
         waited, zone = state.length - due.length, state.zone

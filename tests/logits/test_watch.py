@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from hermes_xml.grammar import ForcedClose, read_tools, reasoning_after, render_call
 from hermes_xml.grammar.format.markup import THINK_QUOTES
-from hermes_xml.logits import closing_matcher
+from hermes_xml.logits import closing_matcher, watch
 from hermes_xml.logits.closing_matcher import ClosingMatcher
 from hermes_xml.logits.loops import CALL_WINDOW, PROSE_WINDOW, RUN
 from hermes_xml.logits.watch import (
@@ -269,6 +269,21 @@ def test_drafts_that_are_taken_back_change_nothing(text, limits):
         matcher.rollback(next((n for n, token in enumerate(drafts) if not matcher.accept_token(token)), len(drafts)))
 
     assert written(text, partial(try_drafts, random.Random(0)), **limits) == written(text, **limits)
+
+
+@pytest.mark.parametrize(
+    ("text", "limits"),
+    [
+        (prose(77) + LOOP, {}),
+        (f"Hm.\n{CALL}\n" * 9 + prose(99), {}),
+        *((prose(200, line=1), {"thinking_budget": budget}) for budget in range(STRIDE, 2 * STRIDE + 1, 4)),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_a_late_look_delays_no_close(monkeypatch, text, limits):
+    late = written(text, **limits)
+    monkeypatch.setattr(watch, "LOOK_DELAY", 0)
+    assert late[1] and late == written(text, **limits)
 
 
 def test_an_operators_sentence_may_come_before_the_closer():
