@@ -7,6 +7,7 @@ from typing import Any
 from hermes_xml.grammar import ReasoningState
 from hermes_xml.grammar.format.override import CloseReason
 from hermes_xml.grammar.format.tags import THINK
+from hermes_xml.logits.caching_matcher import CachingMatcher
 from hermes_xml.logits.watch import TurnWatch
 
 _BITS_PER_WORD = 32
@@ -20,12 +21,13 @@ class ClosingMatcher:
     def __init__(self, matcher: Any, watch: TurnWatch, reasoning: ReasoningState) -> None:
         self.length = 0
         """How many tokens it has accepted."""
-        self._matcher = matcher
+        self._plain_matcher = matcher
+        self._matcher = CachingMatcher(matcher, watch.spelling.pieces)
         self._watch: TurnWatch | None = watch
         self._opener = "" if reasoning == "open" else THINK.open
         self._was_ended = False
         """The last token ended the turn by force, and the grammar has not seen it."""
-        self._set_aside: list[tuple[int, Any]] = []
+        self._set_aside: list[tuple[int, CachingMatcher]] = []
         """For each close of the reasoning that has begun, the length then, and the matcher that had got so far."""
         if watch.choices:
             self._prepare_close(watch)
@@ -74,7 +76,7 @@ class ClosingMatcher:
             bitmask[row, word] |= -(1 << bit) if bit == _BITS_PER_WORD - 1 else 1 << bit  # the words are signed
 
     def is_terminated(self) -> bool:
-        return self._was_ended or bool(self._matcher.is_terminated())
+        return self._was_ended or self._matcher.has_ended
 
     def reset(self) -> None:
         self.rollback(self.length)
@@ -86,12 +88,12 @@ class ClosingMatcher:
 
     def _prepare_close(self, watch: TurnWatch) -> None:
         """Go on from the start of the reasoning, where the grammar surely takes the closer, and reads it one way."""
-        fresh = self._matcher.fork()
+        fresh = self._plain_matcher.fork()
         fresh.reset()
         if not (fresh.accept_string(self._opener) and _takes(fresh, watch.choices[0])):
             raise ValueError("the grammar does not take the tokens that close the reasoning")
         self._set_aside.append((self.length, self._matcher))
-        self._matcher = fresh
+        self._matcher = CachingMatcher(fresh, watch.spelling.pieces)
 
     def _turn_off(self, error: Exception) -> None:
         self._watch = None
