@@ -18,6 +18,8 @@ _BRACKET = ord("<")
 _LONGEST_TAG = len(RESULT.open)
 _RETRY = 32
 """After how many tokens to ask again whether the text is free."""
+_PAUSE = 256
+"""And how many after two stretches that were too short to repay the asking, as in code that is full of tags."""
 
 # Free text allows the least after a closer's line: some tags count only there, and no mention can begin there.
 _LINE_END = PARAMETER.close.removeprefix("</") + "\n"
@@ -79,7 +81,7 @@ class CachingMatcher:
         if not self._matcher.accept_token(token):
             return False
         if free:
-            self._free, self._last_free = None, (free, len(tokens))
+            self._leave(free)
         tokens.append(token)
         self._read += 1
         self.has_ended = self._matcher.is_terminated()
@@ -107,6 +109,12 @@ class CachingMatcher:
         if self._read >= self._next_try and not self._may_be_in_tag():
             self._free = self._free_text_from_here(row)
             self._next_try = 0 if self._free else self._read + _RETRY
+
+    def _leave(self, free: _FreeText) -> None:
+        end = len(self._tokens)
+        if self._last_free and end - self._last_free[0].start < _PAUSE // 2:
+            self._next_try = end + _PAUSE
+        self._free, self._last_free = None, (free, end)
 
     def _read_up_to(self, length: int) -> bool:
         while self._read < length and self._matcher.accept_token(self._tokens[self._read]):
