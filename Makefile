@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
 .PHONY: help setup demo test test-matrix test-versions test-install test-agents test-alerts lint soak
-.PHONY: bench bench-paced bench-real bench-parts bench-accuracy bench-drafts bench-exactness bench-traffic
+.PHONY: bench bench-paced bench-real bench-parts bench-accuracy bench-drafts bench-exactness bench-traffic bench-gpu
 
 help:
 	@echo "make demo         a small real model calls tools on a real vLLM, with the mask off and on"
@@ -27,6 +27,7 @@ help:
 	@echo "make test-alerts  the Prometheus rules in deploy/, with promtool"
 	@echo "make lint         ruff, mypy --strict, the import rules and the limit on complexity"
 	@echo "make bench        bench-paced, bench-real and bench-parts; results go to build/bench/"
+	@echo "make bench-gpu        checks and tokens/s on a CUDA card, with random weights"
 	@echo "make bench-accuracy   right, loudly failed and wrong calls at each level; ARGS=URL measures a server"
 	@echo "make bench-drafts     tokens for each forward pass with drafts from the tools"
 	@echo "make bench-exactness  what the mask and the parser keep and block, beside stock vLLM"
@@ -69,7 +70,7 @@ lint: setup
 
 bench: bench-paced bench-real bench-parts
 
-bench-paced bench-real bench-parts bench-traffic: bench-%: setup
+bench-paced bench-real bench-parts bench-traffic bench-gpu: bench-%: setup
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 bench-accuracy bench-drafts bench-exactness: bench-%: setup build/bfcl
