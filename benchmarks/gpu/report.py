@@ -8,7 +8,6 @@ from benchmarks.gpu.server import DEFAULT, MASKS, NO_MASK, STOCK, TYPES, Json
 from benchmarks.gpu.workloads import CALL_ALONE, WITH_PROSE
 from hermes_xml.cli.tables import figure, interval, table
 
-
 _MET, _MISSED, _UNDECIDED = "met", "**missed**", "undecided, so add `--rounds`"
 _NO_SLOWER = 0.98
 """The least that the interval of two equally fast masks may reach."""

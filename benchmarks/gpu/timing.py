@@ -1,6 +1,7 @@
 """Time the masks by turns on one server: in waves of equal requests, and on tools that it has never seen."""
 
 import itertools
+import math
 import statistics
 import time
 from collections.abc import Sequence
@@ -15,7 +16,8 @@ from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.progress import Steps
 from hermes_xml.cli.samples.generated import generate_tools
 
-_WARM_UP_TOKENS = 2
+_WARM_UP_SHARE = 0.1
+"""Of a turn."""
 
 _Rates = dict[str, float]
 """One request's tokens a second under each mask, from waves that came one straight after another."""
@@ -25,7 +27,7 @@ def time_waves(server: ScriptedServer, workload: Workload, at_once: int, steps: 
     """The mask that goes first changes each time, so that a card that warms up favours none."""
     for mask in MASKS:  # Grammars and Triton's kernels are compiled at their first use.
         body = server.request(workload.turns[WITH_PROSE], [BASH], mask)
-        _send(server, {**body, "max_tokens": _WARM_UP_TOKENS}, at_once)
+        _send(server, {**body, "max_tokens": math.ceil(_WARM_UP_SHARE * body["max_tokens"])}, at_once)
     rates: dict[str, list[_Rates]] = {name: [] for name in workload.turns}
     for number, (name, turn) in enumerate([*workload.turns.items()] * workload.rounds):
         steps.begin(f"{label}: {at_once} at once, {name}")
