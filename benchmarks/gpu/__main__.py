@@ -82,7 +82,8 @@ def _compare_masks(setup: Setup, workload: Workload, result: Json) -> None:
 
 def _run_server(setup: Setup, workload: Workload, label: str, steps: Steps, result: Json) -> None:
     draft_method = _DRAFT_METHODS[label]
-    own = result["servers"][label] = {"checks": {}, "waves": []}
+    own: Json = {"checks": {}, "waves": []}
+    result["servers"][label] = own
     steps.begin(f"{label}: starting vLLM on the {setup.shape.name} shape")
     with serve(setup, draft_method, [*workload.turns.values(), *checks.SCRIPTS]) as server:
         steps.begin(f"{label}: checks")

@@ -36,14 +36,14 @@ class Script:
 
 
 def script_table(scripts: Sequence[Script], tokenizer: Tokenizer) -> NDArray[np.int64]:
-    id_of = tokenizer.token_to_id
+    ids: dict[str, int] = tokenizer.get_vocab()
     longest = max(len(script.tokens()) for script in scripts)
-    table = np.full((3, len(scripts), longest), id_of(END_OF_TURN), np.int64)
+    table = np.full((3, len(scripts), longest), ids[END_OF_TURN], np.int64)
     for number, script in enumerate(scripts):
         for choice, tokens in ((FIRST_CHOICE, script.tokens(slips=True)), (SECOND_CHOICE, script.tokens())):
-            table[choice, number, : len(tokens)] = list(map(id_of, tokens))
+            table[choice, number, : len(tokens)] = [ids[token] for token in tokens]
     hits = np.random.default_rng(0).random(table[DRAFT].shape) < _DRAFT_HIT_RATE
-    table[DRAFT] = np.where(hits, table[FIRST_CHOICE], id_of(_WRONG_DRAFT))
+    table[DRAFT] = np.where(hits, table[FIRST_CHOICE], ids[_WRONG_DRAFT])
     return table
 
 

@@ -88,7 +88,7 @@ def _longest_gap(server: ScriptedServer, neighbour: Json, newcomer: Json, head_s
         time.sleep(head_start)
         return server.record(newcomer).read()
 
-    gaps = []
+    gaps: list[float] = []
     with ThreadPoolExecutor(1) as pool:
         arrival = pool.submit(arrive)
         while not (gaps and arrival.done()):
