@@ -15,8 +15,8 @@ from benchmarks.chat_route import ChatRoute
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.json_types import Json
 from hermes_xml.protocol.options import Options
+from hermes_xml.server.api.context import context_of
 from hermes_xml.server.api.generate import instruct_engine
-from hermes_xml.server.context import context_of
 
 _MAX_TOKENS = 16_384
 
