@@ -21,8 +21,8 @@ from vllm.v1.outputs import (
 from vllm.v1.worker.worker_base import CompilationTimes
 
 from hermes_xml.server.cpu.sequence import MaskRow, TokenSource, allows, unpack
+from hermes_xml.server.drafts import corrections_in
 from hermes_xml.server.instructions import instructions_of
-from hermes_xml.server.worker.correction import corrections_in
 from hermes_xml.server.worker.overrides import ALLOWED, with_overrides
 
 

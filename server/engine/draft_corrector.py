@@ -15,7 +15,7 @@ from hermes_xml.grammar.format.markup import MAX_NAME_LENGTH, is_encodable, why_
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER, Element
 from hermes_xml.grammar.schema.shapes import Constant, Shape
 from hermes_xml.grammar.schema.signature import Signature
-from hermes_xml.server.worker.correction import Correction, Tokens
+from hermes_xml.server.drafts import Correction, Tokens
 
 _CACHED_TOOLSETS = 32
 # Each step at the start of a value looks through its members.

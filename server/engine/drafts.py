@@ -9,10 +9,10 @@ from vllm.v1.request import Request
 from vllm.v1.worker.gpu.spec_decode.mtp.config import MTPSpeculatorConfig
 from vllm.v1.worker.gpu.spec_decode.suffix.config import SuffixSpeculatorConfig
 
+from hermes_xml.server.drafts import Correction, attach_corrections
 from hermes_xml.server.engine.draft_corrector import Corrector, PieceTokenizer
 from hermes_xml.server.instructions import instructions_of
 from hermes_xml.server.log import log_drafts_fault
-from hermes_xml.server.worker.correction import Correction, attach_corrections
 
 
 class CorrectingScheduler(AsyncScheduler):  # type: ignore[misc]

@@ -13,10 +13,10 @@ from vllm.utils import torch_utils
 from vllm.v1.worker.gpu.spec_decode.mtp.speculator import MTPSpeculator
 from vllm.v1.worker.gpu.spec_decode.suffix.speculator import SuffixSpeculator
 
+from hermes_xml.server.drafts import Correction, corrections_in
 from hermes_xml.server.log import log_drafts_fault
 from hermes_xml.server.patch import Function, patch
 from hermes_xml.server.symbols import MODEL_RUNNER
-from hermes_xml.server.worker.correction import Correction, corrections_in
 
 if TYPE_CHECKING:
     from vllm.v1.core.sched.output import SchedulerOutput

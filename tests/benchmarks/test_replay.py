@@ -7,7 +7,7 @@ import pytest
 from benchmarks import drafts, results
 from benchmarks.conversations import Reply
 from benchmarks.replay import kinds_of_characters, replay
-from hermes_xml.server.worker.correction import Correction
+from hermes_xml.server.drafts import Correction
 from tests.samples import TOOLS, call
 
 OUTPUT = list(range(17))

@@ -8,8 +8,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from benchmarks.replay import replay
 from benchmarks.scripted import load_tokenizer
 from hermes_xml.grammar import Turn, read_tools, render_call
+from hermes_xml.server.drafts import Correction
 from hermes_xml.server.engine.draft_corrector import MAX_CONTINUATIONS, Corrector, PieceTokenizer, encode_signatures
-from hermes_xml.server.worker.correction import Correction
 
 TIDE = {
     "days": {"type": "integer"},

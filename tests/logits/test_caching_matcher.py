@@ -19,6 +19,7 @@ FRAGMENTS = [
     *("<think>", "</think>", "</think>\n\n", "`</think>`", "<tool_call>", "<tool_response>", "`<function=", "THO="),
     *("<parameter", "\n</parameter>", "\n</parameter>\n", "diameter>\n", "\n</parameter>\n</function>\n</tool_call>"),
     *(f"<tool_call>\n<function=note>\n<parameter={key}>\n" for key in ("text", "text", "title")),
+    *("function=", "THOfunction=note>\n", "\n    ", "\n> ", "<parameter=text>\n"),
     render_call("note", {"text": SENTENCE}),
 ]
 

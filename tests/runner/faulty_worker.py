@@ -1,9 +1,9 @@
 """The scripted worker, in an engine whose corrector goes wrong for a request that has one of `FAULTS` as a tool."""
 
 from benchmarks.scripted.worker import ScriptedWorker
+from hermes_xml.server.drafts import Correction
 from hermes_xml.server.engine import drafts as scheduler
 from hermes_xml.server.engine.draft_corrector import Corrector
-from hermes_xml.server.worker.correction import Correction
 
 
 class FailsToStart(Corrector):

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import torch
 
-from hermes_xml.server.worker.correction import Correction
+from hermes_xml.server.drafts import Correction
 from tests.runner.drafting import needs_drafts, passes
 from tests.runner.turns import calls_of, demo_turn, send, tokens_of
 
