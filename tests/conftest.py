@@ -1,11 +1,15 @@
 import os
 
 import pytest
+from hypothesis.internal.conjecture import providers
 
 from benchmarks.scripted import scripted_server
 
 # By default vLLM closes an idle connection after 5 s, just when a client may reuse it, and our clients never retry.
 os.environ["VLLM_HTTP_TIMEOUT_KEEP_ALIVE"] = "3600"
+
+# Hypothesis draws on the literals of whichever modules are loaded, so a seed alone would not fix a test's examples.
+providers._get_local_constants = lambda: providers._local_constants
 
 COSTLY_SERVERS = {
     "drafting_server": "scripted",

@@ -18,6 +18,8 @@ from tests.cli.proxy import forward, listen
 from tests.cli.samples import user
 from tests.cli.scripts import TYPES, UNMASKED, ask_for_json, cut_streams, with_reply
 
+pytestmark = pytest.mark.long
+
 
 def obedient(body):
     """A model that makes just the call that it is asked for."""

@@ -11,6 +11,8 @@ from hermes_xml.cli.main import main
 from hermes_xml.cli.samples import drifted_call
 from hermes_xml.grammar import render_call
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def without_vllm(monkeypatch):

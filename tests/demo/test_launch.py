@@ -8,6 +8,7 @@ from hermes_xml.cli.main import main
 from hermes_xml.server import cpu
 
 
+@pytest.mark.long
 def test_a_server_that_does_not_start_names_the_cause(tmp_path):
     with pytest.raises(CommandError, match=r"did not start.*--no-such-flag"):
         launch.local_server(str(tmp_path), "--no-such-flag").__enter__()

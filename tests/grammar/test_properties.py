@@ -83,8 +83,12 @@ def test_a_walk_under_the_mask_ends_in_a_valid_call(vocabulary, sample, random):
     assume(all(keyword == "properties" for _, keyword in masked.relaxed))
     text = walk(vocabulary, vocabulary.matcher(masked), random)
     assume(text is not None)
-    [(_, arguments)] = calls(read(text, masked.tools))
-    jsonschema.validate(arguments, sample[0])
+    reply = read(text, masked.tools)
+    (call,) = reply.calls or reply.refused
+    jsonschema.validate(json.loads(call.arguments), sample[0])
+    if reply.refused:  # The mask lets a large tool repeat a key, and a string lack its closer.
+        codes = {problem.code for problem in reply.problems}
+        assert call.cause == "doubtful_call" and codes & {"repeated_key", "missing_closer"}
 
 
 STRINGS = tool(**{key: {"type": "string"} for key in "ab"})

@@ -78,7 +78,7 @@ def test_each_shape_of_tool_gives_the_same_toolset():
 
 
 def test_a_repeated_toolset_is_built_once():
-    first, second = (build_mask(read_tools([tool("built_once", a=INT)]), Turn()) for _ in range(2))
+    first, second = (build_mask(read_tools([tool("built_once", a=INT)]), Turn(level="types")) for _ in range(2))
     assert (first.cached, second.cached, first.ebnf) == (False, True, second.ebnf)
 
 

@@ -96,5 +96,5 @@ def test_a_server_runs_on_the_python_of_vllms_image(tmp_path):
         assert shell.run("python --version").startswith("Python 3.14.")
         add_vllm(shell, "0.36.0")
         assert shell.moved_by(INSTALL) <= {"xgrammar"}
-        shell.run("uv pip install pytest")
+        shell.run("uv pip install pytest hypothesis")
         shell.run("python -m pytest -q --tb=short tests/versions/live.py tests/live/test_offline.py")

@@ -14,6 +14,8 @@ from hermes_xml.cli.launch import TOOL_DRAFTS, cpu_environment
 from tests.recipes import FIRST, RECIPES, page
 from tests.runner.drafting import DFLASH_WIDTHS
 
+pytestmark = pytest.mark.long
+
 PAGE = page("deployment.md")
 
 # In a process of its own, because building the parser fixes vLLM's platform for good.
@@ -22,8 +24,6 @@ import json, sys
 from vllm import envs
 from vllm.entrypoints.cli.serve import ServeSubcommand
 from vllm.utils.argparse_utils import FlexibleArgumentParser
-
-pytestmark = pytest.mark.long
 
 parser, command = FlexibleArgumentParser(), ServeSubcommand()
 command.subparser_init(parser.add_subparsers(dest="subparser"))

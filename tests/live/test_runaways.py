@@ -89,11 +89,12 @@ LOOPS = {
 }
 
 
-@pytest.fixture(scope="module", params=[3, pytest.param(15, marks=pytest.mark.long)])
+@pytest.fixture(scope="module", params=["drafting_server", pytest.param(15, marks=pytest.mark.long)])
 def ended_loops(request):
-    """The replies of a server with so many drafts."""
+    """The replies of the server with three drafts, or of one with so many."""
     drafts = THREE_DRAFTS[0], json.dumps(json.loads(THREE_DRAFTS[1]) | {"num_speculative_tokens": request.param})
-    serving = nullcontext(request.getfixturevalue("drafting_server")) if request.param == 3 else forked_server(*drafts)
+    is_shared = request.param == "drafting_server"
+    serving = nullcontext(request.getfixturevalue(request.param)) if is_shared else forked_server(*drafts)
     with serving as server:
         texts = {code: THOUGHT + text for code, (text, _) in LOOPS.items()}
         texts["reasoning_loop"] = f"They look like `<think>why</think>` here.\n{LOOP}{ENDING}"

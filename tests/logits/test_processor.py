@@ -14,6 +14,8 @@ from hermes_xml.grammar import Override, ToolError, Turn, read_tools, render_cal
 from hermes_xml.logits import ToolCallLogitsProcessor
 from hermes_xml.parsing import parse
 
+pytestmark = pytest.mark.long
+
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SCHEMA = {"type": "object", "properties": {"state": {"enum": ["on", "off"]}}, "required": ["state"]}
 TOOLS = [{"name": "lamp", "parameters": SCHEMA}]

@@ -95,6 +95,7 @@ def test_a_wrapper_has_the_parameters_that_it_passes_on():
     assert not symbols.takes(lambda self, prompt, *args: None, "prompt", "reasoning_ended")
 
 
+@pytest.mark.long
 def test_a_server_does_not_start_where_another_plugin_has_replaced_get_parser():
     code = (
         "from vllm.parser import ParserManager as Manager; from vllm.plugins import load_general_plugins;"
@@ -119,6 +120,7 @@ def test_a_private_attribute_is_found_however_its_class_declares_it(symbol):
     assert not symbols.has_attribute(symbol + "_gone")
 
 
+@pytest.mark.long
 def test_a_server_with_other_parsers_loads_next_to_nothing_of_ours():
     code = (
         "import sys; from vllm.plugins import load_general_plugins; load_general_plugins();"

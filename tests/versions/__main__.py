@@ -75,7 +75,7 @@ def passes(row, folder, more_tests):
 
 def install(row, shell):
     # Beside the older vLLMs uv would pick transformers 4, which nothing would be tempted to move.
-    shell.run(f"uv pip install vllm=={shlex.quote(row.vllm)} 'transformers>=5' pytest")
+    shell.run(f"uv pip install vllm=={shlex.quote(row.vllm)} 'transformers>=5' pytest hypothesis")
     before = shell.versions()
     moved = shell.moved_by(INSTALL)
     row.transformers = before["transformers"]
