@@ -249,7 +249,7 @@ class _Batch:
 
         context = RequestContext(replace(self._planner.plan(request), is_offline=True))
         if context.plan.masked and not self._is_template_checked:
-            require_usable_template(llm.renderer, self._template, self._template_options, context.plan.options)
+            require_usable_template(llm.renderer, self._template, self._template_options)
             self._is_template_checked = True
         tool_dicts = [tool.model_dump() for tool in request.tools] if request.tools else None
         arguments = {"default_template": self._template, "tool_dicts": tool_dicts}

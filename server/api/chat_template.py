@@ -71,10 +71,7 @@ def settings_in_request(request: Request, arguments: Json, settings: Json) -> It
 _HF = "vllm.renderers.hf"
 _RESOLVERS = (f"{_HF}:HfRenderer", f"{_HF}:resolve_chat_template", f"{_HF}:resolve_chat_template_content_format")
 
-_HARM_OF_FAULT = {
-    "template_teaches_json": "the mask would lose the calls that this chat template teaches",
-    "template_omits_tools": "this chat template would keep a request's tools from the model",
-}
+_LOSES_CALLS = "the mask would lose the calls that this chat template teaches"
 
 
 @patch(
@@ -105,8 +102,8 @@ def _check(renderer: Renderer, flag: str | None, options: Json) -> None:
         _served_template(renderer, chosen_template(renderer, flag, has_tools), has_tools) for has_tools in (True, False)
     )
     for fault in template_faults(with_tools, options) if with_tools else ():
-        if _is_fatal(fault, Options.from_environment()):
-            raise RuntimeError(f"hermes-xml refuses to start, as {_describe_fatal(fault)}")
+        if fault.code == "template_teaches_json" and Options.from_environment().level != "off":
+            raise RuntimeError(f"hermes-xml refuses to start, as {_with_remedy(_LOSES_CALLS, fault)}")
         logger.error("hermes-xml: the chat template is at odds with the mask (%s): %s", *fault)
     is_another = without_tools and (with_tools is None or without_tools.text != with_tools.text)
     if without_tools and is_another and (other := fault_without_tools(without_tools, options)):
@@ -115,23 +112,17 @@ def _check(renderer: Renderer, flag: str | None, options: Json) -> None:
         )
 
 
-def require_usable_template(renderer: Renderer, flag: str | None, template_options: Json, options: Options) -> None:
-    """For `vllm.LLM`, whose template comes with each batch. What stops a server raises ValueError."""
+def require_usable_template(renderer: Renderer, flag: str | None, options: Json) -> None:
+    """For a masked batch, which has tools for certain. A server may never get any, so it only logs a lack of them."""
+    harms = {"template_teaches_json": _LOSES_CALLS, "template_omits_tools": "the model would never see the tools"}
     template = _served_template(renderer, flag, has_tools=True)
-    for fault in template_faults(template, template_options) if template else ():
-        if _is_fatal(fault, options):
-            raise ValueError(_describe_fatal(fault))
+    for fault in template_faults(template, options) if template else ():
+        if fault.code in harms:
+            raise ValueError(_with_remedy(harms[fault.code], fault))
 
 
-def _is_fatal(fault: Fault, options: Options) -> bool:
-    return fault.code in _HARM_OF_FAULT and options.level != "off"
-
-
-def _describe_fatal(fault: Fault) -> str:
-    return (
-        f"{_HARM_OF_FAULT[fault.code]} ({fault.code}): {fault.message}. "
-        "To keep this template and have no mask, set HERMES_XML_CONSTRAIN=off."
-    )
+def _with_remedy(harm: str, fault: Fault) -> str:
+    return f"{harm} ({fault.code}): {fault.message}. To keep it and have no mask, set HERMES_XML_CONSTRAIN=off."
 
 
 def chosen_template(renderer: Renderer, flag: str | None, has_tools: bool) -> str | None:

@@ -59,7 +59,7 @@ _PATHS: dict[str, Route] = {
 _COMPLETIONS = "/v1/completions"
 _HOW_TO_MASK_COMPLETION = (
     f"Use {CHAT}, or print the grammar with `hermes-xml grammar tools.json --ebnf` and send that text as "
-    '"structured_outputs": {"grammar": TEXT}. Add --reasoning open if the prompt ends inside <think>.'
+    '"structured_outputs": {"grammar": TEXT}. vLLM applies it once the reasoning has ended.'
 )
 
 

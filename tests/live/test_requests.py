@@ -220,15 +220,15 @@ def test_forced_tokens_are_listed_only_beside_token_ids_and_where_they_are_known
 @pytest.mark.parametrize("fields", [level("form"), {"hermes_xml_constrain": "form"}])
 def test_a_completion_with_our_settings_is_told_how_to_pass_the_grammar(server, fields, tmp_path, capsys):
     def complete(**fields):
-        body = {"model": MODEL, "prompt": script(DRIFTED, GOOD), "max_tokens": 300, **fields}
+        body = {"model": MODEL, "prompt": script(*answer(DRIFTED, GOOD)) + "<think>\n", "max_tokens": 300, **fields}
         return openai_client(server.url).post("/completions", body=body, cast_to=object)["choices"][0]["text"]
 
     with pytest.raises(openai.BadRequestError, match=r"hermes-xml grammar tools\.json --ebnf.*structured_outputs"):
         complete(**fields)
     (tmp_path / "tools.json").write_text(json.dumps(TOOLS))
     assert main(["grammar", str(tmp_path / "tools.json"), "--ebnf"]) == 0
-    assert complete() == DRIFTED
-    assert complete(structured_outputs={"grammar": capsys.readouterr().out}) == GOOD
+    assert complete() == THOUGHT + DRIFTED
+    assert complete(structured_outputs={"grammar": capsys.readouterr().out}) == THOUGHT + GOOD
 
 
 @streamed_and_not
