@@ -17,7 +17,7 @@ from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.launch import CHAT_TEMPLATE
 from hermes_xml.grammar import ToolError, read_tools
 from hermes_xml.grammar.format.tags import CALL, PARAMETER, THINK
-from hermes_xml.server.cpu.worker import as_text
+from hermes_xml.server.cpu.sequence import as_text
 from hermes_xml.server.engine.draft_corrector import Corrector, PieceTokenizer, encode_signatures
 
 DRAFTS = 3

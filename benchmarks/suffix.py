@@ -6,7 +6,7 @@ This one keys its index on the tokens themselves, so it is spared vLLM's hash co
 
 from typing import NamedTuple
 
-from hermes_xml.server.cpu.worker import MAX_DEPTH, longest_match, padded
+from hermes_xml.server.cpu.sequence import MAX_DEPTH, longest_match, padded
 
 _CORPUS_TOKENS = 2**20
 _KEY_LENGTHS = (2, 4)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import time
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from vllm.v1.outputs import (
 )
 from vllm.v1.worker.worker_base import CompilationTimes
 
-from hermes_xml.server.cpu.sequence import MaskRow, TokenSource, allows, unpack
+from hermes_xml.server.cpu.sequence import MaskRow, TokenSource, allows, suffix_drafts, unpack
 from hermes_xml.server.drafts import corrections_in
 from hermes_xml.server.instructions import instructions_of
 from hermes_xml.server.worker.overrides import ALLOWED, with_overrides
@@ -51,38 +50,6 @@ class ThinkingBudget:
             self._spent = 0
         elif self._spent is not None:
             self._spent += 1
-
-
-MAX_DEPTH = 24
-"""vLLM's default `suffix_decoding_max_tree_depth`."""
-
-
-def as_text(tokens: Iterable[int]) -> str:
-    """A character for each token, so that `str.rfind` can do the search."""
-    return "".join(map(chr, tokens))
-
-
-def longest_match(history: str) -> tuple[int, int]:
-    """The length of the longest end of `history` that stood in it before, and where it last ended."""
-    length, end = 0, len(history) - 1
-    while length < MAX_DEPTH:
-        start = history.rfind(history[-length - 1 :], 0, end)
-        if start < 0:
-            break
-        length += 1
-        end = start + length
-    return length, end
-
-
-def padded(drafts: str, history: str, count: int) -> list[int]:
-    """vLLM fills the slots that have no draft with the last token."""
-    return list(map(ord, drafts.ljust(count, history[-1])))
-
-
-def suffix_drafts(tokens: list[int], count: int) -> list[int]:
-    history = as_text(tokens)
-    _, end = longest_match(history)
-    return padded(history[end : end + count], history, count)
 
 
 _WANTS_INDEX = any(field.name == "req_id_to_index" for field in dataclasses.fields(ModelRunnerOutput))

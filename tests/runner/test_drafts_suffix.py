@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.replay import DRAFTS
 from benchmarks.suffix import Suffix
-from hermes_xml.server.cpu.worker import as_text, suffix_drafts
+from hermes_xml.server.cpu.sequence import as_text, suffix_drafts
 from tests.runner.drafting import needs_drafts
 
 pytestmark = [pytest.mark.long, needs_drafts]
