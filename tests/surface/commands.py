@@ -39,11 +39,12 @@ def shown_make_targets():
 def shown_benchmarks():
     """Each module with its arguments, whether the manual runs it through `make` or by itself."""
     direct = re.compile(r"python -m (benchmarks\.[^#&\[]+)")
-    made = re.compile(r"make bench-(\w+)(?: ARGS=('[^']*'|\S+))?")
+    made = re.compile(r"make bench-([\w-]+)(?: ARGS=('[^']*'|\S+))?")
     commands = set()
     for code in code_in_manual():
         commands |= {tuple(shlex.split(command)) for command in direct.findall(code)}
-        commands |= {(f"benchmarks.{name}", *shlex.split(rest.strip("'"))) for name, rest in made.findall(code)}
+        for name, rest in made.findall(code):
+            commands.add((f"benchmarks.{name.replace('-', '_')}", *shlex.split(rest.strip("'"))))
     return sorted(commands)
 
 
