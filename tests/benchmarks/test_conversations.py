@@ -65,7 +65,8 @@ def test_an_error_names_the_line_and_the_cause(tmp_path, bad, cause):
 
 
 @pytest.mark.parametrize(
-    ("data", "cause"), [(None, "No such file"), (b"\n", "no assistant message"), (gzip.compress(GOOD)[:40], "ended")]
+    ("data", "cause"),
+    [(None, "No such file"), (b"\n", "no assistant message"), (gzip.compress(GOOD, mtime=0)[:40], "ended")],
 )
 def test_a_file_with_nothing_to_read_is_refused(tmp_path, data, cause):
     path = tmp_path / "turns.jsonl"
