@@ -38,6 +38,7 @@ from hermes_xml.server.api.preprocess import default_level, reads_every_request
 from hermes_xml.server.api.replies import (
     DerenderedCut,
     FunctionCallReply,
+    MessagesOpenCall,
     MessagesProblems,
     MessagesWholeCall,
     ResponsesOpenCall,
@@ -134,9 +135,8 @@ def _editors_for(
         yield ResponsesRestorer(restorer)
     if path == CHAT and has_only_functions(body):
         yield FunctionCallReply()
-    if path == MESSAGES and user_agent.startswith(MessagesWholeCall.CLIENT):
-        yield MessagesWholeCall()
     if path == MESSAGES:
+        yield MessagesWholeCall() if user_agent.startswith(MessagesWholeCall.CLIENT) else MessagesOpenCall()
         yield MessagesProblems(reporter)
 
 

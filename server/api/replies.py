@@ -154,8 +154,27 @@ class ResponsesOpenCall:
         return _write_event(event)
 
 
+class MessagesOpenCall:
+    """Likewise on /v1/messages, where no text can begin the arguments. So the announcement waits for their first
+    delta, which is all of a whole call, and both leave in one write.
+    """
+
+    def __init__(self) -> None:
+        self._announcement = b""
+
+    def whole(self, body: bytes) -> bytes:
+        return body
+
+    def event(self, text: bytes) -> bytes:
+        held, self._announcement = self._announcement, b""
+        if text.startswith(b"event: content_block_start") and _announces_call(_read_event(text)):
+            self._announcement = text
+            return held
+        return b"\n\n".join((held, text)) if held else text
+
+
 class MessagesWholeCall:
-    """Likewise on /v1/messages, where no text can begin the arguments. They go into the event that announces the call.
+    """A proxy can split one write, but not one event. So the arguments go into the event that announces the call.
 
     Only LangChain gets this: other clients read a call's arguments from its deltas alone.
     """
@@ -172,7 +191,7 @@ class MessagesWholeCall:
         if not text.startswith(b"event: content_block_"):
             return text
         event = _read_event(text)
-        if not (self._held or event.get("content_block", {}).get("type") == "tool_use"):
+        if not (self._held or _announces_call(event)):
             return text
         self._held.append(event)
         if event["type"] != "content_block_stop":
@@ -183,6 +202,10 @@ class MessagesWholeCall:
         if (values := json_object(arguments.encode())) is not None:  # else it was cut as it streamed
             start["content_block"]["input"], deltas = values, []
         return b"\n\n".join(map(_write_event, (start, *deltas, stop)))
+
+
+def _announces_call(event: Json) -> bool:
+    return bool(event.get("content_block", {}).get("type") == "tool_use")
 
 
 class FunctionCallReply:

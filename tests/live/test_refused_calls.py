@@ -1,6 +1,7 @@
 """What a client gets for a call that must not run, and what the model then reads."""
 
 import json
+from urllib.request import Request, urlopen
 
 import openai
 import pytest
@@ -56,6 +57,19 @@ def test_steered_calls_cannot_be_refused_where_rendering_stands_apart(drafting_s
     rendered["sampling_params"]["extra_args"] |= REFUSE["vllm_xargs"]
     with pytest.raises(openai.APIStatusError, match="cannot refuse steered calls"):
         client.post(f"{drafting_server.url}/inference/v1/generate", body=rendered, cast_to=object)
+
+
+@pytest.mark.parametrize("user_agent", ["a proxy", "langchain-anthropic/1.9.3"])
+def test_no_write_on_messages_announces_a_call_without_its_arguments(server, user_agent):
+    """If the stream ended after such a write, LangChain would run the tool with none."""
+    tools = [{"name": tool["function"]["name"], "input_schema": tool["function"]["parameters"]} for tool in TOOLS]
+    messages = [user(*answer(f"{call('tide', port='Hull')}\n{call('tide', port='Wells')}"))]
+    body = {"model": MODEL, "messages": messages, "tools": tools, "max_tokens": 500, "stream": True}
+    headers = {"Content-Type": "application/json", "User-Agent": user_agent}
+    with urlopen(Request(f"{server.url}/v1/messages", json.dumps(body).encode(), headers)) as reply:
+        writes = list(iter(reply.read1, b""))  # never more than one of HTTP's chunks
+    first, second = (write for write in writes if b'"tide"' in write)
+    assert b"Hull" in first and b"Wells" in second
 
 
 def next_prompt(server, calls):
