@@ -1,16 +1,20 @@
 """A multimodal model served with another's `--tokenizer`, as Carnice is, on a server that is set up badly."""
 
+import io
 import json
+from base64 import b64encode
 
 import httpx
 import pytest
+from PIL import Image
 
 from benchmarks.scripted import MODEL, PACE_VARIABLE, load_tokenizer, write_model
 from benchmarks.scripted.vocabulary import write_tokenizer
 from benchmarks.versions import vllm_before
 from hermes_xml.cli.errors import CommandError
 from hermes_xml.cli.launch import CHAT_TEMPLATE, local_server
-from tests.live.clients import lines_with
+from tests.live.clients import ask, lines_with
+from tests.live.scenarios import answer
 from tests.samples import TOOLS
 from tests.servers import forked_server
 
@@ -26,7 +30,8 @@ JSON_CALLS = """
 {% for call in message.tool_calls %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}{% endfor %}
 """
 EITHER = f"{{% if tool_call_format == 'json' %}}{JSON_CALLS}{{% else %}}{CHAT_TEMPLATE.read_text()}{{% endif %}}"
-BASE_TEMPLATES = {"default": f"BASE {JSON_CALLS}", "tool_use": f"BASE {EITHER}"}
+IMAGE_PLACE = "{% if has_image %}<|image_pad|>{% endif %}"
+BASE_TEMPLATES = {"default": f"BASE {JSON_CALLS}", "tool_use": f"BASE {IMAGE_PLACE}{EITHER}"}
 
 
 def write_multimodal_model(folder):
@@ -76,6 +81,27 @@ def test_every_request_gets_the_tokenizers_template(server, tools):
         timeout=120,
     )
     assert load_tokenizer("small").decode(reply.json()["prompt_token_ids"]).startswith("BASE ")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_answer_about_an_image_gets_its_second_pass(server, stream):
+    picture = io.BytesIO()
+    Image.new("RGB", (28, 28)).save(picture, "PNG")
+    image = {
+        "type": "image_url",
+        "image_url": {"url": f"data:image/png;base64,{b64encode(picture.getvalue()).decode()}"},
+    }
+    got = ask(
+        server,
+        answer("It is dark.", '{"dark": true}'),
+        stream=stream,
+        history=[{"role": "user", "content": [image]}],
+        response_format={"type": "json_object"},
+        chat_template_kwargs={"tool_call_format": "xml", "has_image": True},
+        vllm_xargs={"hermes_xml_constrain": "form"},
+    )
+    assert (got.content, got.finish, got.problems) == ('{"dark": true}', "stop", [])
+    assert got.reasoning.rstrip().endswith("It is dark.")
 
 
 def test_start_up_names_the_default_that_chooses_json(server):
