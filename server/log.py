@@ -29,16 +29,16 @@ class CircuitBreaker:
     """A report of overrides is never worth a request, so the first error turns reporting off in that process."""
 
     def __init__(self) -> None:
-        self.has_failed = False
+        self._has_failed = False
 
     def run(self, work: Callable[..., Result], *args: object) -> Result | None:
         """The work's result, or None from its first error on."""
-        if self.has_failed:
+        if self._has_failed:
             return None
         try:
             return work(*args)
         except Exception as error:
-            self.has_failed = True
+            self._has_failed = True
             logger.error("hermes-xml: overrides are no longer reported, after this fault: %.300r", error)
             return None
 

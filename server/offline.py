@@ -34,7 +34,7 @@ from hermes_xml.server.engine import overrides as engine_overrides
 from hermes_xml.server.instructions import instruct
 from hermes_xml.server.patch import apply_patches, is_patched, require_vital_patches
 from hermes_xml.server.symbols import api_class
-from hermes_xml.server.vllm_types import Request
+from hermes_xml.server.vllm_types import Rendered, Request
 from hermes_xml.server.worker.overrides import LOSS
 
 __all__ = ["ChatReply", "chat"]
@@ -101,38 +101,7 @@ def chat(
 
     with ThreadPoolExecutor(1) as thread:  # A notebook's own thread has an event loop already.
         prepared = thread.submit(asyncio.run, batch.prepare(conversations, toolsets, all_params)).result()
-
-    def run(indices: Sequence[int], requests: Sequence["_Prepared | SecondPass"]) -> list[RequestOutput]:
-        """Each of `requests` has a prompt and its parameters, and is for the conversation at that index."""
-        current = 0
-
-        def prompts() -> Iterator[Json]:
-            nonlocal current
-            for current, request in zip(indices, requests, strict=True):  # noqa: B007
-                yield request.prompt
-
-        with _naming_conversation(lambda: current):  # vLLM checks each one's parameters as it takes the prompt
-            results: list[RequestOutput] = llm._render_and_run_requests(
-                prompts(),
-                [request.params for request in requests],
-                RequestOutput,
-                lora_requests=[loras[index] for index in indices],
-                priorities=[priorities[index] for index in indices],
-                use_tqdm=use_tqdm,
-            )
-        return results
-
-    results = run(range(count), prepared)
-    second_passes: dict[tuple[int, int], SecondPass] = {}
-    for index, (each, result) in enumerate(zip(prepared, results, strict=True)):
-        if each.context.plan.answer_format:
-            first_pass = FirstPass(each.context, each.prompt, each.params, llm.get_tokenizer())
-            first_pass.note(result)
-            second_passes |= {(index, second.choice): second for second in first_pass.second_passes}
-    if second_passes:
-        answers = run([index for index, _ in second_passes], list(second_passes.values()))
-        for ((index, _), second), answer in zip(second_passes.items(), answers, strict=True):
-            second.add_to(results[index], answer)
+    results = _Generator(llm, loras, priorities, use_tqdm).generate(prepared)
     return [
         _read(index, prepared[index].context, result, output)
         for index, result in enumerate(results)
@@ -237,7 +206,7 @@ class _Batch:
     async def _prepare_one(self, request: Request, params: SamplingParams) -> _Prepared:
         llm = self._llm
 
-        async def render_by_vllm(messages: list[Json], arguments: Json) -> tuple[list[Json], list[Json]]:
+        async def render_by_vllm(messages: list[Json], arguments: Json) -> Rendered:
             prompt = llm._preprocess_chat_one(
                 messages,
                 chat_template=arguments["default_template"],
@@ -259,6 +228,50 @@ class _Batch:
         params = _masked(params, request, context, room)
         context.begin(context.plan.request_id, params)
         return _Prepared(context, prompt, params)
+
+
+@dataclass(frozen=True)
+class _Generator:
+    """Runs a prepared batch in the engine. It has an adapter and a priority for each conversation."""
+
+    llm: LLM
+    loras: Sequence[LoRARequest | None]
+    priorities: Sequence[int]
+    use_tqdm: bool
+
+    def generate(self, prepared: Sequence[_Prepared]) -> list[RequestOutput]:
+        """A result for each conversation, with the answers of its second passes."""
+        results = self._run(list(enumerate(prepared)))
+        second_passes: list[tuple[int, SecondPass]] = []
+        for index, (each, result) in enumerate(zip(prepared, results, strict=True)):
+            if each.context.plan.answer_format:
+                first_pass = FirstPass(each.context, each.prompt, each.params, self.llm.get_tokenizer())
+                first_pass.note(result)
+                second_passes += [(index, second) for second in first_pass.second_passes]
+        if second_passes:
+            for (index, second), answer in zip(second_passes, self._run(second_passes), strict=True):
+                second.add_to(results[index], answer)
+        return results
+
+    def _run(self, requests: Sequence[tuple[int, _Prepared | SecondPass]]) -> list[RequestOutput]:
+        """Each request comes with its conversation's index."""
+        current = 0
+
+        def prompts() -> Iterator[Json]:
+            nonlocal current
+            for current, request in requests:  # noqa: B007
+                yield request.prompt
+
+        with _naming_conversation(lambda: current):  # vLLM checks each one's parameters as it takes the prompt
+            results: list[RequestOutput] = self.llm._render_and_run_requests(
+                prompts(),
+                [request.params for _, request in requests],
+                RequestOutput,
+                lora_requests=[self.loras[index] for index, _ in requests],
+                priorities=[self.priorities[index] for index, _ in requests],
+                use_tqdm=self.use_tqdm,
+            )
+        return results
 
 
 def _masked(given: SamplingParams, request: Request, context: RequestContext, room: int) -> SamplingParams:

@@ -31,7 +31,7 @@ STOP = 0
 
 @pytest.fixture(autouse=True)
 def whole_breaker(monkeypatch):
-    monkeypatch.setattr(breaker, "has_failed", False)
+    monkeypatch.setattr(breaker, "_has_failed", False)
 
 
 def sampled(layout):
