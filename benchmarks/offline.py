@@ -1,10 +1,12 @@
 """The CPU time of `offline.chat` beside that of `LLM.chat`, on one `vllm.LLM` with the scripted model.
 
 That model has no forward pass, so the ratio is the worst that a real one can show. `LLM.chat` takes one set of tools,
-and so gets the first conversation's for all. Its prompts are as long.
+and so gets the first conversation's for all. Its prompts are as long. It also runs with a grammar that allows any text,
+which is the least that a mask can cost in vLLM.
 """
 
 import argparse
+import json
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -27,7 +29,8 @@ if TYPE_CHECKING:
 _TOOLS_EACH = 5
 _STEPS = {"a short call": 0, "a turn of real length": 8}
 """How many sentences of reasoning a turn has, and half as many lines in its command."""
-_COLUMNS = ("Turn", "Tokens", "LLM.chat, s", "offline.chat, s", "Ratio", "Added to a token, µs")
+_ANY_TEXT = json.dumps({"type": "structural_tag", "format": {"type": "any_text"}})
+_COLUMNS = ("Turn", "Tokens", "LLM.chat, s", "Any text, ratio", "offline.chat, ratio", "Added to a token, µs")
 
 
 def _tools(number: int) -> list[Json]:
@@ -72,12 +75,14 @@ def main() -> None:
 
 def _measure(llm: "LLM", name: str, count: int, rounds: int) -> list[str]:
     from vllm import SamplingParams
+    from vllm.sampling_params import StructuredOutputsParams
 
     from hermes_xml.server.offline import chat
 
     params, tokens = SamplingParams(max_tokens=1024), []
+    any_text = SamplingParams(max_tokens=1024, structured_outputs=StructuredOutputsParams(structural_tag=_ANY_TEXT))
 
-    def one_round(numbers: range) -> tuple[float, float]:
+    def one_round(numbers: range) -> tuple[float, float, float]:
         conversations = [_conversation(number, _STEPS[name]) for number in numbers]
         toolsets = [_tools(number) for number in numbers]
 
@@ -87,14 +92,15 @@ def _measure(llm: "LLM", name: str, count: int, rounds: int) -> list[str]:
                 raise CommandError("the replies are not clean, or not in order")
             tokens.append(sum(len(each.output.token_ids) for each in replies))
 
-        stock = partial(llm.chat, conversations, params, tools=toolsets[0], use_tqdm=False)
-        return _cpu_seconds(stock), _cpu_seconds(ours)
+        stock = partial(llm.chat, conversations, tools=toolsets[0], use_tqdm=False)
+        return _cpu_seconds(partial(stock, params)), _cpu_seconds(partial(stock, any_text)), _cpu_seconds(ours)
 
-    one_round(range(2))  # compiles the one grammar
+    one_round(range(2))  # compiles the grammars
     times = [one_round(range(start, start + count)) for start in range(2, 2 + rounds * count, count)]
-    stock, ours = (median(column) for column in zip(*times, strict=True))
+    stock, least, ours = (median(column) for column in zip(*times, strict=True))
     added = 1e6 * (ours - stock) / tokens[-1]
-    return [name, f"{tokens[-1] / count:.0f}", f"{stock:.1f}", f"{ours:.1f}", f"{ours / stock:.2f}", f"{added:.0f}"]
+    ratios = (f"{seconds / stock:.2f}" for seconds in (least, ours))
+    return [name, f"{tokens[-1] / count:.0f}", f"{stock:.1f}", *ratios, f"{added:.0f}"]
 
 
 if __name__ == "__main__":
