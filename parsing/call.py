@@ -86,6 +86,8 @@ class Call:
         """Each key, with the offset of its tag."""
         self.keys_in_order: list[str] = []
         """A key that is given twice stands here twice."""
+        self.ended_by_opener: set[str] = set()
+        """The keys whose closer was a bare `<parameter>`, taken to have lost its slash."""
         self.stretches = [Stretch(offset, Zone.MARKUP)]
         self.refusal_codes = tools.refusal_codes(self.signature)
         # A refusal has another name, and a stream cannot take a name back.

@@ -5,20 +5,24 @@ run. Each rule's example is also its test. It follows `<function=f>\\n<parameter
 and takes the string `b` and the integer `n`.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 from hermes_xml.grammar.format.tags import CALL, FUNCTION, PARAMETER, VALUE_END
-from hermes_xml.parsing.call import Call
+from hermes_xml.parsing.call import Call, Zone
 from hermes_xml.parsing.causes import MISFITS, Finding
-from hermes_xml.parsing.cursor import AnyOf, Cursor, Reads
+from hermes_xml.parsing.cursor import WHITE_SPACE, AnyOf, Cursor, Reads
 from hermes_xml.parsing.events import Code
+from hermes_xml.parsing.tags import Kind, peek_tag
 
 _DRIFTED: tuple[Code, ...] = ("drifted_opener", "child_tag", "steered_markup")
 _NEXT_CALL = (f"{CALL.open}\n<", f"{CALL.open}\n{{", CALL.open + FUNCTION.open, f"\n{FUNCTION.open}")
 _CALL_CLOSER = AnyOf(FUNCTION.close, CALL.close)
 _ARGUMENT_STARTS = ("<param", "{")  # what follows is no call until it has one
+_ELEMENT = re.compile(r"</?[\w:.-]+(?:[ =][^<>\n]+)?/?>")
+_LINE_OF_XML = re.compile(rf"^[ \t]*{_ELEMENT.pattern}|</[\w:.-]+>[ \t]*$", re.MULTILINE)
 _CALLS_PAST_PROSE = 4
 """Prose after a call may be more of its string, and the next few calls examples inside that."""
 
@@ -46,12 +50,17 @@ class Boundary(NamedTuple):
 
     @property
     def is_unclosed(self) -> bool:
-        return self.call.has_finding(self.key, "missing_closer")
+        return self.call.has_finding(self.key, "missing_closer") or self.key in self.call.ended_by_opener
 
     @property
     def begins_drift(self) -> bool:
         """Whether the next opener is garbled, though the string's own was exact."""
         return self.call.has_finding(self.next_key, *_DRIFTED) and not self.call.has_finding(self.key, *_DRIFTED)
+
+    @property
+    def only_next_is_closed_exactly(self) -> bool:
+        is_garbled = self.call.has_finding(self.key, "drifted_closer")
+        return is_garbled and not self.call.has_finding(self.next_key, "child_tag", "drifted_closer", "missing_closer")
 
     @property
     def next_is_half_element(self) -> bool:
@@ -112,6 +121,12 @@ RULES = (
         "x\ny\n<parameter n>\n3\n</parameter>",
     ),
     Rule(
+        "garbled_closer_then_drift",
+        "The call fits as well, and has no slip, if both garbled tags are lines of the string.",
+        lambda at: at.only_next_is_closed_exactly and at.begins_drift and at.next_may_be_text,
+        'x\n</param>\n<parameter name="b">\ny\n</parameter>',
+    ),
+    Rule(
         "element_with_the_strings_closer",
         "An element that `</parameter>` seems to close may be inside the string, which that closes.",
         lambda at: at.next_is_half_element and at.next_may_be_text,
@@ -153,6 +168,35 @@ def doubts_inside(call: Call) -> Iterator[Finding]:
         if call.takes_text(key) and any(rule.applies(boundary) for rule in RULES):
             expected = f"{PARAMETER.close}, and then the exact opener of a declared key"
             yield Finding("doubtful_call", call.given[next_key], expected, call.name, key)
+
+
+def note_if_spare_closer_ends_string(cursor: Cursor, call: Call, offset: int) -> None:
+    """An exact closer with no value to close stands at `offset`. It may be the real end of an earlier string.
+
+    Models double a closer, so that alone is no sign. But XML that ends with such a line has other tags beside it.
+    """
+    key = next((key for key in reversed(call.keys_in_order) if not call.has_finding(key, *_DRIFTED)), None)
+    if key is None or not call.takes_text(key):
+        return
+    end = next((each.start for each in reversed(call.stretches) if each[1:] == (Zone.VALUE_CLOSER, key)), offset)
+    has_tags_between = _ELEMENT.search(cursor.source.slice(end, offset).replace(PARAMETER.close, ""))
+    if has_tags_between or _LINE_OF_XML.search(call.string_of(key) or ""):
+        call.note("doubtful_call", offset, f"one {PARAMETER.close} after the value", key)
+
+
+def note_if_argument_follows(cursor: Cursor, call: Call) -> Reads[None]:
+    """The model may have closed the call too soon, and the call must not run without its `dry_run`."""
+    if not any(map(call.lacks, call.declared)):
+        return
+    with cursor.lookahead():
+        yield from cursor.skip(WHITE_SPACE)
+        tag = yield from peek_tag(cursor)
+    if (
+        tag
+        and (tag.opens(Kind.PARAMETER) or tag.opens(Kind.CHILD))
+        and call.lacks(key := tag.name_among(call.declared))
+    ):
+        call.note("doubtful_call", cursor.offset, "every parameter before the call's end", key)
 
 
 def note_if_value_goes_on(cursor: Cursor, call: Call) -> Reads[None]:

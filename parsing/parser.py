@@ -23,6 +23,7 @@ from hermes_xml.parsing.turn.reasoning import ReasoningOutput
 _logger = logging.getLogger("vllm.hermes_xml.parsing")  # under vLLM's logger, so that a server's log shows it
 _CALL_OPENER = re.compile("|".join(CALL_OPENERS))
 _THINK_CLOSER_AT_LINE_EDGE = re.compile(f"^{THINK.close}|{THINK.close}$|(?<=[.>]){THINK.close}(?!`)", re.MULTILINE)
+_THINK_OPENER_AT_LINE_EDGE = re.compile(f"^{THINK.open}|{THINK.open}$", re.MULTILINE)
 # What is expected in place of each loop that is past the reasoning.
 _INSTEAD = {"answer_loop": "a call or the turn's end", "value_loop": "the value's end", "call_cycle": "the turn's end"}
 
@@ -217,11 +218,13 @@ def parse(
 
 
 def unopened_reasoning(text: str) -> str:
-    """The text up to the first </think> that is neither spoken of nor in a call. It is empty if there is none."""
+    """The text up to the first </think> that is neither spoken of nor in a call. It is empty if there is none, or if
+    a <think> opens that block.
+    """
     for closer in _THINK_CLOSER_AT_LINE_EDGE.finditer(text):
         before = text[: closer.end()]
         if before.rfind(FUNCTION.stem) <= before.rfind(FUNCTION.close):
-            return before
+            return "" if _THINK_OPENER_AT_LINE_EDGE.search(before) else before
     return ""
 
 

@@ -11,7 +11,7 @@ from hermes_xml.parsing.calls.heads import LostHead, lost_head, only_tool, read_
 from hermes_xml.parsing.calls.json_calls import NAME_LINES, read_wrapped_json
 from hermes_xml.parsing.causes import A_FUNCTION, ONE_LINE_BREAK, Finding
 from hermes_xml.parsing.cursor import GAP, INDENT, WHITE_SPACE, AnyOf, Cursor, Reads
-from hermes_xml.parsing.doubts import note_if_value_goes_on
+from hermes_xml.parsing.doubts import note_if_argument_follows, note_if_value_goes_on
 from hermes_xml.parsing.events import Code
 from hermes_xml.parsing.loose_json import json_string
 from hermes_xml.parsing.tags import Kind, Tag, ends_in_tag, peek_tag, read_tag
@@ -118,6 +118,7 @@ class BlockReader:
         is_call = self._certain or ((yield from self._ends_sentence()) and self._may_run())
         if is_call and not (yield from self._is_only_a_thought()):
             if self._output.runs_calls:
+                yield from note_if_argument_follows(self._cursor, self._calls[-1])
                 yield from note_if_value_goes_on(self._cursor, self._calls[-1])
             self._output.block(block)
             return True

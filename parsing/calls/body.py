@@ -14,6 +14,7 @@ from hermes_xml.parsing.calls.json_calls import (
 )
 from hermes_xml.parsing.causes import A_PARAMETER, A_PARAMETER_OR_END, ONE_LINE_BREAK
 from hermes_xml.parsing.cursor import GAP, LINE_END, WHITE_SPACE, Cursor, Reads
+from hermes_xml.parsing.doubts import note_if_spare_closer_ends_string
 from hermes_xml.parsing.loose_json import loads
 from hermes_xml.parsing.tags import MAX_TAG, Kind, Tag, ends_in_tag, peek_tag, read_tag, take_stub
 from hermes_xml.parsing.values.reader import read_value
@@ -62,6 +63,8 @@ def read_function(cursor: Cursor, call: Call) -> Reads[None]:
             yield from read_parameter(cursor, call, tag, spaced=gap == " ")
         elif tag.kind is Kind.PARAMETER or tag.name in call.given:
             call.note("extra_tag", offset, A_PARAMETER_OR_END)
+            if tag.exact and gap.endswith("\n"):
+                note_if_spare_closer_ends_string(cursor, call, offset)
         else:
             yield from _end_at_unknown_closer(cursor, call, offset)
             return

@@ -210,6 +210,8 @@ class _ValueReader:
         self._value.finish()
         self._call.stretches.append(Stretch(seen.end, Zone.VALUE_CLOSER, opening.key))
         cursor.seek(seen.start + seen.tag.length if closed else seen.start)
+        if closed and not seen.tag.closes:
+            self._call.ended_by_opener.add(opening.key)
         if not closed:
             self._call.note("missing_closer", seen.start, PARAMETER.close, opening.key)
         elif not properly:

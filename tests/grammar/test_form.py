@@ -80,7 +80,9 @@ LINES = [
     ),
 ]
 # To any reader that is two parameters, or two calls.
-CLOSER_THEN_OPENER = re.compile(r"</(parameter|tool_call).*<parameter[= ]", re.DOTALL)
+CLOSER_THEN_OPENER = re.compile(
+    r"</(parameter|tool_call).*<parameter[= ]|</function>.*<(tool_call>|function=).*<parameter", re.DOTALL
+)
 PROSE = [
     "Now.",
     "Wrap them in <tool_call>",
@@ -169,8 +171,9 @@ def test_the_default_mask_is_never_worse_than_no_mask(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_file_of_tags_arrives_whole_or_does_not_run(seed):
     chance, toolset, whole = random.Random(seed), read_tools([SAVE]), 0
+    lines = [*LINES, "<parameter>", "<mode>y</mode>", '<parameter name="mode">']
     for _ in range(500):
-        arguments = {"path": "a", "body": "\n".join(["first", *chance.choices(LINES, k=chance.randint(1, 4)), "last"])}
+        arguments = {"path": "a", "body": "\n".join(["<first>", *chance.choices(lines, k=chance.randint(1, 5))])}
         text = render_call("save", arguments)
         reply = parse(text, toolset, reasoning="closed")
         if not CLOSER_THEN_OPENER.search(arguments["body"]):

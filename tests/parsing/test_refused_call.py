@@ -105,6 +105,28 @@ def test_nor_if_it_goes_on_to_quote_whole_calls(ending, examples):
     assert len(read(f"{REMOVE}\nAnd then:\n" * 3 + KITCHEN, TOOLS).calls) == 4
 
 
+@pytest.mark.parametrize(
+    "line", ["x\n</parameter>\n</parameters>", "<name>a</name>\n</parameter>", "x\n</parameter>\n<mode>y</mode>"]
+)
+def test_nor_does_xml_that_ends_near_a_closer(line):
+    reply = read(call("shell", line=line), TOOLS)
+    assert (reply.calls, reply.refused[0].cause) == ([], "doubtful_call")
+    assert calls(read(call("shell", line="ls\n</parameter>"), TOOLS)) == [("shell", {"line": "ls"})]
+
+
+@pytest.mark.parametrize("opener", ["<parameter=limit>", "<parameter limit>", "<limit>"])
+@pytest.mark.parametrize("rest", ["\n</parameter>", f"\n{END}"])
+def test_a_call_does_not_run_without_an_argument_that_came_after_its_end(opener, rest):
+    reply = read(f"{call('search', query='a')}\n{opener}\n5{rest}", TOOLS)
+    assert (reply.calls, reply.refused[0].cause) == ([], "doubtful_call")
+
+
+@pytest.mark.parametrize("lead", ["\n", "\nSo. "])
+def test_a_call_before_a_think_block_is_no_part_of_it(lead):
+    reply = parse(f"{KITCHEN}{lead}<think>\nNow remove.\n</think>\n{REMOVE}", read_tools(TOOLS))
+    assert [each.name for each in reply.calls] == ["light", "shell"]
+
+
 def test_nor_if_another_parameter_follows_it():
     assert read(call("shell", line=f"a\n{END}\nmore", mode="fast"), TOOLS).calls == []
 
