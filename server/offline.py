@@ -21,7 +21,7 @@ from hermes_xml.protocol.routes import Json
 from hermes_xml.server import NAME, activation
 from hermes_xml.server.api import generate, overrides
 from hermes_xml.server.api.chat_template import renderers_settings, require_usable_template
-from hermes_xml.server.api.context import RequestContext, has_stopped_by_itself
+from hermes_xml.server.api.context import RequestContext
 from hermes_xml.server.api.formatted_answer import FirstPass, SecondPass
 from hermes_xml.server.api.generate import send_signatures
 from hermes_xml.server.api.http import rewritten_body, status_for
@@ -35,6 +35,7 @@ from hermes_xml.server.instructions import instruct
 from hermes_xml.server.patch import apply_patches, is_patched, require_vital_patches
 from hermes_xml.server.symbols import api_class
 from hermes_xml.server.vllm_types import Rendered, Request
+from hermes_xml.server.vocabulary import vocabulary_of
 from hermes_xml.server.worker.overrides import LOSS
 
 __all__ = ["ChatReply", "chat"]
@@ -53,12 +54,14 @@ class ChatReply(Reply):
     """vLLM's own, with the raw `text`, the `token_ids` and the `finish_reason`."""
     forced_token_indices: list[int] | None
     """Which of `output.token_ids` the mask chose in the model's place. None if that could not be seen."""
+    is_cut: bool
+    """Something other than the model's own stop token ended it."""
 
     @property
     def is_clean(self) -> bool:
         """The model wrote all of this by itself, finished, and its calls fit with no repair."""
         is_faultless = self.forced_token_indices == [] and not (self.problems or self.refused)
-        return is_faultless and has_stopped_by_itself(self.output) and not _has_loop(self.output.token_ids)
+        return is_faultless and not self.is_cut and not _has_loop(self.output.token_ids)
 
 
 def _has_loop(tokens: Sequence[int]) -> bool:
@@ -144,6 +147,16 @@ def _tools_for_each(tools: Sequence[object] | None, count: int) -> Sequence[obje
     return _for_each("tools", tools, count)
 
 
+def _without_nulls(message: Json) -> Json:
+    """A row of a dataset has each field that any other row has, as None."""
+    return {name: value for name, value in message.items() if value is not None or name == "content"}
+
+
+def _as_chat_tool(tool: Json) -> Json:
+    """`LLM.chat` takes a bare function too."""
+    return {"type": "function", "function": tool} if "parameters" in tool else tool
+
+
 def _default_params(llm: LLM) -> SamplingParams:
     """As on a server, a reply may fill the context. vLLM's own default offline is 16 tokens."""
     return SamplingParams.from_optional(**{"max_tokens": None, **llm.model_config.get_diff_sampling_param()})
@@ -173,7 +186,8 @@ class _Batch:
         self._template_options = {**default_options, **(template_options or {})}
         self._tool_choice, self._parallel_tool_calls = tool_choice, parallel_tool_calls
         self._planner = Planner(Options.from_environment(), "plugin")
-        self._is_template_checked = False
+        self._template_checks: set[bool] = set()
+        """Whether the template has been checked for a masked request, and for another."""
 
     async def prepare(
         self, conversations: Sequence[Sequence[Json]], toolsets: Sequence[Any], all_params: Sequence[SamplingParams]
@@ -187,7 +201,7 @@ class _Batch:
     def _request(self, messages: Sequence[Json], tools: Sequence[Json] | None, params: SamplingParams) -> Request:
         body: Json = {
             "model": "",
-            "messages": list(messages),
+            "messages": list(map(_without_nulls, messages)),
             "parallel_tool_calls": self._parallel_tool_calls,
             "chat_template_kwargs": self._template_options,
             "vllm_xargs": {key: value for key, value in (params.extra_args or {}).items() if key.startswith(NAME)},
@@ -197,7 +211,7 @@ class _Batch:
             "return_token_ids": True,
         }
         if tools:
-            body["tools"] = list(tools)
+            body["tools"] = list(map(_as_chat_tool, tools))
         if self._tool_choice != "auto":
             body["tool_choice"] = self._tool_choice
         request: Request = api_class("ChatCompletionRequest")(**rewritten_body(body, Target()).body)
@@ -217,16 +231,16 @@ class _Batch:
             return messages, [prompt]
 
         context = RequestContext(replace(self._planner.plan(request), is_offline=True))
-        if context.plan.masked and not self._is_template_checked:
-            require_usable_template(llm.renderer, self._template, self._template_options)
-            self._is_template_checked = True
+        if context.plan.toolset and context.plan.masked not in self._template_checks:
+            require_usable_template(llm.renderer, self._template, self._template_options, context.plan.masked)
+            self._template_checks.add(context.plan.masked)
         tool_dicts = [tool.model_dump() for tool in request.tools] if request.tools else None
         arguments = {"default_template": self._template, "tool_dicts": tool_dicts}
         render = partial(make_prompt, render_by_vllm, llm, request, request.messages, arguments)
         _, (prompt,) = await render_and_constrain(request, context, render, llm.renderer)
         room = llm.model_config.max_model_len - len(prompt["prompt_token_ids"])
         params = _masked(params, request, context, room)
-        context.begin(context.plan.request_id, params)
+        context.begin(context.plan.request_id, params, vocabulary_of(llm.get_tokenizer()).markers)
         return _Prepared(context, prompt, params)
 
 
@@ -300,4 +314,5 @@ def _read(index: int, context: RequestContext, result: RequestOutput, output: Co
         prompt_token_ids=list(result.prompt_token_ids),
         output=output,
         forced_token_indices=turn.forced_token_indices,
+        is_cut=turn.ending.cut,
     )

@@ -23,10 +23,9 @@ class Vocabulary:
         special = {*tokenizer.all_special_ids, *(index for index, token in added.items() if token.special)}
         tags = {tokens[tag] for tag in _TAGS if tag in tokens}
         self._think, self._end_think = tokens.get(THINK.open), tokens.get(THINK.close)
-        self.markers = frozenset(special - tags)
-        """The special tokens, but for the format's own tags, which some vocabularies make special."""
-        stems = {_stem(text) for text, token in tokens.items() if token in self.markers}
-        self.marker_stems = tuple(sorted(stems))
+        self.markers = {token: text for text, token in tokens.items() if token in special and token not in tags}
+        """The special tokens with their texts, but for the format's own tags, which some vocabularies make special."""
+        self.marker_stems = tuple(sorted(set(map(_stem, self.markers.values()))))
         """What the text of each marker begins with."""
         self.has_think_tokens = self._think is not None and self._end_think is not None
         self.has_special_tags = bool(tags & special)

@@ -112,13 +112,14 @@ def _check(renderer: Renderer, flag: str | None, options: Json) -> None:
         )
 
 
-def require_usable_template(renderer: Renderer, flag: str | None, options: Json) -> None:
-    """For a masked batch, which has tools for certain. A server may never get any, so it only logs a lack of them."""
-    harms = {"template_teaches_json": _LOSES_CALLS, "template_omits_tools": "the model would never see the tools"}
+def require_usable_template(renderer: Renderer, flag: str | None, options: Json, is_masked: bool) -> None:
+    """For a batch, which has tools for certain. A server may never get any, so it only logs a lack of them."""
     template = _served_template(renderer, flag, has_tools=True)
     for fault in template_faults(template, options) if template else ():
-        if fault.code in harms:
-            raise ValueError(_with_remedy(harms[fault.code], fault))
+        if fault.code == "template_omits_tools":
+            raise ValueError(f"the model would never see the tools ({fault.code}): {fault.message}.")
+        if fault.code == "template_teaches_json" and is_masked:
+            raise ValueError(_with_remedy(_LOSES_CALLS, fault))
 
 
 def _with_remedy(harm: str, fault: Fault) -> str:

@@ -149,6 +149,7 @@ class ChoiceReader:
         return self._plan.toolset is not None and silent_for > QUIET_SECONDS
 
     def _read(self, text: str, ending: ChoiceEnd | None) -> list[Event]:
+        text = text.removesuffix(ending.stop_text) if ending else text
         if self._lead:
             events = self._read_lead(self._lead, text, ending)
         elif self._answer_start is not None:

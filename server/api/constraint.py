@@ -38,7 +38,7 @@ def constrain(request: Request, plan: Plan, vocabulary: Vocabulary) -> None:
     elif plan.toolset:
         report_toolset(plan.toolset, ())
     if plan.formats_after_reasoning and (answer := take_response_format(request, plan.any_whitespace)):
-        _set_grammar(request, after_reasoning(answer), plan, vocabulary)
+        _set_grammar(request, after_reasoning(answer) if plan.turn.reasoning == "open" else answer, plan, vocabulary)
 
 
 def _set_grammar(request: Request, ebnf: str, plan: Plan, vocabulary: Vocabulary) -> None:

@@ -7,7 +7,7 @@ Only the HTTP connection comes another way, as it is there before the context is
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 from uuid import uuid4
@@ -47,7 +47,7 @@ class RequestContext:
         self.plan = plan
         self.connection = current_connection.get() or Connection(Reporter())
         self._budget = CheckBudget()
-        self.begin(plan.request_id, params=None)
+        self.begin(plan.request_id, params=None, markers={})
 
     def attach_to(self, request: Request) -> None:
         # Nothing reads this. It keeps the context alive as long as the request, and never goes into JSON.
@@ -56,8 +56,10 @@ class RequestContext:
         request.vllm_xargs = {**(request.vllm_xargs or {}), CONTEXT_ID: new_id}
         _by_id[new_id] = self
 
-    def begin(self, request_id: str, params: SamplingParams | None) -> None:
-        """The engine is about to run the request under this id."""
+    def begin(self, request_id: str, params: SamplingParams | None, markers: Mapping[int, str]) -> None:
+        """The engine is about to run the request under this id. `markers` are those of the `Vocabulary`."""
+        self._markers = markers
+        self._shows_stop_token = params is not None and params.include_stop_str_in_output
         self._request_id = request_id
         self._token_limit = params and params.max_tokens
         self._has_no_mask = params is not None and params.structured_outputs is None
@@ -78,7 +80,8 @@ class RequestContext:
         if not output.finish_reason:
             return None
         ending = ChoiceEnd(
-            cut=not has_stopped_by_itself(output),
+            cut=not self.has_stopped_by_itself(output),
+            stop_text=self.stop_text(output),
             index=output.index,
             text="".join(self._texts.pop(output.index)),
             finish_reason=output.finish_reason,
@@ -87,6 +90,17 @@ class RequestContext:
         )
         self.endings.append(ending)
         return ending
+
+    def has_stopped_by_itself(self, output: CompletionOutput) -> bool:
+        """vLLM says `stop` for a client's stop string too, and for any word among its `stop_token_ids`."""
+        return output.finish_reason == "stop" and (output.stop_reason is None or output.stop_reason in self._markers)
+
+    def stop_text(self, output: CompletionOutput) -> str:
+        """The model's stop token, where the output may end with its text and that must not be read as prose."""
+        is_parsed = self.plan.toolset is not None or self.plan.is_offline
+        if is_parsed and self._shows_stop_token and self.has_stopped_by_itself(output):
+            return self._markers.get(output.token_ids[-1], "")
+        return ""
 
     def choice(self, index: int) -> ChoiceReader:
         """The reader of one of the engine's choices."""
@@ -130,8 +144,3 @@ def context_of(request: Request | SamplingParams) -> RequestContext | None:
 
 def context_by_id(wanted: str) -> RequestContext | None:
     return _by_id.get(wanted)
-
-
-def has_stopped_by_itself(output: CompletionOutput) -> bool:
-    """vLLM says `stop` for a client's stop string too."""
-    return bool(output.finish_reason == "stop" and not isinstance(output.stop_reason, str))

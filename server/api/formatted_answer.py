@@ -21,7 +21,7 @@ from vllm.utils.async_utils import merge_async_iterators
 
 from hermes_xml.parsing import parse
 from hermes_xml.protocol.routes import Json
-from hermes_xml.server.api.context import RequestContext, has_stopped_by_itself
+from hermes_xml.server.api.context import RequestContext
 from hermes_xml.server.api.plan import Plan
 from hermes_xml.server.instructions import instruct
 from hermes_xml.server.vllm_types import Results, Tokenizer
@@ -59,9 +59,12 @@ class FirstPass:
     def note(self, result: RequestOutput) -> None:
         """Take in a result of the engine. In that, a choice that must go on loses its end."""
         for output in result.outputs:
-            self._texts[output.index].append(output.text)
+            text = output.text.removesuffix(self._context.stop_text(output))
+            self._texts[output.index].append(text)
             self._tokens[output.index] += output.token_ids
-            if has_stopped_by_itself(output) and _lacks_answer(self._context.plan, "".join(self._texts[output.index])):
+            has_ended = self._context.has_stopped_by_itself(output)
+            if has_ended and _lacks_answer(self._context.plan, "".join(self._texts[output.index])):
+                output.text = text
                 self._go_on(output)
         result.finished = result.finished and not self.second_passes
 

@@ -21,6 +21,7 @@ from hermes_xml.server.instructions import has_our_grammar, instruct, is_masked_
 from hermes_xml.server.log import log_drafts_fault
 from hermes_xml.server.patch import Function, is_patched, patch
 from hermes_xml.server.vllm_types import HasRenderer
+from hermes_xml.server.vocabulary import vocabulary_of
 
 
 @patch(
@@ -70,13 +71,14 @@ def _relay_outputs(generate: Function) -> Function:
         results = generate(self, prompt, sampling_params, request_id, *args, **kwargs)
         if context is None:
             return results
-        context.begin(request_id, sampling_params)
+        tokenizer = self.renderer.get_tokenizer()
+        context.begin(request_id, sampling_params, vocabulary_of(tokenizer).markers)
 
         def generate_answer(answer: SecondPass) -> Any:
             return generate(self, answer.prompt, answer.params, f"{request_id}-answer-{answer.choice}", *args, **kwargs)
 
         if context.plan.answer_format:
-            first_pass = FirstPass(context, prompt, sampling_params, self.renderer.get_tokenizer())
+            first_pass = FirstPass(context, prompt, sampling_params, tokenizer)
             results = with_formatted_answers(first_pass, results, generate_answer, context.plan.streamed)
         return relay(context, results)
 

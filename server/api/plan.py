@@ -37,7 +37,7 @@ class Plan:
     answer_format: str | None = None
     """EBNF for the answer, where a second pass writes that."""
     formats_after_reasoning: bool = False
-    """The turn's only grammar is its response format, which we put after the reasoning."""
+    """The turn's only grammar is its response format, which we put after any reasoning."""
     any_whitespace: bool = True
     """A JSON answer may be spaced freely, unless the server has `disable_any_whitespace`."""
     lists_forced_tokens: bool = False

@@ -124,10 +124,12 @@ def _with_place_for_format(request: Request, plan: Plan, prompt: Json, only_rend
     if plan.masked and plan.turn.markup_only and plan.splitter == "plugin" and not plan.turn.must_call:
         _require_second_pass(prompt, only_renders)
         return replace(plan, answer_format=take_response_format(request, plan.any_whitespace))
+    if plan.masked or plan.splitter != "plugin":
+        return plan
     # There vLLM masks from the first token, so the answer would be written as reasoning.
-    is_masked_too_soon = plan.is_offline or not plan.show_reasoning
-    starts_in_reasoning = plan.splitter == "plugin" and plan.turn.reasoning == "open"
-    return replace(plan, formats_after_reasoning=is_masked_too_soon and starts_in_reasoning and not plan.masked)
+    is_masked_too_soon = plan.turn.reasoning == "open" and (plan.is_offline or not plan.show_reasoning)
+    must_be_watched = plan.turn.reasoning == "closed" and plan.is_offline  # as no reply is clean otherwise
+    return replace(plan, formats_after_reasoning=is_masked_too_soon or must_be_watched)
 
 
 def _require_second_pass(prompt: Json, only_renders: bool) -> None:

@@ -20,6 +20,8 @@ class ChoiceEnd:
 
     cut: bool
     """Something other than the model's own stop token ended it. A stop string is a cut."""
+    stop_text: str = ""
+    """That token's text, if the client has asked to see it."""
     index: int = 0
     text: str = ""
     """The whole raw output, reasoning included."""

@@ -18,6 +18,8 @@ from tests.samples import CLOCK, GOOD, GOOD_CALL, THOUGHT, TIDE, TOOLS, call, to
 pytestmark = pytest.mark.long
 
 VERDICT = StructuredOutputsParams(json={"properties": {"safe": {"type": "boolean"}}, "required": ["safe"]})
+OFF = {"hermes_xml_constrain": "off"}
+LETTER_Z = load_tokenizer("small").token_to_id("Z")
 NO_TOOLS_TEMPLATE = "{% for message in messages %}{{ message.content }}{% endfor %}"
 
 
@@ -112,7 +114,7 @@ def test_the_prompt_is_the_one_that_the_model_read(chat):
     ("tools", "fields"),
     [
         (TOOLS, {}),
-        (TOOLS, {"extra_args": {"hermes_xml_constrain": "off"}}),
+        (TOOLS, {"extra_args": OFF}),
         (None, {}),
         (None, {"structured_outputs": VERDICT}),
     ],
@@ -141,12 +143,13 @@ def test_prose_may_lead_to_a_call_or_to_the_answer_beside_a_format(chat):
 UNCLEAN = {
     "cut in the answer": (saying("Six o'clock."), {"max_tokens": 10}),
     "cut after a call": (saying(GOOD + "\nAnd then some more."), {"stop": ["then"]}),
+    "cut at a stop token of the client's": (saying("It is Z, or"), {"stop_token_ids": [LETTER_Z], "extra_args": OFF}),
     "cut in a call": (saying(GOOD), {"max_tokens": 20}),
     "a loop in the reasoning": ([user("and again " * 900 + f"</think>\n\n{GOOD}")], {"max_tokens": 7000}),
     "a loop in the answer": (saying("and again " * 900), {"max_tokens": 7000}),
-    "a loop with no mask": (saying("and again " * 300), {"extra_args": {"hermes_xml_constrain": "off"}}),
+    "a loop with no mask": (saying("and again " * 300), {"extra_args": OFF}),
     "drift that the mask cured": (saying(DRIFTED, GOOD), {}),
-    "drift that the parser repaired": (saying(DRIFTED), {"extra_args": {"hermes_xml_constrain": "off"}}),
+    "drift that the parser repaired": (saying(DRIFTED), {"extra_args": OFF}),
     "a call that does not fit": (saying(call("tide", port="Ely", days=99)), {}),
     "overrides that nobody watched for": (saying(GOOD), {"extra_args": {"hermes_xml_report_overrides": 0}}),
 }
@@ -158,9 +161,37 @@ def test_only_a_finished_reply_of_the_models_own_is_clean(chat):
     assert [name for name, reply in zip(cases, replies, strict=True) if reply.is_clean] == ["a call", "an answer"]
 
 
-def test_a_template_that_leaves_the_tools_out_raises(chat):
+@pytest.mark.parametrize("fields", [{}, {"stop_token_ids": [LETTER_Z]}])
+def test_a_word_among_the_stop_tokens_is_a_cut(chat, fields):
+    (reply,) = chat([saying("It is Z, or")], None, params(**fields))
+    assert (reply.is_cut, reply.is_clean) == (bool(fields), not fields)
+
+
+def test_the_stop_tokens_text_stays_in_the_output_and_is_no_prose(chat):
+    shown = {"skip_special_tokens": False, "include_stop_str_in_output": True}
+    conversations = [[user(f"Hm.\n{GOOD}")], saying('{"safe": true}'), saying("Yes.", '{"safe": true}')]
+    replies = chat(conversations, TOOLS, [params(**shown), *[params(**shown, structured_outputs=VERDICT)] * 2])
+    assert [(calls_of(each), each.content) for each in replies] == [([GOOD_CALL], ""), *[([], '{"safe": true}')] * 2]
+    assert [each.output.text.count("<|im_end|>") for each in replies] == [1, 1, 1]
+
+
+def test_a_formatted_answer_with_no_thinking_is_clean_unless_the_mask_led_it(chat):
+    conversations = [[user('{"safe": true}')], [user("Yes.", '{"safe": true}')]]
+    sampling = params(structured_outputs=VERDICT)
+    replies = chat(conversations, None, sampling, chat_template_kwargs={"enable_thinking": False})
+    assert [(each.content, each.is_clean) for each in replies] == [('{"safe": true}', True), ('{"safe": true}', False)]
+
+
+def test_rows_of_a_dataset_may_have_null_fields_and_bare_functions(chat):
+    nulls = {"name": None, "tool_calls": None, "tool_call_id": None}
+    (reply,) = chat([[message | nulls for message in saying(GOOD)]], [TIDE["function"]])
+    assert (calls_of(reply), reply.is_clean) == ([GOOD_CALL], True)
+
+
+@pytest.mark.parametrize("settings", [None, OFF])
+def test_a_template_that_leaves_the_tools_out_raises(chat, settings):
     with pytest.raises(ValueError, match=r"template_omits_tools.*does not list the tools"):
-        chat([saying(GOOD)], TOOLS, chat_template=NO_TOOLS_TEMPLATE)
+        chat([saying(GOOD)], TOOLS, params(extra_args=settings), chat_template=NO_TOOLS_TEMPLATE)
     assert chat([[user("Six.")]], chat_template=NO_TOOLS_TEMPLATE)[0].content == "Six."
 
 

@@ -239,6 +239,14 @@ def test_a_formatted_answer_arrives_though_the_reasoning_is_hidden(drafting_serv
     assert (got.reasoning, json.loads(got.content)) == ("", {"safe": True})
 
 
+@streamed_and_not
+def test_the_stop_tokens_text_is_no_prose(server, stream):
+    shown = {"stream": stream, "skip_special_tokens": False, "include_stop_str_in_output": True}
+    assert ask(server, [f"Hm.\n{GOOD}"], **shown).calls == [GOOD_CALL]
+    assert ask(server, answer("Yes.", '{"safe": true}'), **shown, **FORMATS["chat"]).content == '{"safe": true}'
+    assert ask(server, answer("Six."), tools=None, **shown).content.strip() == "Six.<|im_end|>"
+
+
 def test_a_response_format_with_no_tools_starts_after_the_reasoning(server):
     got = ask(server, [*answer("Yes."), THOUGHT.rstrip() + '{"safe": true}'], tools=None, **FORMATS["chat"])
     assert (got.reasoning.strip(), json.loads(got.content)) == ("Hm.", {"safe": True})
