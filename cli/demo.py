@@ -47,8 +47,8 @@ _COUNTED = {"stock": "with stock vLLM's parser", "mask_off": "with ours alone", 
 _ABOUT_DRIFT = "1. Drift. A model copies its history, and we have seeded this one with garbled tags.\n"
 _ABOUT_MISFIT = "2. A value that does not fit. The history is clean, but the tools know no such room.\n"
 _AFTER_OVERRIDE = (
-    "A mask on values made a valid call that the model did not mean. The default masks only the markup, so no such "
-    "call can run: the client gets the model's own value to check, or, for a strict tool, a refusal."
+    "A mask on values made a valid call that the model did not mean. The default masks only the markup, so it makes "
+    "no such call: the client gets the model's own value to check, or, for a strict tool, a refusal."
 )
 
 

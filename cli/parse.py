@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import groupby
 from typing import get_args
 
 from rich.cells import cell_len
@@ -40,6 +41,7 @@ _NOT_OUTPUTS = {
     "a request": ({"messages", "tools"}, {"messages", "model"}, {"input", "tools"}, {"input", "model"}),
 }
 
+_MOST_ALIKE = 3
 _CONTEXT = 60  # characters shown on each side of a caret
 
 
@@ -180,8 +182,12 @@ def _print_reply(source: TextFile, reply: Reply, captured: Generation | None) ->
     labelled |= {call.index: (paint("call (refused):", "red"), call.name, call.arguments) for call in reply.refused}
     for _, (label, name, arguments) in sorted(labelled.items()):
         print(label, one_line(name), printable(arguments, keep=""))
-    for problem in reply.problems:
-        _print_problem(source, problem, captured)
+    for _, run_of_alike in groupby(reply.problems, lambda each: (each.code, each.tool, each.key)):
+        alike = list(run_of_alike)
+        for problem in alike[:_MOST_ALIKE]:
+            _print_problem(source, problem, captured)
+        if len(alike) > _MOST_ALIKE:
+            print(f"\nAnd {len(alike) - _MOST_ALIKE} more like that, which --json lists.")
     repairs = len([problem for problem in reply.problems if problem.repaired])
     failures = len(reply.problems) - repairs
     refused = f" and {len(reply.refused)} refused" if reply.refused else ""

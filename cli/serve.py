@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     flags = ["--chat-template", str(launch.CHAT_TEMPLATE)] if arguments.own_template else []
     environment = None
     if launch.has_vllm() and cpu.is_needed():
-        print("hermes-xml: using the CPU platform, which is for trying and testing.", file=sys.stderr)
+        print("Using the CPU platform, which is for trying and testing.", file=sys.stderr)
         flags += [*launch.CPU_FLAGS, "--host", "127.0.0.1"]
         environment = launch.cpu_environment()
     code, held = _supervise(launch.vllm_command(arguments.model, *flags, *arguments.passthrough), environment)

@@ -56,7 +56,7 @@ _BEFORE: dict[Place, list[Json]] = {
 
 XML = "xml"
 JSON = "JSON"
-REMEDY = "serve the base model's own XML template with --chat-template, or the one in this package"
+REMEDY = "serve the base model's own XML template with --chat-template, or grammar/chat_template.jinja in this package"
 
 _MOST_OPTIONS = 32  # A request may bring any number, and each costs a rendering.
 _JSON_CALL = re.compile(

@@ -154,7 +154,7 @@ def _nothing_to_close(control: Completion) -> str | None:
     if fault := exchange_fault(control):
         return fault.detail
     if not control.reasoning.strip():
-        return "the model does not reason, or the server has no reasoning parser"
+        return "the model does not reason in this turn, or the server has no reasoning parser"
     if control.finish_reason != "length" or control.content.strip() or control.calls:
         return f"the model ends its reasoning by itself within {_CONTROL_TOKENS} tokens"
     return None

@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def print_report(report: Json, top: int) -> None:
     groups = report["groups"]
-    hours = f", from {_shown(report['first_hour'])} to {_shown(report['last_hour'])}" if report["first_hour"] else ""
+    hours = _hours(report["first_hour"], report["last_hour"]) if report["first_hour"] else ""
     print(f"{count(report['captures'], 'capture')} and {count(report['logs'], 'log')}{hours}.")
     for skipped in report["skipped"][:_MOST_SKIPPED]:
         print(paint("skipped:", "yellow"), one_line(f"{skipped['path']}: {skipped['reason']}", _LONGEST_PATH))
@@ -103,5 +103,5 @@ def _bars(by_hour: dict[str, int], first: str, last: str) -> str:
     return f"{bars}  at most {max(counts)} in {count(step, 'hour')}"
 
 
-def _shown(hour: str) -> str:
-    return hour.replace("T", " ")
+def _hours(first: str, last: str) -> str:
+    return f", from {first} to {last.removesuffix('00')}59".replace("T", " ")

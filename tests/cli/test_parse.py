@@ -124,3 +124,8 @@ def test_what_is_not_a_raw_output_is_named(parse, text, what, flags):
 def test_a_stream_inside_a_value_is_a_value(parse):
     report = parse(CALL.replace("Port Ellery", CHUNK), "--json")
     assert calls_of(report) == [("tide_table", {"harbour": CHUNK}, "clean")]
+
+
+def test_a_run_of_like_problems_is_folded(parse):
+    report = parse(CALL + "\n</tool_call>" * 60)
+    assert report.out.count("repaired[extra_tag]") == 3 and "And 57 more like that" in report.out

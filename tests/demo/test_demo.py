@@ -39,7 +39,7 @@ def test_without_vllm_the_demo_says_so_and_still_masks(without_vllm, capsys):
     print_report(report)
     shown = " ".join(capsys.readouterr().out.split())
     assert "1/1 at our default" in shown
-    assert shown.index("seeded") < shown.index("<parameter minutes>") < shown.index("no such call can run")
+    assert shown.index("seeded") < shown.index("<parameter minutes>") < shown.index("makes no such call")
     for broken in ({"default": request["types"]}, {"strict": request["default"]}):
         assert not kept_its_promises({"requests": [drifted, request | broken]})
 
