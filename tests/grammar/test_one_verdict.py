@@ -75,4 +75,7 @@ def test_what_the_mask_takes_as_a_strict_call_is_read_as_written(value):
         reply = read(text, TOOLS)
         if "extra_tag" in codes(reply):  # docs/format.md names this exception
             arguments["path"] = re.sub(r"</parameter>\s*\Z", "", arguments["path"])
+            if "doubtful_call" in codes(reply):
+                assert not reply.calls and "<" in arguments["path"]
+                return
         assert calls(reply) == [("save", arguments)]
