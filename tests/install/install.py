@@ -17,7 +17,7 @@ FALSE_CONFLICT = {"0.20.2", "0.25.1"}
 PYTHON_OF_IMAGE = os.environ.get("PYTHON_3_14") or "3.14"
 """vLLM's image has this version. uv finds or downloads it, unless the variable names an interpreter."""
 
-GRAMMAR = "hermes-xml grammar docs/examples/request.json"
+GRAMMAR = "hermes-xml grammar docs/examples/request.json --level types"
 START_UP = (
     "python -c 'from vllm.plugins import load_general_plugins; from vllm.parser import ParserManager; "
     'load_general_plugins(); ParserManager.get_parser("hermes_xml", "hermes_xml", True)\''
